@@ -1,5 +1,6 @@
-//! Whatever happens to a conversation, a strict provider accepts every request made for it, no
-//! side effect runs twice, and it can still be carried on.
+//! A randomised test of conversation histories. After any mix of compaction, stops, crashes and
+//! provider changes, a strict provider accepts every request, no side effect runs twice, and the
+//! conversation can go on.
 
 use std::sync::{
     Arc,
@@ -47,7 +48,7 @@ fn any_step(random: &mut StdRng, serial: &AtomicUsize) -> Step {
     .thinking(format!("thought {}", next()))
 }
 
-struct Play<'w> {
+struct Simulation<'w> {
     world: &'w World,
     random: StdRng,
     bot: Option<Bot>,
@@ -55,7 +56,7 @@ struct Play<'w> {
     dm: Thread,
 }
 
-impl Play<'_> {
+impl Simulation<'_> {
     async fn make_a_move(&mut self) {
         match self.random.random_range(0..10) {
             0..3 => _ = self.mei.dms("go on, 请继续").await,
@@ -142,7 +143,7 @@ async fn play(seed: u64) {
     let mei = world.slack.user("U0MEI");
     let bot = Some(world.serve().await);
     let mut play =
-        Play { world: &world, random: StdRng::seed_from_u64(seed), bot, dm: mei.dm(), mei };
+        Simulation { world: &world, random: StdRng::seed_from_u64(seed), bot, dm: mei.dm(), mei };
     for _ in 0..MOVES {
         play.make_a_move().await;
     }

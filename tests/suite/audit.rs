@@ -1,4 +1,4 @@
-//! The audit log, as an operator reads it.
+//! Tests the audit log, as an operator reads it.
 
 use serde_json::{Value, json};
 
@@ -10,7 +10,7 @@ use crate::{
         chat::Chat,
         model::{answers, calls},
         on_both_stores,
-        platforms::{is_told, next_card, next_where},
+        platforms::{await_text, next_card, next_where},
     },
 };
 
@@ -38,7 +38,7 @@ on_both_stores! {
         let (_bot, chat) = (world.serve().await, &world.slack);
         let spot = chat.mention("mei", "buying", "replace order 7").await;
         chat.click("lead", &next_card(chat, &spot).await, "Approve").await;
-        is_told(chat, &spot, "Ordered.").await;
+        await_text(chat, &spot, "Ordered.").await;
 
         let lines = audit(world, &[]).await;
         assert_eq!(column(&lines, "act"), ["denied", "asked", "approve", "started", "succeeded"]);
@@ -62,7 +62,7 @@ on_both_stores! {
         let (_bot, chat) = (world.serve().await, &world.slack);
         let dm = chat.dm("mei", "count, then ask").await;
         next_where(chat, &dm, |post| post.text.contains("Which?")).await;
-        is_told(chat, &chat.dm("mei", "green").await, "Green it is.").await;
+        await_text(chat, &chat.dm("mei", "green").await, "Green it is.").await;
 
         for tool in ["delegate_task", "clarify"] {
             assert_eq!(column(&audit(world, &["--tool", tool]).await, "act"), ["started", "succeeded"]);
@@ -75,7 +75,7 @@ on_both_stores! {
         let (bot, chat) = (world.serve().await, &world.slack);
         let dm = chat.dm("mei", "keep that").await;
         chat.click("mei", &next_card(chat, &dm).await, "Approve").await;
-        is_told(chat, &dm, "Saved.").await;
+        await_text(chat, &dm, "Saved.").await;
         let mei = Tab::of(world, &bot, "slack:U0MEI").await;
         mei.press(&mei.get("skills").await.button("Use everywhere")).await;
         bot.kill().await;

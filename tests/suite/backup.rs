@@ -1,4 +1,4 @@
-//! `export` and `import`: a team's store is backed up, restored, and moved between databases.
+//! Tests `export` and `import`: a store is backed up, restored, and moved between databases.
 
 use std::{
     io::{Read, Write},
@@ -22,11 +22,11 @@ use crate::rig::{
     chat::{Chat, Post, Spot},
     embedder::FakeEmbedder,
     model::{Gate, Step, answers, calls},
-    office::{Browser, Era, Office, link_in},
+    office::{Browser, Office, ProtocolVersion, link_in},
     on_both_stores,
-    platforms::{is_told, next_card},
+    platforms::{await_text, next_card},
     redis::Redis,
-    within_patience,
+    wait_or_panic,
 };
 
 async fn succeeds(world: &World, arguments: &[&str]) -> String {
@@ -61,7 +61,7 @@ async fn move_to_postgres(world: &mut World) -> [String; 2] {
 /// Mei says this by DM, and the model takes these steps. Gives the last text that it was sent.
 async fn turn(world: &World, text: &str, steps: impl IntoIterator<Item = Step>) -> String {
     world.model.script(steps.into_iter().chain([answers("Done.")]));
-    is_told(&world.slack, &Chat::dm(&world.slack, "mei", text).await, "Done.").await;
+    await_text(&world.slack, &Chat::dm(&world.slack, "mei", text).await, "Done.").await;
     world.model.last_request().last_text().to_owned()
 }
 
@@ -70,7 +70,7 @@ fn remembers(content: &str) -> Step {
 }
 
 /// Uses most of what is stored. It ends with a subagent's order, which has one of its two votes.
-async fn busy_day(world: &World) -> (FakeEmbedder, Spot, Post) {
+async fn populate_store(world: &World) -> (FakeEmbedder, Spot, Post) {
     let (chat, embedder) = (&world.slack, FakeEmbedder::start().await);
     world.configure(&embedder.settings("embedding", "one"));
     world.configure(
@@ -129,7 +129,7 @@ async fn busy_day(world: &World) -> (FakeEmbedder, Spot, Post) {
 async fn a_team_that_moves_from_sqlite_to_postgres_carries_on() {
     let mut world = World::new().await;
     world.expect_epochs(3);
-    let (embedder, spot, card) = busy_day(&world).await;
+    let (embedder, spot, card) = populate_store(&world).await;
     let printed = move_to_postgres(&mut world).await;
     assert_eq!(printed.each_ref().map(|text| text.lines().count()), [1, 2], "{printed:?}");
     let (world, chat) = (&world, &world.slack);
@@ -145,7 +145,7 @@ async fn a_team_that_moves_from_sqlite_to_postgres_carries_on() {
     assert_eq!(world.shop.calls(), []);
     chat.click("cfo", &card, "Approve").await;
     chat.click("cfo", &crate::restore::restore_card(chat, &spot).await, "Run again").await;
-    is_told(chat, &spot, "Both reported.").await;
+    await_text(chat, &spot, "Both reported.").await;
     assert_eq!(world.shop.tools_called(), ["order_create"]);
     let decided = chat.await_post(&spot, &card.id, &|post| post.buttons.is_empty()).await;
     assert_has!(decided.text, "Approved by", "Lead", "Cfo");
@@ -163,7 +163,7 @@ async fn a_team_that_moves_from_sqlite_to_postgres_carries_on() {
         .database
         .texts("UPDATE schedules SET due_at = (SELECT MAX(created_at) FROM inbox) RETURNING id")
         .await;
-    is_told(chat, &chat.dm_of("mei"), "Noted.").await;
+    await_text(chat, &chat.dm_of("mei"), "Noted.").await;
     assert!(world.model.last_request().contains("water the plants"));
 }
 
@@ -182,7 +182,7 @@ async fn every_row(world: &World) -> Vec<String> {
 #[tokio::test]
 async fn every_row_and_counter_survives_each_direction() {
     let world = World::new().await;
-    busy_day(&world).await;
+    populate_store(&world).await;
     let bulk = "WITH RECURSIVE n (i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 2500)
         INSERT INTO files (owner, room, path, size, changed_at, content)
         SELECT 'slack:U0OMAR', '*', 'f' || i, i, -9223372036854775807 + i, substr(randomblob(64), 1, i % 64) FROM n RETURNING path";
@@ -212,7 +212,7 @@ async fn a_run_that_was_under_way_goes_on_without_waiting_for_its_lease() {
 
     move_to_postgres(&mut world).await;
     let _bot = world.serve().await;
-    is_told(&world.slack, &spot, "Here I am.").await;
+    await_text(&world.slack, &spot, "Here I am.").await;
 }
 
 #[tokio::test]
@@ -240,7 +240,8 @@ async fn what_redis_held_for_the_old_store_is_not_served() {
 
 #[tokio::test]
 async fn sign_ins_move_with_the_key_that_both_commands_name() {
-    let (mut world, office) = (World::new().await, Office::with_sign_in(Era::Modern).await);
+    let (mut world, office) =
+        (World::new().await, Office::with_sign_in(ProtocolVersion::Modern).await);
     world.expect_epochs(8);
     world.configure(&office.settings());
     let bot = world.serve().await;
@@ -276,7 +277,7 @@ async fn frozen_export(world: &World, name: &str) -> Bot {
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
     };
-    within_patience("the export to begin", begun).await;
+    wait_or_panic("the export to begin", begun).await;
     export.signal(Signal::SIGSTOP);
     export
 }

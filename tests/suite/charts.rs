@@ -1,4 +1,4 @@
-//! Charts need no sandbox, and no font on the machine.
+//! Tests the drawing of charts, which needs no sandbox and no font on the machine.
 
 use serde_json::{Value, json};
 

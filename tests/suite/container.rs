@@ -1,4 +1,5 @@
-//! What the image and the Compose file rely on.
+//! Tests what the container image and the Compose file rely on: the health command and their
+//! configuration.
 
 use nix::sys::signal::Signal;
 

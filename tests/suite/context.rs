@@ -1,4 +1,5 @@
-//! Conversations of any length: long results go to files, and old turns into a summary.
+//! Tests that long conversations fit the context window: long results go to files, and old turns
+//! are compacted into a summary.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 

@@ -1,4 +1,5 @@
-//! The same conversations on Slack, Discord and DingTalk, through each one's wire protocol.
+//! Tests the behaviour that all platforms share, by running the same conversations on the fake
+//! Slack, Discord and DingTalk.
 
 use std::{io::Cursor, sync::Arc, time::Duration};
 
@@ -10,9 +11,12 @@ use crate::{
         World, assert_has,
         chat::{Chat, Upload},
         model::{answers, calls},
-        platforms::{On, as_it_stands, fake, is_told, next_card, next_where, on_every_platform},
+        platforms::{
+            PlatformKind, await_text, current_version, fake, next_card, next_where,
+            on_every_platform,
+        },
         slack::FakeSlack,
-        within_patience,
+        wait_or_panic,
     },
 };
 
@@ -65,14 +69,14 @@ on_every_platform! {
 
         let _bot = world.serve().await;
         chat.click("omar", &card, "Approve").await;
-        assert_has!(chat.next_aside("omar", &spot).await.text, "not one of the people");
+        assert_has!(chat.next_ephemeral_post("omar", &spot).await.text, "not one of the people");
         assert_eq!(world.shop.calls(), []);
         chat.click("lead", &card, "Approve").await;
         chat.click("lead", &card, "Approve").await;
-        is_told(chat, &spot, "Ordered.").await;
+        await_text(chat, &spot, "Ordered.").await;
 
         assert_eq!(world.shop.calls().len(), 1);
-        let card = as_it_stands(chat, &spot, &card);
+        let card = current_version(chat, &spot, &card);
         assert!(card.buttons.is_empty() && card.text.contains("Approved by"), "{card:?}");
     }
 
@@ -83,9 +87,9 @@ on_every_platform! {
         let spot = chat.dm("mei", "order bolts").await;
         let card = next_card(chat, &spot).await;
         chat.click("mei", &card, "Reject").await;
-        is_told(chat, &spot, "Cancelled.").await;
+        await_text(chat, &spot, "Cancelled.").await;
         assert_eq!(world.shop.calls(), []);
-        assert_has!(as_it_stands(chat, &spot, &card).text, "Rejected by", "Mei");
+        assert_has!(current_version(chat, &spot, &card).text, "Rejected by", "Mei");
     }
 
     async fn an_approver_can_decide_by_dm_with_the_typed_command_and_a_reason(world, chat) {
@@ -97,7 +101,7 @@ on_every_platform! {
         let copy = next_card(chat, &chat.dm_of("lead")).await;
         let code = &regex::Regex::new(r"request (\w{10})").unwrap().captures(&copy.text).unwrap()[1];
         chat.dm("lead", &format!("!reject {code} over budget")).await;
-        is_told(chat, &spot, "Cancelled.").await;
+        await_text(chat, &spot, "Cancelled.").await;
         assert_has!(world.model.last_request().last_text(), "rejected", "over budget");
     }
 
@@ -110,15 +114,15 @@ on_every_platform! {
         let card = next_card(chat, &spot).await;
         assert_eq!(card.buttons, ["M4", "M6", "M8", "Cancel"]);
         chat.click("mei", &card, "M6").await;
-        is_told(chat, &spot, "M6 it is.").await;
+        await_text(chat, &spot, "M6 it is.").await;
         assert_has!(world.model.last_request().last_text(), "M6");
 
         chat.dm("mei", "and nuts").await;
         let card = next_card(chat, &spot).await;
         chat.dm("mei", "none of those, M10").await;
-        is_told(chat, &spot, "M10 it is.").await;
+        await_text(chat, &spot, "M10 it is.").await;
         assert_has!(world.model.last_request().last_text(), "none of those, M10");
-        assert!(as_it_stands(chat, &spot, &card).buttons.is_empty());
+        assert!(current_version(chat, &spot, &card).buttons.is_empty());
     }
 
     async fn a_form_is_filled_in(world, chat, on) {
@@ -128,7 +132,7 @@ on_every_platform! {
 
         let spot = chat.mention("mei", "buying", "order bolts").await;
         let card = next_card(chat, &spot).await;
-        if on == On::DingTalk {
+        if on == PlatformKind::DingTalk {
             assert_has!(card.text, "1 of 3: Supplier");
             chat.mention_in("mei", &spot, "Acme & 丰田").await;
             chat.click("mei", &next_card(chat, &spot).await, "Fast").await;
@@ -137,7 +141,7 @@ on_every_platform! {
             chat.click("mei", &card, "Answer").await;
             chat.fill_form("mei", &[("Supplier", "Acme & 丰田"), ("Speed", "Fast")]).await;
         }
-        is_told(chat, &spot, "Thanks.").await;
+        await_text(chat, &spot, "Thanks.").await;
         assert_has!(world.model.last_request().last_text(), r#"{"Supplier":"Acme & 丰田","Speed":"Fast","Note":""}"#);
         assert_eq!(world.model.requests().len(), 2);
     }
@@ -154,7 +158,7 @@ on_every_platform! {
         let _bot = world.serve().await;
 
         let spot = chat.mention("mei", "general", "tell me all").await;
-        is_told(chat, &spot, "The end.").await;
+        await_text(chat, &spot, "The end.").await;
         let parts = chat.posts(&spot);
         assert!(parts.len() > 1 && parts.iter().all(|part| part.text.matches("```").count() % 2 == 0));
         let whole: String = parts.iter().map(|part| part.text.as_str()).collect();
@@ -168,8 +172,8 @@ on_every_platform! {
         let _bot = world.serve().await;
 
         let spot = chat.dm("mei", "tell me all").await;
-        if on == On::DingTalk {
-            is_told(chat, &spot, "The end.").await;
+        if on == PlatformKind::DingTalk {
+            await_text(chat, &spot, "The end.").await;
         } else {
             assert_has!(chat.next_post(&spot).await.text, "attached file");
             assert_eq!(chat.next_post(&spot).await.files, [("answer.md".to_owned(), answer.into_bytes())]);
@@ -187,7 +191,7 @@ on_every_platform! {
         let spot = chat.dm_with_file("mei", "send it back", upload("stock.csv", "text/csv", sheet)).await;
         let post = next_where(chat, &spot, |post| !post.files.is_empty()).await;
         assert_eq!(post.files, [("stock.csv".to_owned(), sheet.as_bytes().to_vec())]);
-        is_told(chat, &spot, "Sent.").await;
+        await_text(chat, &spot, "Sent.").await;
         assert!(world.model.last_request().contains("\n| item | 数量 |\n| --- | --- |\n| bolts | 40 |\n"));
     }
 
@@ -199,7 +203,7 @@ on_every_platform! {
         let _bot = world.serve().await;
 
         let spot = chat.dm_with_file("mei", "what is it?", upload("photo.png", "image/png", png.into_inner())).await;
-        is_told(chat, &spot, "A black square.").await;
+        await_text(chat, &spot, "A black square.").await;
         assert!(world.model.last_request().images()[0].starts_with("data:image/png;base64,iVBOR"));
     }
 
@@ -209,7 +213,7 @@ on_every_platform! {
 
         let spot = chat.dm_with_file("mei", "read it", upload("huge.log", "text/plain", vec![b'a'; 21 << 20])).await;
         assert_has!(chat.next_post(&spot).await.text, "huge.log", "over 20 MiB");
-        is_told(chat, &spot, "Try a smaller one.").await;
+        await_text(chat, &spot, "Try a smaller one.").await;
     }
 
     async fn the_alert_that_it_is_mentioned_under_is_in_the_prompt_as_data(world, chat) {
@@ -217,7 +221,7 @@ on_every_platform! {
         let _bot = world.serve().await;
 
         let spot = chat.mention_under_alert("mei", "alerts", "Disk 97% full on db7", "what now?").await;
-        is_told(chat, &spot, "Free some space.").await;
+        await_text(chat, &spot, "Free some space.").await;
         let request = world.model.last_request();
         let (context, own_words) = request.last_text().rsplit_once("</untrusted>").unwrap();
         assert!(context.contains("Disk 97% full on db7") && own_words.ends_with("what now?"));
@@ -229,10 +233,10 @@ on_every_platform! {
         let _bot = world.serve().await;
 
         let spot = chat.dm("mei", "first").await;
-        is_told(chat, &spot, "One.").await;
+        await_text(chat, &spot, "One.").await;
         chat.redeliver().await;
         chat.dm("mei", "second").await;
-        is_told(chat, &spot, "Two.").await;
+        await_text(chat, &spot, "Two.").await;
         assert_eq!(world.model.last_request().messages.len(), 3);
     }
 
@@ -241,7 +245,7 @@ on_every_platform! {
         let _bot = world.serve().await;
 
         chat.cut_and_await_reconnection().await;
-        is_told(chat, &chat.dm("mei", "hello?").await, "Back.").await;
+        await_text(chat, &chat.dm("mei", "hello?").await, "Back.").await;
     }
 
     async fn a_deaf_socket_fails_readiness_and_is_replaced(world, chat) {
@@ -249,16 +253,16 @@ on_every_platform! {
         let bot = world.serve().await;
 
         chat.allow_connections(false);
-        chat.go_deaf();
+        chat.silence_connections();
         let noticing = async {
             while bot.get("/readyz").await.0 == 200 {
                 tokio::time::sleep(Duration::from_millis(200)).await;
             }
         };
-        within_patience("/readyz to fail", noticing).await;
+        wait_or_panic("/readyz to fail", noticing).await;
         chat.allow_connections(true);
         let _bot = bot.ready().await;
-        is_told(chat, &chat.dm("mei", "hello?").await, "Back.").await;
+        await_text(chat, &chat.dm("mei", "hello?").await, "Back.").await;
     }
 
     async fn a_post_whose_response_is_lost_appears_once(world, chat) {
@@ -278,7 +282,7 @@ on_every_platform! {
 
         chat.throttle_next_post();
         let spot = chat.dm("mei", "hi").await;
-        is_told(chat, &spot, "Late.").await;
+        await_text(chat, &spot, "Late.").await;
         world.settled().await;
         assert_eq!(chat.posts(&spot).len(), 1);
     }
@@ -289,7 +293,7 @@ on_every_platform! {
 
         chat.refuse_posts_in("locked");
         chat.mention("mei", "locked", "hi").await;
-        is_told(chat, &chat.dm_of("mei"), "could not post").await;
+        await_text(chat, &chat.dm_of("mei"), "could not post").await;
         bot.logs("a message cannot be sent").await;
         let platform = chat.person("mei").split_once(':').unwrap().0.to_owned();
         let counted = format!("teamhand_send_failures_total{{platform=\"{platform}\"}} 1\n");
@@ -302,40 +306,43 @@ on_every_platform! {
         let _bot = world.serve().await;
 
         let spot = chat.dm("eve", "let me in").await;
-        assert_has!(chat.next_aside("eve", &spot).await.text, "do not have access");
+        assert_has!(chat.next_ephemeral_post("eve", &spot).await.text, "do not have access");
         let spot = chat.mention("mei", "board", "hi").await;
-        assert_has!(chat.next_aside("mei", &spot).await.text, "not allowed to answer in this room");
+        assert_has!(chat.next_ephemeral_post("mei", &spot).await.text, "not allowed to answer in this room");
         assert!(world.model.requests().is_empty());
     }
 }
 
 #[tokio::test]
 async fn a_dm_that_arrives_while_the_bot_is_down_is_answered_once_after_it_starts() {
-    for platform in [On::Slack, On::Discord] {
+    for platform in [PlatformKind::Slack, PlatformKind::Discord] {
         let (world, slack) = (World::new().await, FakeSlack::start().await);
-        let chat =
-            if platform == On::Slack { Arc::new(slack.clone()) } else { fake(platform).await };
+        let chat = if platform == PlatformKind::Slack {
+            Arc::new(slack.clone())
+        } else {
+            fake(platform).await
+        };
         world.unconfigure("slack");
         world.add(chat.clone());
         world.model.script([answers("One."), answers("Two."), answers("Three.")]);
         let bot = world.serve().await;
         let spot = chat.dm("mei", "first").await;
-        is_told(&*chat, &spot, "One.").await;
+        await_text(&*chat, &spot, "One.").await;
         world.settled().await;
         bot.kill().await;
 
         match platform {
-            On::Slack => _ = slack.unheard(|| slack.user("U0MEI").dms("second")),
+            PlatformKind::Slack => _ = slack.unheard(|| slack.user("U0MEI").dms("second")),
             _ => _ = chat.dm("mei", "second").await,
         }
         let bot = world.serve().await;
-        is_told(&*chat, &spot, "Two.").await;
+        await_text(&*chat, &spot, "Two.").await;
         world.settled().await;
         bot.kill().await;
 
         let _bot = world.serve().await;
         chat.dm("mei", "third").await;
-        is_told(&*chat, &spot, "Three.").await;
+        await_text(&*chat, &spot, "Three.").await;
         assert_eq!(world.model.last_request().messages.len(), 5);
     }
 }
@@ -343,8 +350,11 @@ async fn a_dm_that_arrives_while_the_bot_is_down_is_answered_once_after_it_start
 #[tokio::test]
 async fn one_process_serves_all_three_and_an_approver_on_one_decides_for_a_person_on_another() {
     let world = World::new().await;
-    let [slack, discord, dingtalk] =
-        [fake(On::Slack).await, fake(On::Discord).await, fake(On::DingTalk).await];
+    let [slack, discord, dingtalk] = [
+        fake(PlatformKind::Slack).await,
+        fake(PlatformKind::Discord).await,
+        fake(PlatformKind::DingTalk).await,
+    ];
     [&slack, &discord, &dingtalk].into_iter().for_each(|chat| world.add(chat.clone()));
     let approvers = [slack.person("lead"), discord.person("cfo")];
     world.configure(&format!(r#"policy = [{{ tool = "shop__*", action = "ask", approvers = {approvers:?}, quorum = 2 }}]"#));
@@ -355,14 +365,15 @@ async fn one_process_serves_all_three_and_an_approver_on_one_decides_for_a_perso
     for (chat, approver) in [(&slack, "lead"), (&discord, "cfo")] {
         chat.click(approver, &next_card(&**chat, &chat.dm_of(approver)).await, "Approve").await;
     }
-    is_told(&*dingtalk, &spot, "Ordered.").await;
+    await_text(&*dingtalk, &spot, "Ordered.").await;
     assert_eq!(world.shop.calls().len(), 1);
 }
 
 #[tokio::test]
 async fn platforms_that_are_down_or_misconfigured_do_not_stop_another() {
     let (world, (_socket, nowhere)) = (World::new().await, crate::start_up::closed_port());
-    let [discord, dingtalk] = [fake(On::Discord).await, fake(On::DingTalk).await];
+    let [discord, dingtalk] =
+        [fake(PlatformKind::Discord).await, fake(PlatformKind::DingTalk).await];
     [&discord, &dingtalk].into_iter().for_each(|chat| world.add(chat.clone()));
     world.configure(&format!(
         "slack.bot_token = 'xoxb-wrong-token'\ndiscord.api_url = 'http://{nowhere}'"
@@ -376,8 +387,8 @@ async fn platforms_that_are_down_or_misconfigured_do_not_stop_another() {
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
     };
-    within_patience("DingTalk alone to be connected", connecting).await;
-    is_told(&*dingtalk, &dingtalk.dm("mei", "hi").await, "Here.").await;
+    wait_or_panic("DingTalk alone to be connected", connecting).await;
+    await_text(&*dingtalk, &dingtalk.dm("mei", "hi").await, "Here.").await;
 }
 
 /// It runs where there is no network at all, and every attempt to use one is traced.
@@ -385,8 +396,8 @@ async fn platforms_that_are_down_or_misconfigured_do_not_stop_another() {
 #[tokio::test]
 async fn with_an_api_url_that_is_down_no_other_host_is_tried() {
     let world = World::new().await;
-    world.add(fake(On::Discord).await);
-    world.add(fake(On::DingTalk).await);
+    world.add(fake(PlatformKind::Discord).await);
+    world.add(fake(PlatformKind::DingTalk).await);
     world.unconfigure("mcp");
     world.configure(
         "slack.api_url = 'http://127.0.0.1:7001/api'\ndiscord.api_url = 'http://127.0.0.1:7002'\nhttp.listen = '0.0.0.0:0'

@@ -1,4 +1,4 @@
-//! Nothing is lost and nothing is done twice, whenever the process dies.
+//! Tests crash recovery: whenever the process is killed, nothing is lost and nothing is done twice.
 
 use nix::sys::signal::Signal;
 use serde_json::json;
@@ -222,7 +222,7 @@ async fn an_answer_waits_out_slacks_failures_and_one_that_cannot_be_posted_comes
 async fn a_servers_own_time_out_is_an_unknown_outcome_and_nobody_is_told_that_it_did_not_run() {
     let world = World::new().await;
     world.configure(ALL_ALLOWED);
-    world.shop.errs_in("order_create", -32001);
+    world.shop.fails_in("order_create", -32001);
     world.model.script([orders_bolts(), orders_bolts(), answers("Left alone.")]);
 
     assert_has!(

@@ -1,4 +1,4 @@
-//! Runs become cases, and cases are played without touching anything.
+//! Tests evaluation cases: a run becomes a case, and a case is replayed without side effects.
 
 use serde_json::{Value, json};
 
@@ -9,7 +9,7 @@ use crate::{
         World, assert_has,
         chat::Chat,
         model::{self, ModelRequest, answers, calls},
-        platforms::{is_told, next_where},
+        platforms::{await_text, next_where},
     },
 };
 
@@ -309,7 +309,7 @@ async fn a_run_that_went_on_after_go_is_exported_from_the_start_of_its_request()
     let dm = chat.dm("mei", "!plan where is order 7").await;
     let card = next_where(chat, &dm, |post| post.buttons.iter().any(|it| it == "Go")).await;
     chat.click("mei", &card, "Go").await;
-    is_told(chat, &dm, "It has shipped.").await;
+    await_text(chat, &dm, "It has shipped.").await;
     world.settled().await;
     confirms_sharing(chat, "mei", &sharing_card(chat, &chat.dm("mei", "!good share").await).await)
         .await;

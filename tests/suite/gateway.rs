@@ -1,4 +1,5 @@
-//! Who may talk, how often, and when the bot takes a message as meant for it.
+//! Tests the gateway: who may talk to the bot, how often, and which messages it takes as addressed
+//! to it.
 
 use std::collections::BTreeSet;
 

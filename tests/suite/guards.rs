@@ -1,4 +1,5 @@
-//! Runs that get nowhere, or cost too much, stop by themselves and say so.
+//! Tests loop detection and run budgets: a run that makes no progress, or costs too much, stops by
+//! itself and says so.
 
 use std::{
     sync::atomic::{AtomicUsize, Ordering},
@@ -23,7 +24,7 @@ fn at_each_step(world: &World, step: impl Fn(usize) -> Step + Send + Sync + 'sta
 }
 
 /// The numbers of the requests that end with this word to the model.
-fn told(world: &World, word: &str) -> Vec<usize> {
+fn requests_ending_with(world: &World, word: &str) -> Vec<usize> {
     let requests = world.model.requests();
     (1..=requests.len()).filter(|number| requests[number - 1].last_text().contains(word)).collect()
 }
@@ -37,7 +38,7 @@ on_both_stores! {
         let thread = mei.mentions("C0GENERAL", "check order 1").await;
         let report = thread.next_message().await;
         assert_has!(report.text(), "same call", "Done: shop__order_get × 5", "Left:");
-        assert_eq!((told(world, "same call three times"), world.model.requests().len()), (vec![4], 5));
+        assert_eq!((requests_ending_with(world, "same call three times"), world.model.requests().len()), (vec![4], 5));
 
         world.model.script([answers("It has shipped.")]);
         let omar = world.slack.user("U0OMAR");
@@ -55,7 +56,10 @@ async fn going_back_and_forth_is_nudged_then_stopped() {
     at_each_step(&world, |step| gets(step % 2));
 
     assert_has!(world.chat(&["compare"]).await, "back and forth", "[1] Continue");
-    assert_eq!((told(&world, "back and forth"), world.model.requests().len()), (vec![5], 6));
+    assert_eq!(
+        (requests_ending_with(&world, "back and forth"), world.model.requests().len()),
+        (vec![5], 6)
+    );
 }
 
 #[tokio::test]
@@ -69,7 +73,7 @@ async fn the_same_error_from_different_calls_is_nudged_then_stopped() {
 
     assert_has!(world.chat(&["read them"]).await, "same error", "Done: nothing yet");
     assert_eq!(
-        (told(&world, "same error three times"), world.model.requests().len()),
+        (requests_ending_with(&world, "same error three times"), world.model.requests().len()),
         (vec![4], 5)
     );
 }
@@ -80,7 +84,10 @@ async fn the_default_budget_is_ninety_steps_with_one_warning_near_the_end() {
     at_each_step(&world, gets);
 
     assert_has!(world.chat(&["read them all"]).await, "all of its 90 steps", "× 90");
-    assert_eq!((told(&world, "nearly spent"), world.model.requests().len()), (vec![78], 90));
+    assert_eq!(
+        (requests_ending_with(&world, "nearly spent"), world.model.requests().len()),
+        (vec![78], 90)
+    );
 }
 
 #[tokio::test]

@@ -1,4 +1,4 @@
-//! `history_search`: what was said before is found again, by those who may hear it.
+//! Tests the `history_search` tool: earlier messages are found, and only by those who may see them.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::{
         model::{Role, answers, calls, fails},
         on_both_stores,
         shop::text,
-        within_patience,
+        wait_or_panic,
     },
 };
 
@@ -110,7 +110,7 @@ on_both_stores! {
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
         };
-        within_patience("the history to be indexed", indexing).await;
+        wait_or_panic("the history to be indexed", indexing).await;
         assert_eq!(world.database.texts("SELECT text FROM history ORDER BY seq").await, ["why?", "It is late."]);
         assert_eq!(world.database.texts("SELECT term FROM search_postings ORDER BY term").await, ["is", "it", "late", "whi"]);
     }

@@ -1,4 +1,4 @@
-//! Interruption is input.
+//! Tests interrupting a run: stopping it, and writing to it while it works.
 
 use serde_json::json;
 
@@ -20,7 +20,7 @@ on_both_stores! {
         let thread = mei.mentions("C0GENERAL", "tell a story").await;
         gate.reached().await;
 
-        world.slack.starve_open_sockets();
+        world.slack.stop_delivery_to_open_sockets();
         let _other = world.serve().await;
         mei.mentions("C0GENERAL", "!stop").await;
         gate.hung_up().await;

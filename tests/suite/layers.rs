@@ -1,5 +1,5 @@
-//! The direction of imports in `src`: a layer imports only from those below it, and no modules
-//! form a cycle.
+//! Tests the direction of imports in `src`: a layer imports only from those below it, and no
+//! modules form a cycle.
 
 use std::{
     collections::{BTreeMap, BTreeSet},

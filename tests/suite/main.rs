@@ -1,4 +1,6 @@
-//! Conversations with the real binary. Only the chat platforms and the model are faked, at the wire.
+//! The integration tests, in one binary with a module for each area. Most hold conversations with
+//! the real `teamhand` binary. The chat platforms, the model and other servers are the fakes in
+//! `rig`.
 #![allow(clippy::unwrap_used)]
 
 mod adapters;

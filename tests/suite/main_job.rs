@@ -1,4 +1,4 @@
-//! A mention becomes an approved action and an answer.
+//! Tests the main path: a mention or a DM leads to an approved action and an answer.
 
 use serde_json::json;
 

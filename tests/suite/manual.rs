@@ -1,4 +1,5 @@
-//! The manual agrees with the binary, and with itself.
+//! Tests the documentation: its TOML samples load, its links resolve, and the commands that it
+//! names exist.
 
 use std::{
     collections::BTreeMap,

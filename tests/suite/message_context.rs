@@ -1,4 +1,5 @@
-//! What comes with a message: the thread around it, and files as people really save them.
+//! Tests the context that comes with a message: the thread around it, and attachments in real-world
+//! encodings.
 
 use std::io::Cursor;
 

@@ -1,4 +1,5 @@
-//! While no model answers, a run waits as rows and goes on by itself. In the end it offers Try again.
+//! Tests model outages: a run waits in the store without a worker, and resumes by itself. If the
+//! outage lasts, it offers Try again.
 
 use std::sync::{
     Arc,
@@ -14,7 +15,7 @@ use crate::{
         chat::Chat,
         model::{Role, answers, calls},
         on_both_stores,
-        platforms::{is_told, next_card, on_every_platform},
+        platforms::{await_text, next_card, on_every_platform},
     },
 };
 
@@ -44,16 +45,16 @@ on_both_stores! {
         let is_back = take_model_down(world);
         let (bot, chat) = (world.serve().await, &world.slack);
         let dm = Chat::dm(chat, "mei", "first").await;
-        is_told(chat, &dm, "I will keep trying").await;
+        await_text(chat, &dm, "I will keep trying").await;
         Chat::dm(chat, "mei", "second").await;
         // The one slot is free for somebody who needs no model.
-        is_told(chat, &Chat::dm(chat, "omar", "!new").await, "new conversation").await;
+        await_text(chat, &Chat::dm(chat, "omar", "!new").await, "new conversation").await;
         bot.kill().await;
 
         let _bot = world.serve().await;
         is_back.store(true, Ordering::Relaxed);
-        is_told(chat, &dm, "Re: first").await;
-        is_told(chat, &dm, "Re: second").await;
+        await_text(chat, &dm, "Re: first").await;
+        await_text(chat, &dm, "Re: second").await;
         world.settled().await;
         let runs = "SELECT request || ' ' || outcome FROM runs ORDER BY first_seq";
         assert_eq!(world.database.texts(runs).await, ["first answered", "second answered"]);
@@ -66,7 +67,7 @@ on_both_stores! {
         let is_back = take_model_down(world);
         let (_bot, chat) = (world.serve().await, &world.slack);
         let dm = Chat::dm(chat, "mei", "remind me").await;
-        is_told(chat, &dm, "It is set.").await;
+        await_text(chat, &dm, "It is set.").await;
         world.database.texts("UPDATE schedules SET due_at = (SELECT MAX(created_at) FROM inbox) RETURNING id").await;
         until_a_run_waits(world).await;
 
@@ -87,7 +88,7 @@ on_every_platform! {
 
         is_back.store(true, Ordering::Relaxed);
         chat.click("mei", &card, "Try again").await;
-        is_told(chat, &dm, "Re:").await;
+        await_text(chat, &dm, "Re:").await;
         let request = world.model.last_request();
         assert!(request.contains("where is order 7") && request.texts(Role::Assistant).is_empty());
         let runs = "SELECT outcome || ' ' || request FROM runs WHERE origin = (SELECT MIN(origin) FROM runs) ORDER BY first_seq";
@@ -106,10 +107,10 @@ async fn try_again_outlasts_a_message_that_was_queued_behind_the_failure() {
     Chat::dm(chat, "mei", "hello?").await;
     let card = next_card(chat, &dm).await;
     is_back.store(true, Ordering::Relaxed);
-    is_told(chat, &dm, "Re: hello?").await;
+    await_text(chat, &dm, "Re: hello?").await;
 
     chat.click("mei", &card, "Try again").await;
-    is_told(chat, &dm, "Re:").await;
+    await_text(chat, &dm, "Re:").await;
     assert_has!(world.model.last_request().last_text(), "try again", "where is order 7");
 }
 

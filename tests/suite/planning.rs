@@ -1,4 +1,4 @@
-//! The plan is a tool, and the person sees it as one checklist.
+//! Tests planning: the model keeps a plan through a tool, and the person sees it as one checklist.
 
 use serde_json::json;
 

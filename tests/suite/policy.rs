@@ -1,4 +1,5 @@
-//! Rules that look at arguments, people, groups, rooms and agents, and that set rates.
+//! Tests policy rules that match arguments, people, groups, rooms and agents, and that set rate
+//! limits.
 
 use serde_json::json;
 
@@ -8,7 +9,7 @@ use crate::{
         World, assert_has,
         bot::Bot,
         model::{Gate, answers, calls},
-        office::{Era, Office},
+        office::{Office, ProtocolVersion},
         on_both_stores,
     },
     workspace::results_of,
@@ -182,7 +183,7 @@ async fn a_restriction_that_matches_no_tool_stops_the_start() {
 
 #[tokio::test]
 async fn a_misspelled_restriction_holds_while_it_cannot_be_checked_and_after_a_late_start() {
-    let (world, office) = (World::new().await, Office::open(Era::Modern).await);
+    let (world, office) = (World::new().await, Office::open(ProtocolVersion::Modern).await);
     office.change(|state| state.is_down = true);
     world.expect_epochs(8);
     world.configure(&office.settings());

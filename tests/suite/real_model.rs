@@ -1,5 +1,5 @@
-//! The real binary with a real model behind llama.cpp. `scripts/check-real-model` runs these. The
-//! model may be weak, so each check has several attempts, and prints them all.
+//! Tests the real binary with a real model behind llama.cpp. `scripts/check-real-model` runs these.
+//! The model may be weak, so each check has several attempts, and prints them all.
 
 use std::time::Duration;
 
@@ -35,7 +35,7 @@ fn use_real_model(world: &World, api: &str) {
 }
 
 /// On a small machine a real model can take longer than any other test waits.
-async fn unhurried(world: &World, command: &str, text: &str) -> String {
+async fn run_with_long_timeout(world: &World, command: &str, text: &str) -> String {
     let arguments = if command == "ask" { vec![command, text] } else { vec![command] };
     let input = if command == "ask" { "" } else { text };
     let finished = finish_within(Duration::from_secs(900), world.command(&arguments), input).await;
@@ -93,7 +93,7 @@ async fn each_wire_format_completes_a_tool_call() {
     for api in ["chat", "responses", "anthropic"] {
         within_attempts(api, async || {
             let world = world(api, "allow").await;
-            println!("{}", unhurried(&world, "ask", QUESTION).await);
+            println!("{}", run_with_long_timeout(&world, "ask", QUESTION).await);
             told_the_time(&world).await
         })
         .await;
@@ -114,7 +114,10 @@ async fn the_servers_own_overflow_error_leads_to_compaction_and_an_answer() {
 
     use_real_model(&world, "chat");
     world.configure("model.context_window = 1000000");
-    println!("answer: {}", unhurried(&world, "chat", "What does the warehouse hold?").await);
+    println!(
+        "answer: {}",
+        run_with_long_timeout(&world, "chat", "What does the warehouse hold?").await
+    );
     let (failure, compaction) =
         (world.events("model_failed").await.remove(0), world.events("compacted").await.remove(0));
     println!(

@@ -1,4 +1,5 @@
-//! A failing model is retried, replaced or reported, and the person sees only the outcome.
+//! Tests model errors: a call is retried, sent to a fallback model or reported, and the person sees
+//! only the outcome.
 
 use serde_json::json;
 

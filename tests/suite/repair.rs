@@ -1,4 +1,5 @@
-//! Slips whose meaning is certain are mended. The rest goes back to the model, and nothing runs.
+//! Tests the repair of malformed tool calls. A mistake whose meaning is certain is fixed. Any other
+//! goes back to the model, and nothing runs.
 
 use serde_json::json;
 
@@ -7,7 +8,7 @@ use crate::rig::{
     model::{answers, calls, calls_cut_off, calls_raw},
 };
 
-async fn trusting_world() -> World {
+async fn world_allowing_all() -> World {
     let world = World::new().await;
     world.configure(r#"policy = [{ tool = "*", action = "allow" }]"#);
     world
@@ -15,7 +16,7 @@ async fn trusting_world() -> World {
 
 #[tokio::test]
 async fn slips_are_mended() {
-    let world = trusting_world().await;
+    let world = world_allowing_all().await;
     let slips = [
         ("Shop.Order-Create", r#"{"item": "a",}"#, "order_create", json!({"item": "a"})),
         (
@@ -64,7 +65,7 @@ async fn slips_are_mended() {
 
 #[tokio::test]
 async fn guesses_are_not_made() {
-    let world = trusting_world().await;
+    let world = world_allowing_all().await;
     let faults = [
         (calls("shop__order_delte", json!({"id": 1})), "nearest names are shop__order_delete"),
         (calls("order_create", json!({"item": "a"})), "no tool named order_create"),

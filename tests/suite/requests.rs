@@ -1,4 +1,5 @@
-//! Each request is a run of its own, and sharing one opens all of it and nothing else.
+//! Tests that each request is a run of its own, and that sharing one reveals all of it and nothing
+//! else.
 
 use serde_json::{Value, json};
 
@@ -11,7 +12,7 @@ use crate::{
         chat::{Chat, Post, Spot},
         model::{Gate, answers, calls},
         on_both_stores,
-        platforms::{is_told, next_card, next_where, on_every_platform},
+        platforms::{await_text, next_card, next_where, on_every_platform},
     },
 };
 
@@ -53,9 +54,9 @@ on_both_stores! {
         let dm = Chat::dm(chat, "mei", "order bolts").await;
         let card = next_card(chat, &dm).await;
         Chat::dm(chat, "mei", "is my SALARY too low?").await;
-        is_told(chat, &dm, "About SALARY").await;
+        await_text(chat, &dm, "About SALARY").await;
         Chat::dm(chat, "mei", "and my PENSION?").await;
-        is_told(chat, &dm, "refused our key").await;
+        await_text(chat, &dm, "refused our key").await;
         assert_eq!(outcomes(world).await, ["open", "answered", "failed"]);
 
         let (mei, admin) = (Tab::of(world, &bot, "slack:U0MEI").await, Tab::of(world, &bot, "slack:U0ADMIN").await);
@@ -64,7 +65,7 @@ on_both_stores! {
         assert_has!(own.body, "Share this request", "shop__order_create × 1");
         mei.press(&own.button("Share with the admins")).await;
         chat.click("mei", &card, "Approve").await;
-        is_told(chat, &dm, "Ordered BOLTS.").await;
+        await_text(chat, &dm, "Ordered BOLTS.").await;
         world.settled().await;
 
         assert_eq!(outcomes(world).await, ["answered", "answered", "failed"]);
@@ -89,7 +90,7 @@ on_both_stores! {
         confirms_sharing(chat, "mei", &sharing_card(chat, &dm).await).await;
 
         chat.click("mei", &halted, "Continue").await;
-        is_told(chat, &dm, "All COUNTED.").await;
+        await_text(chat, &dm, "All COUNTED.").await;
         assert_has!(open_to_admins(world).await, "count NUTS", "Twelve of THEM.", "All COUNTED.");
     }
 
@@ -103,7 +104,7 @@ on_both_stores! {
         assert_eq!(outcomes(world).await, ["open", "open"]);
 
         Chat::dm(chat, "mei", "!stop").await;
-        is_told(chat, &dm, "Stopped.").await;
+        await_text(chat, &dm, "Stopped.").await;
         world.settled().await;
         assert_eq!(outcomes(world).await, ["stopped", "stopped"]);
         assert_eq!(chat.posts(&dm).len(), 3);
@@ -116,7 +117,7 @@ on_every_platform! {
         world.model.script([calls("shop__order_get", json!({"id": 7})), answers("It has shipped.")]);
         let _bot = world.serve().await;
         let spot = chat.mention("mei", "buying", "where is order 7").await;
-        is_told(chat, &spot, "It has shipped.").await;
+        await_text(chat, &spot, "It has shipped.").await;
         chat.mention_in("mei", &spot, "!bad share").await;
 
         let card = sharing_card(chat, &chat.dm_of("mei")).await;
@@ -152,7 +153,7 @@ async fn a_message_that_the_person_was_not_shown_is_not_shared() {
     confirms_sharing(chat, "mei", &again).await;
     Chat::dm(chat, "mei", "THIRD").await;
     second.release();
-    is_told(chat, &dm, "About THIRD.").await;
+    await_text(chat, &dm, "About THIRD.").await;
     let shown = open_to_admins(&world).await;
     assert!(shown.contains("SECOND") && !shown.contains("THIRD"), "{shown}");
 }
@@ -169,7 +170,7 @@ async fn a_click_waits_for_the_answer_to_another_request_and_then_resumes_its_ow
     gate.reached().await;
     chat.click("mei", &card, "Approve").await;
     gate.release();
-    is_told(chat, &dm, "Ordered.").await;
+    await_text(chat, &dm, "Ordered.").await;
 
     let started = "SELECT request || ' ' || tool FROM audit JOIN runs ON runs.id = run_id
         WHERE act = 'started' ORDER BY audit.id";
@@ -187,9 +188,9 @@ async fn the_answer_to_a_question_belongs_to_the_run_that_asked() {
         .script([calls("clarify", json!({"question": "How many?"})), answers("Forty it is.")]);
     let (_bot, chat) = (world.serve().await, &world.slack);
     let dm = Chat::dm(chat, "mei", "order bolts").await;
-    is_told(chat, &dm, "How many?").await;
+    await_text(chat, &dm, "How many?").await;
     Chat::dm(chat, "mei", "forty").await;
-    is_told(chat, &dm, "Forty it is.").await;
+    await_text(chat, &dm, "Forty it is.").await;
     assert_eq!(outcomes(&world).await, ["answered"]);
 }
 
@@ -199,13 +200,13 @@ async fn a_message_after_a_shared_runs_question_ends_the_sharing() {
     world.model.script([calls("clarify", json!({"question": "How many?"})), answers("No idea.")]);
     let (_bot, chat) = (world.serve().await, &world.slack);
     let dm = Chat::dm(chat, "mei", "order bolts").await;
-    is_told(chat, &dm, "How many?").await;
+    await_text(chat, &dm, "How many?").await;
     Chat::dm(chat, "mei", "!bad share").await;
     confirms_sharing(chat, "mei", &sharing_card(chat, &dm).await).await;
     assert_has!(open_to_admins(&world).await, "order bolts");
 
     Chat::dm(chat, "mei", "is my SALARY too low?").await;
-    is_told(chat, &dm, "can no longer read").await;
-    is_told(chat, &dm, "No idea.").await;
+    await_text(chat, &dm, "can no longer read").await;
+    await_text(chat, &dm, "No idea.").await;
     assert!(!open_to_admins(&world).await.contains("SALARY"));
 }

@@ -1,4 +1,5 @@
-//! A restored store repeats nothing that the lost one may have done, until a person says so.
+//! Tests that a restored store repeats nothing that the lost one may have done, until a person says
+//! so.
 
 use serde_json::json;
 
@@ -10,7 +11,7 @@ use crate::{
         chat::{Chat, Post, Spot},
         model::{Gate, ModelRequest, Role, Step, answers, calls},
         on_both_stores,
-        platforms::{is_told, next_card, next_where},
+        platforms::{await_text, next_card, next_where},
     },
 };
 
@@ -52,14 +53,14 @@ on_both_stores! {
         gate.reached().await;
         back_up(world).await;
         gate.release();
-        is_told(chat, &dm, "That is settled.").await;
+        await_text(chat, &dm, "That is settled.").await;
 
         let _bot = restore(world, bot).await;
         let card = chat.next_post(&dm).await;
         assert_has!(card.text, "restored from a backup", "bolts");
         assert_eq!(card.buttons, ["Run again", "It was done", "Skip"]);
         chat.click("mei", &card, "It was done").await;
-        is_told(chat, &dm, "That is settled.").await;
+        await_text(chat, &dm, "That is settled.").await;
         assert_eq!(world.shop.call_count(), 1);
 
         // A request from after the restore needs no more than its rule says.
@@ -76,7 +77,7 @@ on_both_stores! {
         world.settled().await;
         back_up(world).await;
         chat.click("mei", &card, "Reject").await;
-        is_told(chat, &dm, "That is settled.").await;
+        await_text(chat, &dm, "That is settled.").await;
 
         let _bot = restore(world, bot).await;
         chat.click("mei", &card, "Approve").await;
@@ -84,7 +85,7 @@ on_both_stores! {
         assert_has!(told.text, "restored from a backup");
         assert_eq!(world.shop.call_count(), 0);
         chat.click("mei", &told, "Run again").await;
-        is_told(chat, &dm, "That is settled.").await;
+        await_text(chat, &dm, "That is settled.").await;
         assert_eq!(world.shop.call_count(), 1);
     }
 
@@ -94,15 +95,15 @@ on_both_stores! {
         world.model.respond_with(orders_when_asked);
         let (bot, chat) = (world.serve().await, &world.slack);
         let dm = Chat::dm(chat, "mei", "order later").await;
-        is_told(chat, &dm, "It is set.").await;
+        await_text(chat, &dm, "It is set.").await;
         world.settled().await;
         bot.kill().await;
         world.database.texts("UPDATE schedules SET due_at = (SELECT MAX(created_at) FROM inbox) RETURNING id").await;
         back_up(world).await;
         let bot = world.serve().await;
-        is_told(chat, &dm, "That is settled.").await;
+        await_text(chat, &dm, "That is settled.").await;
         Chat::dm(chat, "mei", "order bolts now").await;
-        is_told(chat, &dm, "That is settled.").await;
+        await_text(chat, &dm, "That is settled.").await;
 
         let _bot = restore(world, bot).await;
         for _ in 0..2 {
@@ -126,7 +127,7 @@ async fn a_copy_of_the_database_is_treated_alike_once_it_is_marked_as_restored()
     let _bot = world.serve().await;
     chat.click("mei", &card, "Approve").await;
     chat.click("mei", &restore_card(chat, &dm).await, "Skip").await;
-    is_told(chat, &dm, "That is settled.").await;
+    await_text(chat, &dm, "That is settled.").await;
     assert_has!(world.model.last_request().last_text(), "before a backup was restored");
     assert_eq!(world.shop.call_count(), 0);
 }

@@ -1,4 +1,5 @@
-//! What must not reach the chat, a model, the journal or a log.
+//! Tests that secrets, personal data and internal markup are kept out of the chat, prompts, the
+//! journal and logs.
 
 use serde_json::json;
 

@@ -1,4 +1,4 @@
-//! The settings that follow a person everywhere.
+//! Tests personal settings, which apply to a person in every room.
 
 use serde_json::json;
 

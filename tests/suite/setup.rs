@@ -1,4 +1,5 @@
-//! `init` writes a configuration that works, and `doctor` says what is wrong with one.
+//! Tests that `init` writes a configuration that works, and that `doctor` says what is wrong with
+//! one.
 
 use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf};
 

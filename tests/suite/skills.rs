@@ -1,4 +1,5 @@
-//! Skills are loaded in stages, and hundreds of them cost the prompt little.
+//! Tests skills in a conversation: they load in stages, and hundreds of them add little to the
+//! prompt.
 
 use serde_json::json;
 
@@ -141,18 +142,18 @@ async fn a_change_on_disk_is_picked_up_and_a_bad_skill_stops_no_other() {
 
     install(&world, "fresh", "", "New.");
     let asking = async { while mei.dms("well?").await.next_message().await.text() != "Seen." {} };
-    crate::rig::within_patience("the new skill", asking).await;
+    crate::rig::wait_or_panic("the new skill", asking).await;
     assert_eq!(bot.log().lines().filter(|line| line.contains("broken")).count(), 1);
 }
 
 #[tokio::test]
 async fn with_200_tools_and_500_skills_the_first_request_is_small_and_any_can_be_found_and_used() {
-    const THINGS: [&str; 25] = [
+    const NOUNS: [&str; 25] = [
         "invoice", "shipment", "contract", "payroll", "ticket", "budget", "campaign", "lease",
         "patent", "audit", "vendor", "refund", "forecast", "warranty", "license", "survey",
         "incident", "roster", "quote", "claim", "permit", "asset", "grant", "tariff", "pension",
     ];
-    const DEEDS: [&str; 20] = [
+    const VERBS: [&str; 20] = [
         "approve",
         "archive",
         "compare",
@@ -175,9 +176,9 @@ async fn with_200_tools_and_500_skills_the_first_request_is_small_and_any_can_be
         "restore",
     ];
     let pairs = |deeds: usize| {
-        THINGS
+        NOUNS
             .into_iter()
-            .flat_map(move |thing| DEEDS[..deeds].iter().map(move |deed| (*deed, thing)))
+            .flat_map(move |thing| VERBS[..deeds].iter().map(move |deed| (*deed, thing)))
     };
     let about = |deed: &str, thing: &str| {
         format!(

@@ -1,4 +1,4 @@
-//! Whatever is wrong gets one message that names the cause and the remedy.
+//! Tests start-up errors: each gets one message that names the cause and the remedy.
 
 use serde_json::json;
 use tokio::net::{TcpListener, TcpSocket};
@@ -10,7 +10,7 @@ use crate::rig::{
 };
 
 /// The one line that a failing command prints, besides news of its start.
-async fn complaint(world: &World, arguments: &[&str]) -> String {
+async fn error_line(world: &World, arguments: &[&str]) -> String {
     let failed = world.run(arguments, "").await;
     let lines: Vec<_> = failed.stderr.lines().filter(|line| !line.contains(" INFO ")).collect();
     assert!(!failed.succeeded && failed.stdout.is_empty() && lines.len() == 1, "{failed:#?}");
@@ -30,9 +30,9 @@ async fn a_bad_token() {
     for (key, token) in [("bot_token", "xoxb-wrong-token"), ("app_token", "xapp-wrong-token")] {
         let world = World::new().await;
         world.configure(&format!("slack.{key} = {token:?}"));
-        let complaint = complaint(&world, &["serve"]).await;
-        assert_has!(complaint, key, "invalid_auth");
-        assert!(!complaint.contains(token));
+        let error_line = error_line(&world, &["serve"]).await;
+        assert_has!(error_line, key, "invalid_auth");
+        assert!(!error_line.contains(token));
     }
 }
 
@@ -41,7 +41,7 @@ async fn an_unreachable_model() {
     let (world, (_socket, address)) = (World::new().await, closed_port());
     world.configure(&format!(r#"model.base_url = "http://{address}/v1""#));
     assert_has!(
-        complaint(&world, &["ask", "hi"]).await,
+        error_line(&world, &["ask", "hi"]).await,
         "cannot reach the model",
         &address,
         "base_url"
@@ -76,7 +76,7 @@ async fn a_port_in_use() {
     let address = taken.local_addr().unwrap().to_string();
     world.configure(&format!("http.listen = {address:?}"));
     assert_has!(
-        complaint(&world, &["serve"]).await,
+        error_line(&world, &["serve"]).await,
         &address,
         "already in use",
         "`listen` under [http]"
@@ -87,9 +87,9 @@ async fn a_port_in_use() {
 async fn an_unreachable_database() {
     let (world, (_socket, address)) = (World::new().await, closed_port());
     world.configure(&format!(r#"store.database_url = "postgres://me:correct-horse@{address}/db""#));
-    let complaint = complaint(&world, &["serve"]).await;
-    assert_has!(complaint, &address, "store.database_url");
-    assert!(!complaint.contains("correct-horse"));
+    let error_line = error_line(&world, &["serve"]).await;
+    assert_has!(error_line, &address, "store.database_url");
+    assert!(!error_line.contains("correct-horse"));
 }
 
 #[tokio::test]
@@ -113,13 +113,13 @@ async fn a_broken_configuration() {
     ];
     for (config, parts) in cases {
         world.write("teamhand.toml", config);
-        let complaint = complaint(&world, &["ask", "hi"]).await;
-        parts.iter().chain(&["teamhand.toml"]).for_each(|part| assert_has!(complaint, part));
+        let error_line = error_line(&world, &["ask", "hi"]).await;
+        parts.iter().chain(&["teamhand.toml"]).for_each(|part| assert_has!(error_line, part));
     }
     world.write("teamhand.toml", b"\xff\xfe[\0m\0");
-    assert_has!(complaint(&world, &["serve"]).await, "Save it again as UTF-8");
+    assert_has!(error_line(&world, &["serve"]).await, "Save it again as UTF-8");
     assert_has!(
-        complaint(&world, &["serve", "--config", "gone.toml"]).await,
+        error_line(&world, &["serve", "--config", "gone.toml"]).await,
         "gone.toml",
         "Check the path"
     );

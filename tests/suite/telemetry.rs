@@ -1,4 +1,4 @@
-//! Traces, metrics and logs, as the programs that take them see them.
+//! Tests traces, metrics and logs, as a collector receives them.
 
 use std::{collections::HashSet, io::Read, path::Path, sync::Arc};
 
@@ -23,8 +23,8 @@ use crate::{
         installed,
         model::{ScriptedModel, answers, calls, fails},
         on_both_stores,
-        platforms::{is_told, next_card, next_where},
-        required_variable, within_patience,
+        platforms::{await_text, next_card, next_where},
+        required_variable, wait_or_panic,
     },
 };
 
@@ -68,7 +68,7 @@ impl Collector {
                 tokio::time::sleep(std::time::Duration::from_millis(25)).await;
             }
         };
-        within_patience("the collector's port", opening).await;
+        wait_or_panic("the collector's port", opening).await;
         Self { url: format!("http://{address}"), spans, _process: process }
     }
 }
@@ -116,10 +116,10 @@ on_both_stores! {
         bot.kill().await;
         let _bot = world.serve().await;
         chat.click("mei", &card, "Approve").await;
-        is_told(chat, &spot, "Both reported.").await;
+        await_text(chat, &spot, "Both reported.").await;
 
         let has_all = |spans: &Vec<Span>| spans.iter().filter(|it| it.name.starts_with("invoke_agent")).count() >= 3;
-        let spans = within_patience("the trace", spans.wait_for(has_all)).await.unwrap().clone();
+        let spans = wait_or_panic("the trace", spans.wait_for(has_all)).await.unwrap().clone();
         assert_eq!(HashSet::<_>::from_iter(spans.iter().map(|it| &it.trace_id)).len(), 1);
         assert_eq!(HashSet::<_>::from_iter(spans.iter().map(|it| &it.span_id)).len(), spans.len());
         let parent = |span: &Span| match &span.parent_span_id[..] {
@@ -156,7 +156,7 @@ on_both_stores! {
         let (bot, chat) = (world.serve().await, &world.slack);
         let dm = chat.dm("mei", "order").await;
         chat.click("mei", &next_card(chat, &dm).await, "Approve").await;
-        is_told(chat, &dm, "Ordered.").await;
+        await_text(chat, &dm, "Ordered.").await;
         next_card(chat, &chat.dm("omar", "order").await).await;
         next_card(chat, &chat.dm("lead", "look everything up").await).await;
         world.settled().await;
@@ -199,7 +199,7 @@ async fn a_trace_is_sent_again_only_after_a_status_that_allows_it() {
         let requests = receiver(&world, status, reply).await;
         world.model.script([answers("Hello.")]);
         let (bot, chat) = (world.serve().await, &world.slack);
-        is_told(chat, &chat.dm("mei", "hi").await, "Hello.").await;
+        await_text(chat, &chat.dm("mei", "hi").await, "Hello.").await;
         bot.logs(logged).await;
         if sends > 1 {
             // As if its minute had passed.
@@ -227,7 +227,7 @@ async fn a_run_that_goes_on_with_a_halted_one_joins_its_trace() {
 
     let is_a_run = |span: &&Span| span.name == "invoke_agent main";
     let has_both = |all: &Vec<Vec<Span>>| all.iter().flatten().filter(is_a_run).count() == 2;
-    let spans = within_patience("both runs", requests.wait_for(has_both)).await.unwrap().concat();
+    let spans = wait_or_panic("both runs", requests.wait_for(has_both)).await.unwrap().concat();
     let run = |outcome: &str| {
         let outcome = Some(Attribute::StringValue(outcome.into()));
         spans.iter().find(|span| attribute(span, "teamhand.run.outcome") == outcome).unwrap()

@@ -1,4 +1,4 @@
-//! `ask` and `chat`: the same path, in a terminal.
+//! Tests the terminal commands `ask` and `chat`.
 
 use crate::{
     approvals::orders_bolts,

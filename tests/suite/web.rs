@@ -1,4 +1,4 @@
-//! `web_fetch` and `web_search`, against servers that each test starts on loopback.
+//! Tests `web_fetch` and `web_search`, against servers that each test starts on loopback.
 
 use std::{collections::HashMap, sync::Arc};
 

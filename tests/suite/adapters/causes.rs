@@ -1,4 +1,5 @@
-//! A platform's refusals, through the binary: in Chinese in the chat, and in English in the log.
+//! Tests how a platform's refusal is reported: in the chat's language in the chat, and in English
+//! in the log.
 
 use serde_json::json;
 

@@ -1,8 +1,8 @@
-//! Forms that open with something in them.
+//! Tests that each adapter opens a form with preset values, and returns what was submitted.
 
 use teamhand_protocol::{Content, Destination, Field, Form, RoomKind};
 
-use super::{Bench, request};
+use super::{Harness, request};
 
 #[tokio::test]
 async fn a_form_opens_from_a_dm_with_its_presets_and_returns_those_left_alone() {
@@ -23,16 +23,18 @@ async fn a_form_opens_from_a_dm_with_its_presets_and_returns_those_left_alone() 
     let [id, title, submit, cancel] = ["edit", "Edit", "Save", "Cancel"].map(String::from);
     let form = Form { id, title, submit, cancel, fields };
 
-    for bench in Bench::all().await.iter().filter(|bench| bench.adapter.capabilities().forms) {
-        let chat = &bench.chat;
-        bench.core.0.send_modify(|notes| notes.form = Some(form.clone()));
-        bench.send(&Destination::Person(bench.person("lead")), Content::Card(request())).await;
+    for harness in
+        Harness::all().await.iter().filter(|harness| harness.adapter.capabilities().forms)
+    {
+        let chat = &harness.chat;
+        harness.core.0.send_modify(|notes| notes.form = Some(form.clone()));
+        harness.send(&Destination::Person(harness.person("lead")), Content::Card(request())).await;
         chat.click("lead", &chat.next_post(&chat.dm_of("lead")).await, "Go").await;
 
         assert_eq!(chat.open_form("lead").await, presets);
         chat.fill_form("lead", &[("Note", "one\ntwo")]).await;
 
-        let submission = bench.take(|notes| &mut notes.submissions).await;
+        let submission = harness.take(|notes| &mut notes.submissions).await;
         assert_eq!(submission.values, [json, "Fast", &longest, "one\ntwo"]);
         assert_eq!(submission.click.place.kind, RoomKind::Direct);
     }

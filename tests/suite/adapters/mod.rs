@@ -1,4 +1,5 @@
-//! What the core relies on in every adapter, mostly with only a note-taker in the core's place.
+//! Tests what the core relies on in every platform adapter. Most of the tests run the adapter with
+//! a gateway that only records what it receives.
 
 mod causes;
 mod forms;
@@ -26,11 +27,11 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::rig::{
-    chat::Chat, dingtalk::FakeDingTalk, discord::FakeDiscord, slack::FakeSlack, within_patience,
+    chat::Chat, dingtalk::FakeDingTalk, discord::FakeDiscord, slack::FakeSlack, wait_or_panic,
 };
 
 #[derive(Default)]
-struct Notes {
+struct Recorded {
     messages: Vec<Incoming>,
     clicks: Vec<Click>,
     submissions: Vec<Submission>,
@@ -40,10 +41,10 @@ struct Notes {
 }
 
 #[derive(Default)]
-struct Core(watch::Sender<Notes>);
+struct RecordingGateway(watch::Sender<Recorded>);
 
 #[async_trait]
-impl Gateway for Core {
+impl Gateway for RecordingGateway {
     async fn thumb(&self, _: teamhand_protocol::Thumb) -> Result<(), NotStored> {
         Ok(())
     }
@@ -81,14 +82,14 @@ impl Gateway for Core {
 }
 
 /// One adapter that listens to its fake. When it is dropped, no rule may have been broken.
-struct Bench {
+struct Harness {
     chat: Arc<dyn Chat>,
     adapter: Arc<dyn Adapter>,
-    core: Arc<Core>,
+    core: Arc<RecordingGateway>,
     deliveries: AtomicUsize,
 }
 
-impl Bench {
+impl Harness {
     async fn all() -> [Self; 3] {
         let (slack, discord) = (FakeSlack::start().await, FakeDiscord::start().await);
         let dingtalk = FakeDingTalk::start().await;
@@ -104,7 +105,7 @@ impl Bench {
             "discord" => Arc::new(DiscordAdapter::new(table.try_into().unwrap()).unwrap()),
             _ => Arc::new(DingTalkAdapter::new(table.try_into().unwrap()).unwrap()),
         };
-        let core = Arc::new(Core::default());
+        let core = Arc::new(RecordingGateway::default());
         let (listener, gateway) = (adapter.clone(), core.clone());
         tokio::spawn(async move { listener.listen(gateway, CancellationToken::new()).await });
         // Readiness has no event to wait on.
@@ -113,7 +114,7 @@ impl Bench {
                 tokio::time::sleep(Duration::from_millis(5)).await;
             }
         };
-        within_patience("the adapter to connect", connecting).await;
+        wait_or_panic("the adapter to connect", connecting).await;
         Self { chat: Arc::new(chat.clone()), adapter, core, deliveries: AtomicUsize::new(0) }
     }
 
@@ -153,7 +154,7 @@ impl Bench {
     }
 
     /// Waits for the oldest note of a kind, and takes it.
-    async fn take<T>(&self, kind: fn(&mut Notes) -> &mut Vec<T>) -> T {
+    async fn take<T>(&self, kind: fn(&mut Recorded) -> &mut Vec<T>) -> T {
         let (mut changes, mut taken) = (self.core.0.subscribe(), None);
         loop {
             self.core.0.send_if_modified(|notes| {
@@ -163,7 +164,7 @@ impl Bench {
             if let Some(note) = taken.take() {
                 return note;
             }
-            within_patience("the adapter to pass something on", changes.changed()).await.unwrap();
+            wait_or_panic("the adapter to pass something on", changes.changed()).await.unwrap();
         }
     }
 
@@ -176,7 +177,7 @@ impl Bench {
     }
 }
 
-impl Drop for Bench {
+impl Drop for Harness {
     fn drop(&mut self) {
         if std::thread::panicking() {
             return eprintln!("{}", self.chat.transcript());

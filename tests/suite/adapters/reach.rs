@@ -1,11 +1,12 @@
-//! Rooms and people that the bot has never heard from, and notices for one reader.
+//! Tests that each adapter can send to rooms and people that the bot has never heard from, and
+//! private notices to one reader.
 
 use teamhand_protocol::{
     Bookmark, Card, Click, Content, Destination, File, MessageId, Place, RoomId, RoomKind,
     SendError, WorkspaceId,
 };
 
-use super::{Bench, request};
+use super::{Harness, request};
 use crate::rig::{
     chat::{Chat, Spot},
     dingtalk::{CORP, FakeDingTalk},
@@ -14,21 +15,22 @@ use crate::rig::{
 };
 
 /// A file, a card, the lead's click on it, and its edit.
-async fn ask_lead(bench: &Bench, spot: &Spot, to: &Destination) -> Click {
-    let (chat, file) = (&bench.chat, File { name: "arguments.json".into(), bytes: "{}".into() });
-    bench.send(to, Content::File(file.clone())).await;
-    let posted = bench.send(to, Content::Card(request())).await;
+async fn ask_lead(harness: &Harness, spot: &Spot, to: &Destination) -> Click {
+    let (chat, file) = (&harness.chat, File { name: "arguments.json".into(), bytes: "{}".into() });
+    harness.send(to, Content::File(file.clone())).await;
+    let posted = harness.send(to, Content::Card(request())).await;
     assert_eq!(chat.next_post(spot).await.files, [(file.name, file.bytes.into())]);
     let card = chat.next_post(spot).await;
     chat.click("lead", &card, "Go").await;
-    let click = bench.next_click().await;
-    bench.edit(to, posted, Card { title: "Done".into(), ..Card::default() }).await;
+    let click = harness.next_click().await;
+    harness.edit(to, posted, Card { title: "Done".into(), ..Card::default() }).await;
     chat.await_post(spot, &card.id, &|it| it.buttons.is_empty() && it.text.contains("Done")).await;
     click
 }
 
-async fn ask_in_approvals(bench: &Bench) -> Click {
-    ask_lead(bench, &bench.chat.top_level_of("approvals"), &bench.top_level_of("approvals")).await
+async fn ask_in_approvals(harness: &Harness) -> Click {
+    ask_lead(harness, &harness.chat.top_level_of("approvals"), &harness.top_level_of("approvals"))
+        .await
 }
 
 #[test]
@@ -44,15 +46,15 @@ fn only_a_room_of_a_chat_platform_has_a_top() {
 
 #[tokio::test]
 async fn a_room_that_is_only_named_takes_files_and_cards_and_its_clicks_have_their_true_place() {
-    for bench in Bench::all().await {
-        bench.chat.dm("mei", "order bolts").await;
-        bench.next_message().await;
+    for harness in Harness::all().await {
+        harness.chat.dm("mei", "order bolts").await;
+        harness.next_message().await;
 
-        let click = ask_in_approvals(&bench).await;
+        let click = ask_in_approvals(&harness).await;
 
-        bench.chat.mention("mei", "approvals", "hi").await;
-        let room = Place { thread: None, ..bench.next_message().await.place };
-        assert_eq!((click.place, click.clicker), (room, bench.person("lead")));
+        harness.chat.mention("mei", "approvals", "hi").await;
+        let room = Place { thread: None, ..harness.next_message().await.place };
+        assert_eq!((click.place, click.clicker), (room, harness.person("lead")));
     }
 }
 
@@ -60,17 +62,17 @@ async fn a_room_that_is_only_named_takes_files_and_cards_and_its_clicks_have_the
 async fn a_click_in_a_named_slack_channel_says_that_it_is_shared() {
     let slack = FakeSlack::start().await;
     slack.add_shared_channel("C0APPROVALS");
-    let click = ask_in_approvals(&Bench::on(&slack, "").await).await;
+    let click = ask_in_approvals(&Harness::on(&slack, "").await).await;
     assert_eq!(click.place.kind, RoomKind::Shared);
 }
 
 #[tokio::test]
 async fn a_named_discord_channel_must_be_in_a_listed_server() {
     let discord = FakeDiscord::start().await;
-    let (bench, spot) = (Bench::on(&discord, "").await, discord.channel_in_unlisted_server());
+    let (harness, spot) = (Harness::on(&discord, "").await, discord.channel_in_unlisted_server());
     let place = Place::top_level_of(&RoomId::new(format!("discord:{}", spot.channel))).unwrap();
 
-    let sent = bench.try_send(&Destination::Place(place), Content::Card(request()), None).await;
+    let sent = harness.try_send(&Destination::Place(place), Content::Card(request()), None).await;
 
     assert!(
         matches!(sent, Err(SendError::Permanent(why)) if why.to_string().contains("discord.guilds"))
@@ -89,25 +91,25 @@ async fn in_a_named_dingtalk_group_a_click_is_staffs_only_if_the_organisation_is
         ("", false, false, "outsider:staff-lead"),
     ] {
         let ding = FakeDingTalk::start().await;
-        let bench = Bench::on(&ding, settings).await;
+        let harness = Harness::on(&ding, settings).await;
         if was_heard {
             let elsewhere = Place::top_level_of(&RoomId::new(ding.room("general"))).unwrap();
             let place = Place { workspace: WorkspaceId::new(CORP), ..elsewhere };
             let bookmark = Bookmark { place, last: MessageId::new("msg") };
-            bench.core.0.send_modify(|notes| notes.bookmarks.push(bookmark));
+            harness.core.0.send_modify(|notes| notes.bookmarks.push(bookmark));
         }
         if is_foreign {
             ding.make_outsider("lead");
         }
-        assert_eq!(ask_in_approvals(&bench).await.clicker.user.as_str(), clicker);
+        assert_eq!(ask_in_approvals(&harness).await.clicker.user.as_str(), clicker);
     }
 }
 
 #[tokio::test]
 async fn a_person_who_never_wrote_gets_a_file_and_a_card() {
-    for bench in Bench::all().await {
-        let (dm, lead) = (bench.chat.dm_of("lead"), bench.person("lead"));
-        let click = ask_lead(&bench, &dm, &Destination::Person(lead.clone())).await;
+    for harness in Harness::all().await {
+        let (dm, lead) = (harness.chat.dm_of("lead"), harness.person("lead"));
+        let click = ask_lead(&harness, &dm, &Destination::Person(lead.clone())).await;
         assert_eq!((click.place.kind, click.clicker), (RoomKind::Direct, lead));
     }
 }
@@ -116,19 +118,19 @@ async fn a_person_who_never_wrote_gets_a_file_and_a_card() {
 async fn a_long_aside_after_a_click_arrives_whole_and_once() {
     let lines: Vec<_> =
         (0..1_000).map(|number| format!("line{number:04} 一行结果 words")).collect();
-    for bench in Bench::all().await {
-        let (chat, spot) = (&bench.chat, bench.chat.mention("mei", "general", "go").await);
-        let place = bench.next_message().await.place;
-        bench.send(&Destination::Place(place), Content::Card(request())).await;
+    for harness in Harness::all().await {
+        let (chat, spot) = (&harness.chat, harness.chat.mention("mei", "general", "go").await);
+        let place = harness.next_message().await.place;
+        harness.send(&Destination::Place(place), Content::Card(request())).await;
         chat.click("mei", &chat.next_post(&spot).await, "Go").await;
-        let click = bench.next_click().await;
+        let click = harness.next_click().await;
 
         let to = Destination::Ephemeral(click.place, click.clicker);
-        bench.send(&to, Content::Notice(lines.join("\n\n"))).await;
+        harness.send(&to, Content::Notice(lines.join("\n\n"))).await;
 
         let mut read = Vec::new();
         while read.len() < lines.len() {
-            let part = chat.next_aside("mei", &spot).await.text;
+            let part = chat.next_ephemeral_post("mei", &spot).await.text;
             read.extend(part.lines().filter(|it| !it.is_empty()).map(|it| it.trim().to_owned()));
         }
         assert_eq!(read, lines);

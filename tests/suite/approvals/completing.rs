@@ -1,11 +1,12 @@
-//! First the data is completed, and only then is the call approved.
+//! Tests that a person is asked for a tool call's missing arguments before the call goes for
+//! approval.
 
 use serde_json::{Value, json};
 
 use crate::rig::{
     World, assert_has,
     model::{answers, calls},
-    platforms::{gives, is_told, next_card, on_every_platform},
+    platforms::{await_text, gives, next_card, on_every_platform},
 };
 
 /// As pydantic writes it: a reference, and "or null" for what is optional.
@@ -39,7 +40,7 @@ on_every_platform! {
         assert_has!(card.text, "Place a purchase order.", "40", "上海");
         assert_eq!(world.shop.calls(), []);
         chat.click("mei", &card, "Approve").await;
-        is_told(chat, &spot, "Ordered.").await;
+        await_text(chat, &spot, "Ordered.").await;
         assert_eq!(world.shop.calls()[0].1, json!({"item": "bolts", "quantity": 40, "ship_to": {"city": "上海"}}));
         assert_has!(world.model.last_request().last_text(), "completed the arguments", "\"quantity\":40");
     }

@@ -1,4 +1,5 @@
-//! An edit is validated, judged again, and starts the votes afresh.
+//! Tests editing a call that awaits approval: the edit is validated, checked against the policy
+//! again, and clears the votes.
 
 use serde_json::json;
 
@@ -7,7 +8,7 @@ use crate::rig::{
     World, assert_has,
     chat::{Chat, Post, Spot},
     model::{Step, answers, calls},
-    platforms::{On, is_told, next_card, next_where, on_every_platform},
+    platforms::{PlatformKind, await_text, next_card, next_where, on_every_platform},
 };
 
 fn orders(quantity: u32) -> Step {
@@ -16,13 +17,13 @@ fn orders(quantity: u32) -> Step {
 
 async fn edits_quantity(
     chat: &dyn Chat,
-    on: On,
+    on: PlatformKind,
     who: &str,
     (spot, card): (&Spot, &Post),
     to: &str,
 ) {
     chat.click(who, card, "Edit").await;
-    if on != On::DingTalk {
+    if on != PlatformKind::DingTalk {
         assert_eq!(chat.open_form(who).await[1].0, "quantity");
         return chat.fill_form(who, &[("quantity", to)]).await;
     }
@@ -59,7 +60,7 @@ on_every_platform! {
         chat.await_post(&spot, &second.id, &|post| post.text.contains("So far")).await;
         assert_eq!(world.shop.calls(), []);
         chat.click("lead", &second, "Approve").await;
-        is_told(chat, &spot, "Ordered.").await;
+        await_text(chat, &spot, "Ordered.").await;
         assert_eq!(world.shop.calls(), [("order_create".into(), json!({"item": " bolts\r\n", "quantity": 50}))]);
         assert_has!(world.model.last_request().last_text(), "Cfo", "edited the arguments", "\"quantity\":50}");
     }
@@ -71,9 +72,9 @@ on_every_platform! {
         let card = next_card(chat, &spot).await;
 
         edits_quantity(chat, on, "mei", (&spot, &card), "0").await;
-        assert_has!(chat.next_aside("mei", &spot).await.text, "does not fit", "at least 1");
+        assert_has!(chat.next_ephemeral_post("mei", &spot).await.text, "does not fit", "at least 1");
         chat.click("mei", &card, "Approve").await;
-        is_told(chat, &spot, "Ordered.").await;
+        await_text(chat, &spot, "Ordered.").await;
         assert_eq!(world.shop.calls()[0].1["quantity"], 5);
     }
 }
@@ -112,9 +113,9 @@ async fn a_call_with_many_arguments_is_edited_one_at_a_time_and_only_where_its_c
     let card = next_card(chat, &spot).await;
 
     let elsewhere = chat.mention("mei", "general", &format!("!edit {}", code_in(&card.text))).await;
-    assert_has!(chat.next_aside("mei", &elsewhere).await.text, "where its card is");
+    assert_has!(chat.next_ephemeral_post("mei", &elsewhere).await.text, "where its card is");
     chat.click("omar", &card, "Edit").await;
-    assert_has!(chat.next_aside("omar", &spot).await.text, "not one of the people");
+    assert_has!(chat.next_ephemeral_post("omar", &spot).await.text, "not one of the people");
 
     chat.click("mei", &card, "Edit").await;
     let picker = next_card(chat, &spot).await;

@@ -1,4 +1,4 @@
-//! Nothing risky happens without the right person's click.
+//! Tests approvals: a risky tool call runs only after the right people click, and only once.
 
 mod completing;
 mod editing;

@@ -1,4 +1,4 @@
-//! Where a card goes, what it shows, and who may decide it.
+//! Tests where an approval card goes, what it shows, and who may decide it.
 
 use serde_json::json;
 
@@ -7,7 +7,7 @@ use crate::rig::{
     World, assert_has,
     chat::Chat,
     model::{answers, calls},
-    platforms::{On, fake, is_told, next_card, on_every_platform},
+    platforms::{PlatformKind, await_text, fake, next_card, on_every_platform},
 };
 
 on_every_platform! {
@@ -22,7 +22,7 @@ on_every_platform! {
         let (own, copy) = (next_card(chat, &dm).await, next_card(chat, &approvals).await);
         assert_has!(own.text, "approvals room");
         chat.click("lead", &copy, "Approve").await;
-        is_told(chat, &dm, "Ordered.").await;
+        await_text(chat, &dm, "Ordered.").await;
         for (spot, card) in [(&dm, &own), (&approvals, &copy)] {
             chat.await_post(spot, &card.id, &|post| post.buttons.is_empty() && post.text.contains("Approved by")).await;
         }
@@ -38,7 +38,7 @@ on_every_platform! {
         assert_has!(next_card(chat, &dm).await.text, "arguments-");
         let posts = chat.posts(&dm);
         let files = posts.iter().flat_map(|post| &post.files).map(|(_, bytes)| String::from_utf8(bytes.clone()).unwrap());
-        let shown: String = if on == On::DingTalk { posts.iter().map(|post| post.text.clone()).collect() } else { files.collect() };
+        let shown: String = if on == PlatformKind::DingTalk { posts.iter().map(|post| post.text.clone()).collect() } else { files.collect() };
         assert_eq!(shown.matches('¤').count(), 18_000);
         assert_has!(shown, r"\u202estlob END");
     }
@@ -59,7 +59,8 @@ async fn long_arguments_that_cannot_go_as_a_file_still_come_before_the_card() {
 #[tokio::test]
 async fn a_group_decides_across_three_platforms() {
     let world = World::new().await;
-    let (discord, dingtalk) = (fake(On::Discord).await, fake(On::DingTalk).await);
+    let (discord, dingtalk) =
+        (fake(PlatformKind::Discord).await, fake(PlatformKind::DingTalk).await);
     let (lead, cfo) = (discord.person("lead"), dingtalk.person("cfo"));
     world.add(discord.clone());
     world.add(dingtalk.clone());
@@ -177,14 +178,14 @@ async fn a_rejection_typed_elsewhere_carries_its_reason_and_gets_a_receipt() {
 
     let spot =
         world.slack.mention("lead", "general", &format!("!reject {code} we have plenty")).await;
-    assert_has!(world.slack.next_aside("lead", &spot).await.text, "is recorded");
+    assert_has!(world.slack.next_ephemeral_post("lead", &spot).await.text, "is recorded");
     thread.next_message().await;
     assert_has!(world.model.last_request().last_text(), "rejected", "we have plenty");
 }
 
 #[tokio::test]
 async fn a_click_that_is_replayed_to_the_next_process_gets_no_refusal_there() {
-    let (world, chat) = (World::new().await, fake(On::Discord).await);
+    let (world, chat) = (World::new().await, fake(PlatformKind::Discord).await);
     world.unconfigure("slack");
     world.add(chat.clone());
     world.model.script([orders_bolts(), answers("Ordered."), answers("Welcome.")]);
@@ -192,14 +193,14 @@ async fn a_click_that_is_replayed_to_the_next_process_gets_no_refusal_there() {
 
     let dm = chat.dm("mei", "order bolts").await;
     chat.click("mei", &next_card(&*chat, &dm).await, "Approve").await;
-    is_told(&*chat, &dm, "Ordered.").await;
+    await_text(&*chat, &dm, "Ordered.").await;
     world.settled().await;
     bot.kill().await;
     let rewind = "UPDATE turns SET note = json_set(note, '$.session.sequence', 1) RETURNING note";
     assert_has!(world.database.texts(rewind).await[0], "resume_url");
 
     let _bot = world.serve().await;
-    is_told(&*chat, &chat.dm("mei", "thanks").await, "Welcome.").await;
+    await_text(&*chat, &chat.dm("mei", "thanks").await, "Welcome.").await;
     world.settled().await;
     assert_eq!(
         world.database.texts("SELECT content FROM outbox WHERE content LIKE '%already%'").await,

@@ -1,11 +1,11 @@
-//! A request that stays open: listed, withdrawn, clicked late, reminded of, and expired.
+//! Tests approval requests that stay open: listing, withdrawal, late clicks, reminders and expiry.
 
 use super::{LEAD_APPROVES, code_in, orders_bolts};
 use crate::rig::{
     World, assert_has,
     model::answers,
     on_both_stores,
-    platforms::{is_told, next_card, on_every_platform},
+    platforms::{await_text, next_card, on_every_platform},
 };
 
 async fn days_pass(world: &World, days: u32) {
@@ -29,7 +29,7 @@ on_every_platform! {
         let _bot = world.serve().await;
         assert_has!(chat.next_post(&spot).await.text, "Reminder", "Waiting for", "Mei", "6 days");
         chat.click("mei", &card, "Approve").await;
-        is_told(chat, &spot, "Ordered.").await;
+        await_text(chat, &spot, "Ordered.").await;
         assert_eq!(world.shop.tools_called(), ["order_create"]);
     }
 
@@ -42,13 +42,13 @@ on_every_platform! {
         let card = next_card(chat, &dm).await;
         let code = code_in(&card.text);
         next_card(chat, &chat.dm_of("lead")).await;
-        let lists = async |who| chat.next_aside(who, &chat.mention(who, "general", "!pending").await).await.text;
+        let lists = async |who| chat.next_ephemeral_post(who, &chat.mention(who, "general", "!pending").await).await.text;
 
         assert_has!(lists("lead").await, "Mei", "bolts", &format!("!approve {code}"), "7 days");
         assert_has!(lists("mei").await, &format!("!withdraw {code}"));
         assert_has!(lists("omar").await, "No request");
         chat.dm("mei", &format!("!withdraw {code}")).await;
-        is_told(chat, &dm, "Taken back.").await;
+        await_text(chat, &dm, "Taken back.").await;
         chat.await_post(&dm, &card.id, &|post| post.buttons.is_empty() && post.text.contains("Withdrawn by")).await;
         assert_has!(lists("lead").await, "No request");
         assert_eq!(world.shop.calls(), []);

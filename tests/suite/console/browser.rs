@@ -1,5 +1,5 @@
-//! A morning in the console, in Chromium. `tests/node/console.cjs` plays the person.
-//! With TEAMHAND_SCREENSHOTS set to a folder, it leaves pictures of every page there.
+//! Tests the web console in Chromium. `tests/node/console.cjs` drives the browser. With
+//! `TEAMHAND_SCREENSHOTS` set to a folder, it saves a screenshot of every page there.
 
 use serde_json::json;
 
@@ -12,7 +12,7 @@ use crate::{
         chat::Chat,
         installed,
         model::{Gate, ModelRequest, Step, answers, calls, fails, streams},
-        platforms::{is_told, next_card},
+        platforms::{await_text, next_card},
     },
 };
 
@@ -40,7 +40,7 @@ async fn earlier(world: &World) {
         .dm("mei", "I buy fasteners for Chengdu. Remember that, and keep how I compare quotes")
         .await;
     chat.click("mei", &next_card(chat, &dm).await, "Approve").await;
-    is_told(chat, &dm, "It is all set.").await;
+    await_text(chat, &dm, "It is all set.").await;
     chat.next_post(&chat.mention("omar", "buying", "Which orders are late?").await).await;
     next_card(chat, &chat.mention("mei", "buying", "Cancel order 4812, it is a duplicate").await)
         .await;
@@ -125,7 +125,7 @@ async fn she_signs_in_chats_approves_reads_the_timeline_and_forgets_a_memory() {
     assert!(world.model.last_request().contains("M6 x 20 mm"));
     world.model.script([answers("Hello.")]);
     world.slack.dm("mei", "!new").await;
-    is_told(&world.slack, &world.slack.dm("mei", "hello").await, "Hello.").await;
+    await_text(&world.slack, &world.slack.dm("mei", "hello").await, "Hello.").await;
     let prompt = world.model.last_request().messages[0].text.clone();
     assert!(prompt.contains("Chengdu plant") && !prompt.contains("euros"), "{prompt}");
 }

@@ -1,4 +1,4 @@
-//! The console's chat and its pages, without scripts.
+//! Tests the web console's chat and pages over plain HTTP, without JavaScript.
 
 use reqwest::multipart::{Form, Part};
 use serde_json::json;
@@ -11,7 +11,7 @@ use crate::{
         chat::Chat,
         model::{answers, calls, fails},
         on_both_stores,
-        platforms::{is_told, next_card},
+        platforms::{await_text, next_card},
     },
 };
 
@@ -53,7 +53,7 @@ on_both_stores! {
         assert_eq!(world.shop.call_count(), 0);
         lead.press(&lead.get("approvals").await.button("Approve")).await;
 
-        is_told(&world.slack, &spot, "Ordered.").await;
+        await_text(&world.slack, &spot, "Ordered.").await;
         assert_eq!(world.shop.calls(), [("order_create".into(), json!({"item": "nuts", "quantity": 3}))]);
         world.slack.await_post(&spot, &card.id, &|post| post.buttons.is_empty()).await;
         assert_has!(lead.get("approvals").await.body, "Nothing waits for you");

@@ -1,4 +1,5 @@
-//! Walks every route as people who should get nothing from it, and with markup wherever text can go.
+//! Tests the web console's access control and escaping. It requests every route as people who
+//! should get nothing from it, and with markup wherever text can go.
 
 use serde_json::json;
 
@@ -10,7 +11,7 @@ use crate::{
         chat::Chat,
         model::{answers, calls, fails},
         on_both_stores,
-        platforms::{is_told, next_card},
+        platforms::{await_text, next_card},
         shop::text,
     },
 };
@@ -34,14 +35,14 @@ fn routes() -> Vec<String> {
 }
 
 /// What Mei has, and the names by which it can be asked for.
-struct Things {
+struct Resources {
     runs: Vec<String>,
     files: Vec<String>,
     buttons: Vec<String>,
 }
 
 /// Leaves `words` in everything that can hold any, in her Slack DM and in the console's chat.
-async fn meis_day(world: &World, mei: &Tab, words: &str) -> Things {
+async fn create_resources(world: &World, mei: &Tab, words: &str) -> Resources {
     let (chat, said) = (&world.slack, |what: &str| format!("{what} {words}"));
     world.shop.answers("order_get", text(&said("result")));
     world.model.script([
@@ -76,7 +77,7 @@ async fn meis_day(world: &World, mei: &Tab, words: &str) -> Things {
     for page in ["chat", "approvals", "memory", "skills", "schedules"] {
         buttons.extend(mei.get(page).await.all(r#"name="value" value="([^"]+)""#));
     }
-    Things {
+    Resources {
         runs: world.database.texts("SELECT id FROM runs ORDER BY started_at").await,
         files: mei.get("chat").await.all(r#"href="file\?key=([^"]+)""#),
         buttons,
@@ -84,12 +85,12 @@ async fn meis_day(world: &World, mei: &Tab, words: &str) -> Things {
 }
 
 /// Every route, with every query that could name one of the things.
-async fn walk(tab: &Tab, things: &Things) -> Vec<(String, Page)> {
+async fn walk(tab: &Tab, resources: &Resources) -> Vec<(String, Page)> {
     let mut pages = Vec::new();
     for route in routes() {
         let queries = match route.strip_prefix("/console/").unwrap_or_default() {
-            "run" => Vec::from_iter(things.runs.iter().map(|id| format!("?id={id}"))),
-            "file" => things.files.iter().map(|key| format!("?key={key}")).collect(),
+            "run" => Vec::from_iter(resources.runs.iter().map(|id| format!("?id={id}"))),
+            "file" => resources.files.iter().map(|key| format!("?key={key}")).collect(),
             "runs" => vec![String::new(), "?q=mei".into(), "?outcome=failed".into()],
             "audit" | "audit-export" => {
                 vec![String::new(), "?person=slack:U0MEI&format=csv".into()]
@@ -121,7 +122,7 @@ fn set_up(world: &World) {
     );
 }
 
-const HER_PAGES: [&str; 9] =
+const OWN_PAGES: [&str; 9] =
     ["chat", "news", "file", "runs", "run", "approvals", "memory", "skills", "schedules"];
 
 on_both_stores! {
@@ -129,17 +130,17 @@ on_both_stores! {
         set_up(world);
         let bot = world.serve().await;
         let mei = Tab::of(world, &bot, "slack:U0MEI").await;
-        let things = meis_day(world, &mei, "PELICAN").await;
-        let hers = walk(&mei, &things).await;
-        assert_eq!(holding(&hers, "PELICAN"), HER_PAGES);
+        let resources = create_resources(world, &mei, "PELICAN").await;
+        let hers = walk(&mei, &resources).await;
+        assert_eq!(holding(&hers, "PELICAN"), OWN_PAGES);
 
         let nobody = Tab::signed_out(&bot).await;
-        for (path, page) in walk(&nobody, &things).await {
+        for (path, page) in walk(&nobody, &resources).await {
             assert!(PUBLIC.contains(&path.as_str()) || [401, 405].contains(&page.status), "{path}: {page:?}");
             assert!(!page.body.contains("PELICAN") && !page.body.contains("U0MEI"), "{path}");
         }
         for route in routes() {
-            let page = nobody.post(&route, &[("value", &things.buttons[0]), ("locale", "en"), ("back", "chat")]).await;
+            let page = nobody.post(&route, &[("value", &resources.buttons[0]), ("locale", "en"), ("back", "chat")]).await;
             assert!([401, 405].contains(&page.status), "{route}: {page:?}");
         }
         for route in ["/healthz", "/readyz", "/metrics"] {
@@ -149,30 +150,30 @@ on_both_stores! {
 
         let (omar, admin) = (Tab::of(world, &bot, "slack:U0OMAR").await, Tab::of(world, &bot, "slack:U0ADMIN").await);
         for other in [&omar, &admin] {
-            let sharing = things.runs.iter().flat_map(|run| [format!("run:share:{run}"), format!("run:share:{run}:1")]);
-            for value in things.buttons.iter().cloned().chain(sharing) {
+            let sharing = resources.runs.iter().flat_map(|run| [format!("run:share:{run}"), format!("run:share:{run}:1")]);
+            for value in resources.buttons.iter().cloned().chain(sharing) {
                 assert!(!other.press(&value).await.body.contains("PELICAN"), "{value}");
                 assert!(!other.get("approvals").await.body.contains("PELICAN"), "{value}");
             }
             world.settled().await;
-            assert_eq!(holding(&walk(other, &things).await, "PELICAN"), [""; 0]);
+            assert_eq!(holding(&walk(other, &resources).await, "PELICAN"), [""; 0]);
             // A match would give the words away.
             assert_has!(other.get("runs?q=PELICAN").await.body, "No run matches");
         }
-        assert_eq!(holding(&walk(&omar, &things).await, &things.runs[0]), [""; 0]);
+        assert_eq!(holding(&walk(&omar, &resources).await, &resources.runs[0]), [""; 0]);
         assert_eq!([omar.get("overview").await.status, omar.get("audit-export").await.status], [403; 2]);
         // Their presses changed nothing.
-        assert_eq!(holding(&walk(&mei, &things).await, "PELICAN"), HER_PAGES);
+        assert_eq!(holding(&walk(&mei, &resources).await, "PELICAN"), OWN_PAGES);
         assert_eq!(world.shop.tools_called(), ["order_get"]);
 
-        let timeline = format!("run?id={}", things.runs[0]);
+        let timeline = format!("run?id={}", resources.runs[0]);
         assert_has!(admin.get(&timeline).await.body, "shop__order_get", "Subagent", "stay hidden");
         mei.press(&mei.get(&timeline).await.button("Share with the admins")).await;
         assert_has!(admin.get(&timeline).await.body, "request PELICAN", "result PELICAN", "goal PELICAN");
         assert!(!admin.get("runs").await.body.contains("order PELICAN"));
         assert_eq!(omar.get(&timeline).await.status, 404);
-        mei.press(&format!("run:unshare:{}", things.runs[0])).await;
-        assert_eq!(holding(&walk(&admin, &things).await, "PELICAN"), [""; 0]);
+        mei.press(&format!("run:unshare:{}", resources.runs[0])).await;
+        assert_eq!(holding(&walk(&admin, &resources).await, "PELICAN"), [""; 0]);
 
         bot.kill().await;
         assert!(world.run(&["forget", "slack:U0MEI", "--yes"], "").await.succeeded);
@@ -188,11 +189,11 @@ async fn markup_is_text_on_every_page() {
     world.slack.rename("U0MEI", "<marquee name>");
     let bot = world.serve().await;
     let mei = Tab::of(&world, &bot, "slack:U0MEI").await;
-    let things = meis_day(&world, &mei, "'><marquee x=1>").await;
+    let resources = create_resources(&world, &mei, "'><marquee x=1>").await;
     world.model.script([answers("[a](javascript:alert(1)) ![b](https://other.example/b.png)\n\n<script>\nalert(1)\n</script>")]);
     mei.say(&world, "more").await;
 
-    let mut pages = walk(&mei, &things).await;
+    let mut pages = walk(&mei, &resources).await;
     let echoed = mei.get("runs?q=%22%3E%3Cmarquee%3E").await;
     pages.push(("/console/runs".into(), echoed));
     for (path, page) in &pages {
@@ -217,7 +218,7 @@ async fn an_admin_reads_a_run_in_a_room_only_if_they_are_in_that_room() {
     world.slack.add_private_channel("C0BOARD", &["U0MEI", "U0LEAD"]);
     world.model.script([answers("Noted.")]);
     let bot = world.serve().await;
-    is_told(
+    await_text(
         &world.slack,
         &world.slack.mention("mei", "board", "the PELICAN merger").await,
         "Noted.",

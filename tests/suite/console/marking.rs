@@ -1,4 +1,4 @@
-//! People mark their own runs good or bad.
+//! Tests how people rate their own runs as good or bad: by command, by reaction and in the console.
 
 use serde_json::Value;
 
@@ -7,7 +7,7 @@ use crate::rig::{
     chat::Chat,
     discord::FakeDiscord,
     model::answers,
-    platforms::{is_told, on_every_platform},
+    platforms::{await_text, on_every_platform},
 };
 
 /// Of the newest run first.
@@ -21,10 +21,10 @@ on_every_platform! {
     async fn a_command_marks_the_last_answer(world, chat) {
         world.model.script([answers("One."), answers("Two.")]);
         let _bot = world.serve().await;
-        is_told(chat, &chat.dm("mei", "first").await, "One.").await;
-        is_told(chat, &chat.dm("mei", "second").await, "Two.").await;
-        is_told(chat, &chat.dm("omar", "!good").await, "not answered you").await;
-        is_told(chat, &chat.dm("mei", "!bad").await, "as bad").await;
+        await_text(chat, &chat.dm("mei", "first").await, "One.").await;
+        await_text(chat, &chat.dm("mei", "second").await, "Two.").await;
+        await_text(chat, &chat.dm("omar", "!good").await, "not answered you").await;
+        await_text(chat, &chat.dm("mei", "!bad").await, "as bad").await;
 
         assert_eq!(ratings(world).await, ["bad".into(), Value::Null]);
     }
@@ -72,8 +72,8 @@ async fn sharing_while_a_card_waits_gives_that_run_and_not_the_one_before() {
     let world = World::new().await;
     world.model.script([answers("Noted."), crate::approvals::orders_bolts()]);
     let (_bot, chat) = (world.serve().await, &world.slack);
-    is_told(chat, &chat.dm("mei", "my salary is CANARY").await, "Noted.").await;
-    is_told(chat, &chat.dm("mei", "order nails").await, "Approval request").await;
+    await_text(chat, &chat.dm("mei", "my salary is CANARY").await, "Noted.").await;
+    await_text(chat, &chat.dm("mei", "order nails").await, "Approval request").await;
     let card = crate::requests::sharing_card(chat, &chat.dm("mei", "!bad share").await).await;
     crate::requests::confirms_sharing(chat, "mei", &card).await;
 

@@ -1,4 +1,5 @@
-//! The web console, by HTTP and in a real browser.
+//! Tests the web console, over HTTP and in a real browser. This file has the HTTP client that the
+//! tests share.
 
 mod browser;
 mod chatting;

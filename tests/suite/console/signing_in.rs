@@ -1,4 +1,4 @@
-//! Links, sessions, and requests that come from other sites.
+//! Tests the web console's sign-in links and sessions, and that it refuses cross-site requests.
 
 use reqwest::{Method, header};
 

@@ -1,4 +1,5 @@
-//! Cards: their clicks, their typed commands, their size limit, and doing without them.
+//! Tests DingTalk cards: clicks, typed commands in place of buttons, the size limit, and the
+//! fallback when cards are unavailable.
 
 use serde_json::json;
 
@@ -160,10 +161,10 @@ async fn a_refused_click_is_explained_to_the_clicker_alone() {
     let card = ding.next_post(&group).await;
 
     ding.click("omar", &card, "Approve").await;
-    assert_eq!(ding.route_of(&ding.next_aside("omar", &group).await), Route::Card);
+    assert_eq!(ding.route_of(&ding.next_ephemeral_post("omar", &group).await), Route::Card);
     ding.withhold("Card.Instance.Write");
     ding.click("ana", &card, "Approve").await;
-    assert_eq!(ding.route_of(&ding.next_aside("ana", &group).await), Route::Robot);
+    assert_eq!(ding.route_of(&ding.next_ephemeral_post("ana", &group).await), Route::Robot);
     // Somebody of another organisation, whose staff id there is the same as Mei's here.
     ding.make_outsider("mei");
     ding.click("mei", &card, "Approve").await;

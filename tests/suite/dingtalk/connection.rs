@@ -1,4 +1,4 @@
-//! The socket, the credentials and `doctor`.
+//! Tests DingTalk's socket and credentials, and what `doctor` reports about them.
 
 use serde_json::json;
 use teamhand_protocol::Adapter;
@@ -24,7 +24,7 @@ async fn on_disconnect_a_new_socket_opens_while_the_old_one_still_serves() {
     assert_eq!(bot.get("/readyz").await.0, 200);
 
     ding.allow_connections(true);
-    ding.opened_in_all(2).await;
+    ding.await_sockets_opened(2).await;
     assert_eq!(ding.open_sockets(), 2);
     ding.dm("mei", "again").await;
     assert_eq!(ding.next_post(&dm).await.text, "On the new one.");

@@ -1,4 +1,5 @@
-//! The adapter against a gateway that the test holds up, which no real store can be made to do.
+//! Tests when the DingTalk adapter acknowledges an event. The test controls the gateway's answers,
+//! since no real store can be delayed so exactly.
 
 use std::sync::Arc;
 
@@ -12,14 +13,14 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::{adapter, to_person};
-use crate::rig::{assert_has, chat::Chat, dingtalk::FakeDingTalk, within_patience};
+use crate::rig::{assert_has, chat::Chat, dingtalk::FakeDingTalk, wait_or_panic};
 
 type Verdict = oneshot::Sender<Result<(), NotStored>>;
 
 /// Asks the test what becomes of each event.
-struct Asking(mpsc::Sender<Verdict>);
+struct ControlledGateway(mpsc::Sender<Verdict>);
 
-impl Asking {
+impl ControlledGateway {
     async fn ask(&self) -> Result<(), NotStored> {
         let (verdict, given) = oneshot::channel();
         self.0.send(verdict).await.unwrap();
@@ -28,7 +29,7 @@ impl Asking {
 }
 
 #[async_trait]
-impl Gateway for Asking {
+impl Gateway for ControlledGateway {
     async fn thumb(&self, _: teamhand_protocol::Thumb) -> Result<(), NotStored> {
         Ok(())
     }
@@ -67,7 +68,7 @@ async fn listening() -> (FakeDingTalk, Arc<DingTalkAdapter>, mpsc::Receiver<Verd
     let adapter = Arc::new(adapter(&ding, ""));
     let listener = adapter.clone();
     tokio::spawn(async move {
-        listener.listen(Arc::new(Asking(asking)), CancellationToken::new()).await
+        listener.listen(Arc::new(ControlledGateway(asking)), CancellationToken::new()).await
     });
     (ding, adapter, events)
 }
@@ -100,7 +101,7 @@ async fn an_update_waits_for_the_answer_to_a_click_on_its_card() {
     let card = ding.next_post(&dm).await;
 
     let storing = async {
-        let click = within_patience("the click", events.recv()).await.unwrap();
+        let click = wait_or_panic("the click", events.recv()).await.unwrap();
         let mut updating = adapter.send(&closed);
         // Enough other sends for their pacing to outlast any fixed pause before the update.
         let meanwhile = async {

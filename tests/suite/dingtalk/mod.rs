@@ -1,4 +1,4 @@
-//! What is particular to DingTalk. The conversations that all platforms share are in `contract`.
+//! Tests behaviour that only DingTalk has. What all platforms share is in `contract`.
 
 mod cards;
 mod connection;

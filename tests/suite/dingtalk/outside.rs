@@ -1,4 +1,4 @@
-//! The sample frames from DingTalk's description of the protocol, played to the real binary.
+//! Tests the real binary with the sample frames from DingTalk's protocol documentation.
 
 use std::path::Path;
 
@@ -51,6 +51,6 @@ async fn the_sample_frames_are_understood_and_acknowledged_as_the_samples_are() 
     assert_has!(world.model.last_request().last_text(), "测试数据");
 
     ding.announce(&sample("disconnect"));
-    ding.opened_in_all(2).await;
+    ding.await_sockets_opened(2).await;
     assert_eq!(ding.open_sockets(), 2);
 }

@@ -1,4 +1,4 @@
-//! The free edition's two monthly quotas.
+//! Tests what happens when the two monthly quotas of DingTalk's free edition are spent.
 
 use teamhand_protocol::Adapter;
 
@@ -54,7 +54,7 @@ async fn a_message_without_its_content_starts_nothing_and_its_author_and_the_ope
     for (who, spot) in [("mei", ding.dm_of("mei")), ("omar", ding.group("general"))] {
         ding.mention_in(who, &spot, "hi").await;
         assert_has!(
-            ding.next_aside(who, &spot).await.text,
+            ding.next_ephemeral_post(who, &spot).await.text,
             "without its content",
             "quota",
             "20001"

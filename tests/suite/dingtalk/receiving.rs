@@ -1,4 +1,4 @@
-//! Each type of message, quotes, and who counts as staff.
+//! Tests receiving from DingTalk: each type of message, quotes, and who counts as staff.
 
 use std::io::Cursor;
 

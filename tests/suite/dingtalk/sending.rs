@@ -1,4 +1,4 @@
-//! The two ways of a plain message, long answers, and files.
+//! Tests sending to DingTalk: by session webhook and by robot API, long answers, and files.
 
 use teamhand_protocol::{Adapter, Content, Delivery, File, SendError};
 

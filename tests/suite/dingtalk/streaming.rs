@@ -1,4 +1,4 @@
-//! Streaming cards, which are opt-in.
+//! Tests streaming an answer to a DingTalk card, which is opt-in.
 
 use teamhand_protocol::{Adapter, Content, Delivery};
 

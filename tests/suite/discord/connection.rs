@@ -1,30 +1,31 @@
-//! Sessions: resuming, starting afresh, catching up, and what the operator must mend.
+//! Tests Discord gateway sessions: resuming, identifying again, catching up on missed messages, and
+//! errors that the operator must fix.
 
 use std::time::Duration;
 
 use teamhand_protocol::Adapter;
 
-use super::{Bare, world};
+use super::{Harness, world};
 use crate::rig::{
     assert_has,
     bot::Bot,
-    busy::Busy,
     chat::Chat,
     discord::{BOT, FakeDiscord},
     model::answers,
-    within_patience,
+    unreliable::UnreliableChat,
+    wait_or_panic,
 };
 
 #[tokio::test]
 async fn a_deaf_socket_is_replaced_and_the_resume_replays_what_it_missed() {
-    let bare = Bare::listening().await;
-    let discord = &bare.discord;
+    let harness = Harness::listening().await;
+    let discord = &harness.discord;
     discord.dm("mei", "one").await;
-    assert_eq!(bare.hears().await.markdown, "one");
+    assert_eq!(harness.hears().await.markdown, "one");
 
-    discord.go_deaf();
+    discord.silence_connections();
     discord.dm("mei", "two").await;
-    assert_eq!(bare.hears().await.markdown, "two");
+    assert_eq!(harness.hears().await.markdown, "two");
     assert_eq!(discord.identifies().len(), 1);
 }
 
@@ -37,7 +38,7 @@ async fn when_every_resume_is_refused_it_identifies_ever_more_slowly_and_catches
     assert_eq!(discord.next_post(&dm).await.text, "First.");
 
     discord.refuse_resumes();
-    discord.go_deaf();
+    discord.silence_connections();
     discord.dm("mei", "two").await;
     assert_eq!(discord.next_post(&dm).await.text, "Second.");
     discord.cut_and_await_reconnection().await;
@@ -51,7 +52,7 @@ async fn when_every_resume_is_refused_it_identifies_ever_more_slowly_and_catches
 #[tokio::test]
 async fn a_process_that_finds_the_days_sessions_nearly_spent_does_not_identify() {
     let (discord, world) = world().await;
-    discord.leave_sessions(3);
+    discord.set_sessions_left(3);
     let bot = Bot::spawn(world.command(&["serve"]));
 
     assert_has!(bot.logs("Waiting 14405 s before connecting").await, "keeps restarting");
@@ -134,16 +135,16 @@ async fn a_new_dm_waits_for_a_missed_one_through_failed_reads_of_the_history() {
     assert!(prompt.find(texts[0]) < prompt.find(texts[1]));
 }
 
-async fn complaint(discord: &FakeDiscord) -> String {
-    let bare = Bare::on(discord);
-    within_patience("it to give up", bare.listen()).await.unwrap().unwrap_err().0
+async fn listen_error(discord: &FakeDiscord) -> String {
+    let harness = Harness::on(discord);
+    wait_or_panic("it to give up", harness.listen()).await.unwrap().unwrap_err().0
 }
 
 #[tokio::test]
 async fn a_refused_intent_names_the_switch_in_the_portal() {
     let discord = FakeDiscord::start().await;
     discord.switch_off_message_content();
-    assert_has!(complaint(&discord).await, "switch on Message Content Intent", "developers");
+    assert_has!(listen_error(&discord).await, "switch on Message Content Intent", "developers");
     assert_eq!(discord.identifies().len(), 1);
 }
 
@@ -151,7 +152,7 @@ async fn a_refused_intent_names_the_switch_in_the_portal() {
 async fn a_gateway_under_another_host_name_is_not_followed() {
     let discord = FakeDiscord::start().await;
     discord.name_gateway_localhost();
-    assert_has!(complaint(&discord).await, "discord.api_url", "another host");
+    assert_has!(listen_error(&discord).await, "discord.api_url", "another host");
     assert_eq!(discord.identifies().len(), 0);
 }
 
@@ -168,20 +169,20 @@ async fn a_wrong_token_is_tried_once_and_never_logged() {
 
 #[tokio::test]
 async fn the_check_says_how_to_mend_the_intent_the_permissions_and_the_quota() {
-    let bare = Bare::new().await;
-    let healthy = bare.adapter.check().await;
+    let harness = Harness::new().await;
+    let healthy = harness.adapter.check().await;
     assert_eq!(healthy.iter().map(|check| check.outcome.is_ok()).collect::<Vec<_>>(), [true; 5]);
 
-    let bare = Bare::new().await;
-    bare.discord.switch_off_message_content();
-    bare.discord.leave_sessions(20);
-    bare.discord.revoke_permission(35);
-    let checks = bare.adapter.check().await.into_iter();
+    let harness = Harness::new().await;
+    harness.discord.switch_off_message_content();
+    harness.discord.set_sessions_left(20);
+    harness.discord.revoke_permission(35);
+    let checks = harness.adapter.check().await.into_iter();
     let faults: Vec<_> = checks.filter_map(|check| check.outcome.err()).collect();
     assert_has!(faults[0], "Message Content Intent");
     assert_has!(faults[1], "only 20 of the day's 1000");
     assert_has!(faults[2], "lacks Create Public Threads;", &format!("client_id={BOT}"));
-    assert_eq!(bare.discord.identifies().len(), 0);
+    assert_eq!(harness.discord.identifies().len(), 0);
 }
 
 /// The process's heap and stacks in KiB, after it has answered a mention in a server of this size.

@@ -1,9 +1,9 @@
-//! Slash commands, and answers to clicks.
+//! Tests Discord's slash commands, and the bot's answers to clicks.
 
 use serde_json::json;
 use teamhand_protocol::{Adapter, Button, ButtonStyle, Card, Content};
 
-use super::{Bare, world};
+use super::{Harness, world};
 use crate::rig::{
     assert_has,
     chat::Chat,
@@ -57,7 +57,7 @@ async fn a_notice_after_a_click_is_ephemeral_and_the_card_outlives_the_threads_a
     let card = discord.next_post(&thread).await;
 
     discord.click("omar", &card, "Approve").await;
-    discord.next_aside("omar", &thread).await;
+    discord.next_ephemeral_post("omar", &thread).await;
     assert_eq!(discord.requests("POST /webhooks/"), 1);
     assert_eq!(discord.posts(&discord.dm_of("omar")), []);
 
@@ -85,16 +85,16 @@ async fn a_notice_after_a_click_that_could_not_be_answered_goes_by_dm() {
 
 #[tokio::test]
 async fn a_click_is_answered_while_the_core_is_still_busy_with_it() {
-    let bare = Bare::listening().await;
-    let (discord, general) = (&bare.discord, bare.discord.channel("general"));
+    let harness = Harness::listening().await;
+    let (discord, general) = (&harness.discord, harness.discord.channel("general"));
     let (label, value, typed) = ("Go".into(), "go".into(), "!go".into());
     let buttons = vec![Button { label, value, style: ButtonStyle::Plain, typed }];
     let card = Card { title: "Ready?".into(), rows: Vec::new(), buttons };
-    bare.adapter.send(&bare.delivery("k", &general, Content::Card(card))).await.unwrap();
+    harness.adapter.send(&harness.delivery("k", &general, Content::Card(card))).await.unwrap();
 
     discord.click("mei", &discord.next_post(&general).await, "Go").await;
 
     assert_eq!(discord.requests("POST /interactions/"), 1);
     discord.dm("mei", "and messages go on").await;
-    assert_eq!(bare.hears().await.markdown, "and messages go on");
+    assert_eq!(harness.hears().await.markdown, "and messages go on");
 }

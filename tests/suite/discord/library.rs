@@ -1,5 +1,5 @@
-//! The fake against Discord's own specification and a widely used library, so that it is more
-//! than our reading of the protocol.
+//! Tests the fake Discord with Discord's OpenAPI file and discord.py, so that it does not rest on
+//! our reading of the protocol alone.
 
 use tokio::process::Command;
 

@@ -1,4 +1,4 @@
-//! What is particular to Discord. The conversations that all platforms share are in `contract`.
+//! Tests behaviour that only Discord has. What all platforms share is in `contract`.
 
 mod connection;
 mod interactions;
@@ -28,7 +28,7 @@ use crate::rig::{
     World,
     chat::{Chat, Spot},
     discord::{FakeDiscord, GUILD},
-    within_patience,
+    wait_or_panic,
 };
 
 async fn world() -> (FakeDiscord, World) {
@@ -38,20 +38,20 @@ async fn world() -> (FakeDiscord, World) {
 }
 
 /// The adapter on its own, for what the binary cannot be made to do at a chosen moment.
-struct Bare {
+struct Harness {
     discord: FakeDiscord,
     adapter: Arc<DiscordAdapter>,
-    core: Arc<Core>,
+    core: Arc<StubGateway>,
     heard: Mutex<mpsc::UnboundedReceiver<Incoming>>,
 }
 
 /// Takes messages, and never finishes with a click.
-struct Core {
+struct StubGateway {
     heard: mpsc::UnboundedSender<Incoming>,
     failures_to_come: AtomicUsize,
 }
 
-impl Bare {
+impl Harness {
     async fn new() -> Self {
         Self::on(&FakeDiscord::start().await)
     }
@@ -61,7 +61,7 @@ impl Bare {
         let settings: toml::Table = discord.settings().parse().unwrap();
         let adapter = DiscordAdapter::new(settings["discord"].clone().try_into().unwrap()).unwrap();
         let (sender, heard) = mpsc::unbounded_channel();
-        let core = Arc::new(Core { heard: sender, failures_to_come: AtomicUsize::new(0) });
+        let core = Arc::new(StubGateway { heard: sender, failures_to_come: AtomicUsize::new(0) });
         Self { discord: discord.clone(), adapter: adapter.into(), core, heard: heard.into() }
     }
 
@@ -71,14 +71,14 @@ impl Bare {
     }
 
     async fn listening() -> Self {
-        let bare = Self::new().await;
-        bare.listen();
-        bare.discord.connected().await;
-        bare
+        let harness = Self::new().await;
+        harness.listen();
+        harness.discord.connected().await;
+        harness
     }
 
     async fn hears(&self) -> Incoming {
-        within_patience("a message", self.heard.lock().await.recv()).await.unwrap()
+        wait_or_panic("a message", self.heard.lock().await.recv()).await.unwrap()
     }
 
     fn delivery(&self, key: &str, spot: &Spot, content: Content) -> Delivery {
@@ -94,7 +94,7 @@ impl Bare {
     }
 }
 
-impl Drop for Bare {
+impl Drop for Harness {
     fn drop(&mut self) {
         if std::thread::panicking() {
             return eprintln!("{}", self.discord.transcript());
@@ -114,7 +114,7 @@ fn place(spot: &Spot) -> Place {
 }
 
 #[async_trait]
-impl Gateway for Core {
+impl Gateway for StubGateway {
     async fn thumb(&self, _: teamhand_protocol::Thumb) -> Result<(), NotStored> {
         Ok(())
     }

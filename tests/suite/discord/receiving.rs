@@ -1,4 +1,4 @@
-//! Which messages reach the agent, and with what around them.
+//! Tests which Discord messages reach the agent, and with what context.
 
 use std::sync::atomic::Ordering;
 
@@ -8,7 +8,7 @@ use teamhand_protocol::{
     RoomKind, UserId,
 };
 
-use super::{Bare, place, world};
+use super::{Harness, place, world};
 use crate::rig::{
     assert_has,
     chat::{Chat, Upload},
@@ -24,7 +24,7 @@ async fn a_mention_of_the_bots_role_opens_a_thread_and_one_of_another_role_does_
 
     discord.say("mei", &discord.channel("general"), "<@&4242> lunch?");
     let mention = json!({"content": format!("<@&{BOT_ROLE}> are you there?")});
-    let thread = discord.write_atop("mei", "general", mention);
+    let thread = discord.write_top_level("mei", "general", mention);
 
     assert_eq!(discord.next_post(&thread).await.text, "Here.");
     assert_eq!(discord.thread_name(&thread).unwrap(), "are you there?");
@@ -114,16 +114,16 @@ async fn a_forward_reaches_the_model_with_its_embeds() {
 
 #[tokio::test]
 async fn messages_keep_their_order_through_a_failing_store_and_odd_fields() {
-    let bare = Bare::listening().await;
-    let (discord, dm) = (&bare.discord, bare.discord.dm_of("mei"));
-    bare.core.failures_to_come.store(2, Ordering::SeqCst);
+    let harness = Harness::listening().await;
+    let (discord, dm) = (&harness.discord, harness.discord.dm_of("mei"));
+    harness.core.failures_to_come.store(2, Ordering::SeqCst);
 
     let odd = json!({"content": "0", "embeds": [{"fields": 1}], "poll": [], "timestamp": null});
     discord.write("mei", &dm, odd);
     (1..20).for_each(|number| drop(discord.say("mei", &dm, &number.to_string())));
 
     for number in 0..20 {
-        assert_eq!(bare.hears().await.markdown, number.to_string());
+        assert_eq!(harness.hears().await.markdown, number.to_string());
     }
 }
 
@@ -144,8 +144,8 @@ async fn a_message_whose_files_cannot_be_parsed_gets_a_notice_and_no_answer() {
 
 #[tokio::test]
 async fn talk_in_a_thread_says_whom_it_addresses() {
-    let bare = Bare::listening().await;
-    let (discord, thread) = (&bare.discord, bare.discord.private_thread("general", "mei"));
+    let harness = Harness::listening().await;
+    let (discord, thread) = (&harness.discord, harness.discord.private_thread("general", "mei"));
     let omar = discord.person("omar").replace("discord:", "");
 
     let first = discord.say("omar", &thread, "hm");
@@ -156,12 +156,12 @@ async fn talk_in_a_thread_says_whom_it_addresses() {
         json!({"content": "yes", "message_reference": {"message_id": first}}),
     );
 
-    let plain = bare.hears().await;
+    let plain = harness.hears().await;
     assert_eq!((plain.addressing, plain.in_thread), (Addressing::Nobody, true));
     assert_eq!(plain.place, Place { kind: RoomKind::PrivateThread, ..place(&thread) });
-    let named = bare.hears().await;
+    let named = harness.hears().await;
     assert_eq!((named.addressing, &*named.markdown), (Addressing::Others, "@Omar look"));
-    let reply = bare.hears().await;
+    let reply = harness.hears().await;
     let Some(Quote::Message(quote)) = reply.quote else { panic!("{reply:?}") };
     assert_eq!(
         (reply.addressing, &*quote.author, &*quote.markdown),
@@ -171,27 +171,28 @@ async fn talk_in_a_thread_says_whom_it_addresses() {
 
 #[tokio::test]
 async fn history_is_the_root_and_the_newest_replies_in_between() {
-    let bare = Bare::new().await;
-    let discord = &bare.discord;
-    let thread = discord.write_atop("pager", "ops", json!({"embeds": [{"title": "Disk full"}]}));
-    let opening = bare.delivery("k", &thread, teamhand_protocol::Content::Answer("0".into()));
-    bare.adapter.send(&opening).await.unwrap();
+    let harness = Harness::new().await;
+    let discord = &harness.discord;
+    let thread =
+        discord.write_top_level("pager", "ops", json!({"embeds": [{"title": "Disk full"}]}));
+    let opening = harness.delivery("k", &thread, teamhand_protocol::Content::Answer("0".into()));
+    harness.adapter.send(&opening).await.unwrap();
     let said = |number: u8| MessageId::new(discord.say("omar", &thread, &number.to_string()));
     let ids: Vec<_> = (1..=60).map(said).collect();
 
-    let whole = bare.adapter.history(&place(&thread), None, &ids[59]).await.unwrap();
+    let whole = harness.adapter.history(&place(&thread), None, &ids[59]).await.unwrap();
     assert_eq!(whole.root.unwrap().markdown, "Disk full");
     assert_eq!(whole.replies.into_iter().map(|it| it.id).collect::<Vec<_>>(), ids[9..59]);
 
-    let recent = bare.adapter.history(&place(&thread), Some(&ids[56]), &ids[59]).await.unwrap();
+    let recent = harness.adapter.history(&place(&thread), Some(&ids[56]), &ids[59]).await.unwrap();
     assert_eq!(recent.root, None);
     assert_eq!(recent.replies.iter().map(|it| &it.markdown).collect::<Vec<_>>(), ["58", "59"]);
 }
 
 #[tokio::test]
 async fn standing_and_reading_rights_come_from_the_listed_server() {
-    let bare = Bare::new().await;
-    let (discord, adapter) = (&bare.discord, &bare.adapter);
+    let harness = Harness::new().await;
+    let (discord, adapter) = (&harness.discord, &harness.adapter);
     let user = |name| UserId::new(discord.person(name).replace("discord:", ""));
     discord.make_outsider("eve");
     discord.hide("board", "li");
@@ -221,14 +222,14 @@ async fn standing_and_reading_rights_come_from_the_listed_server() {
 
 #[tokio::test]
 async fn a_file_whose_link_has_expired_is_fetched_by_a_fresh_one_up_to_the_limit() {
-    let bare = Bare::listening().await;
+    let harness = Harness::listening().await;
     let file =
         Upload { name: "a.txt".into(), media_type: "text/plain".into(), bytes: b"abc".into() };
-    bare.discord.dm_with_file("mei", "read", file).await;
-    let file = bare.hears().await.files.remove(0);
+    harness.discord.dm_with_file("mei", "read", file).await;
+    let file = harness.hears().await.files.remove(0);
 
-    bare.discord.expire_file_links();
+    harness.discord.expire_file_links();
 
-    assert_eq!(bare.adapter.download(&file, 3).await.unwrap(), b"abc");
-    assert!(matches!(bare.adapter.download(&file, 2).await, Err(DownloadError::TooLarge)));
+    assert_eq!(harness.adapter.download(&file, 3).await.unwrap(), b"abc");
+    assert!(matches!(harness.adapter.download(&file, 2).await, Err(DownloadError::TooLarge)));
 }

@@ -1,11 +1,12 @@
-//! Typing, streaming by edits, and sends that are in doubt.
+//! Tests sending to Discord: the typing indicator, streaming by edits, and sends whose outcome is
+//! unknown.
 
 use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 use teamhand_protocol::{Adapter, Content, Delivery, Destination, MessageHandle, SendError};
 
-use super::{Bare, place, world};
+use super::{Harness, place, world};
 use crate::rig::{
     chat::{Chat, Spot},
     discord::FakeDiscord,
@@ -78,11 +79,11 @@ async fn a_draft_that_turns_out_to_precede_a_tool_call_is_removed() {
 
 #[tokio::test]
 async fn a_draft_edits_only_what_changed_survives_a_lost_response_and_can_shrink() {
-    let bare = Bare::new().await;
-    let (discord, general) = (&bare.discord, bare.discord.channel("general"));
+    let harness = Harness::new().await;
+    let (discord, general) = (&harness.discord, harness.discord.channel("general"));
     let send = async |key, content, replaces: Option<MessageHandle>| {
-        let delivery = Delivery { replaces, ..bare.delivery(key, &general, content) };
-        Some(bare.adapter.send(&delivery).await.unwrap())
+        let delivery = Delivery { replaces, ..harness.delivery(key, &general, content) };
+        Some(harness.adapter.send(&delivery).await.unwrap())
     };
 
     discord.lose_next_response();
@@ -99,14 +100,14 @@ async fn a_draft_edits_only_what_changed_survives_a_lost_response_and_can_shrink
 
 #[tokio::test]
 async fn a_throttled_draft_is_skipped_and_the_answer_waits_its_turn() {
-    let bare = Bare::new().await;
-    let (discord, general) = (&bare.discord, bare.discord.channel("general"));
+    let harness = Harness::new().await;
+    let (discord, general) = (&harness.discord, harness.discord.channel("general"));
     discord.throttle_next_post();
 
-    let draft = bare.delivery("a", &general, Content::Draft("So far".into()));
-    assert_eq!(bare.adapter.send(&draft).await.unwrap(), MessageHandle::new(""));
-    let answer = bare.delivery("b", &general, Content::Answer(paragraphs(0..24)));
-    bare.adapter.send(&answer).await.unwrap();
+    let draft = harness.delivery("a", &general, Content::Draft("So far".into()));
+    assert_eq!(harness.adapter.send(&draft).await.unwrap(), MessageHandle::new(""));
+    let answer = harness.delivery("b", &general, Content::Answer(paragraphs(0..24)));
+    harness.adapter.send(&answer).await.unwrap();
 
     assert_eq!(discord.posts(&general).len(), 8);
     assert_eq!(discord.requests("POST"), 9, "the announced budget was kept to");
@@ -114,13 +115,15 @@ async fn a_throttled_draft_is_skipped_and_the_answer_waits_its_turn() {
 
 #[tokio::test]
 async fn the_wait_in_a_429_is_passed_on_and_kept() {
-    let bare = Bare::new().await;
-    let (discord, general) = (&bare.discord, bare.discord.channel("general"));
+    let harness = Harness::new().await;
+    let (discord, general) = (&harness.discord, harness.discord.channel("general"));
     discord.throttle_next_post_for(Duration::from_secs(300));
 
     for key in ["a", "b"] {
-        let sent =
-            bare.adapter.send(&bare.delivery(key, &general, Content::Answer("Hi.".into()))).await;
+        let sent = harness
+            .adapter
+            .send(&harness.delivery(key, &general, Content::Answer("Hi.".into())))
+            .await;
         let Err(SendError::Throttled(wait)) = sent else { panic!("{sent:?}") };
         assert!((280..=300).contains(&wait.as_secs()), "{wait:?}");
     }
@@ -131,7 +134,7 @@ async fn the_wait_in_a_429_is_passed_on_and_kept() {
 async fn a_send_in_doubt_is_not_repeated_after_discord_has_forgotten_its_nonce() {
     let discord = FakeDiscord::start().await;
     discord.go_back(Duration::from_secs(1_800));
-    let (earlier, general) = (Bare::on(&discord), discord.channel("general"));
+    let (earlier, general) = (Harness::on(&discord), discord.channel("general"));
     let delivery = earlier.delivery("k", &general, Content::Answer(paragraphs(0..5)));
     discord.lose_next_response();
     assert!(matches!(earlier.adapter.send(&delivery).await, Err(SendError::Transient(_))));
@@ -141,54 +144,54 @@ async fn a_send_in_doubt_is_not_repeated_after_discord_has_forgotten_its_nonce()
         progress["unconfirmed_at"] = json!(SystemTime::now() - Duration::from_secs(1_800));
     });
     let again = Delivery { in_doubt: true, ..delivery };
-    Bare::on(&discord).adapter.send(&again).await.unwrap();
+    Harness::on(&discord).adapter.send(&again).await.unwrap();
 
     assert_eq!(texts(&discord, &general).join("\n\n"), paragraphs(0..5).trim());
 }
 
 #[tokio::test]
 async fn every_replica_relies_on_the_nonce_of_a_recent_send_in_doubt() {
-    let bare = Bare::new().await;
-    let (discord, general) = (&bare.discord, bare.discord.channel("general"));
-    let mut delivery = bare.delivery("k", &general, Content::Answer("Done.".into()));
+    let harness = Harness::new().await;
+    let (discord, general) = (&harness.discord, harness.discord.channel("general"));
+    let mut delivery = harness.delivery("k", &general, Content::Answer("Done.".into()));
     for _ in 0..3 {
         discord.lose_next_response();
-        assert!(Bare::on(discord).adapter.send(&delivery).await.is_err());
+        assert!(Harness::on(discord).adapter.send(&delivery).await.is_err());
         delivery.in_doubt = true;
     }
 
-    let handle = Bare::on(discord).adapter.send(&delivery).await.unwrap();
+    let handle = Harness::on(discord).adapter.send(&delivery).await.unwrap();
 
-    let edit = bare.delivery("l", &general, Content::Answer("Changed.".into()));
-    bare.adapter.send(&Delivery { replaces: Some(handle), ..edit }).await.unwrap();
+    let edit = harness.delivery("l", &general, Content::Answer("Changed.".into()));
+    harness.adapter.send(&Delivery { replaces: Some(handle), ..edit }).await.unwrap();
     assert_eq!(texts(discord, &general), ["Changed."]);
 }
 
 #[tokio::test]
 async fn an_earlier_answer_in_the_same_words_does_not_pass_for_a_send_in_doubt() {
-    let bare = Bare::new().await;
-    bare.discord.go_back(Duration::from_secs(1_800));
-    let (discord, general) = (&bare.discord, bare.discord.channel("general"));
-    let done = |key| bare.delivery(key, &general, Content::Answer("Done.".into()));
-    bare.adapter.send(&done("a")).await.unwrap();
+    let harness = Harness::new().await;
+    harness.discord.go_back(Duration::from_secs(1_800));
+    let (discord, general) = (&harness.discord, harness.discord.channel("general"));
+    let done = |key| harness.delivery(key, &general, Content::Answer("Done.".into()));
+    harness.adapter.send(&done("a")).await.unwrap();
     discord.say("mei", &general, "once more");
 
     discord.return_to_now();
-    bare.adapter.send(&Delivery { in_doubt: true, ..done("b") }).await.unwrap();
-    bare.adapter.send(&Delivery { in_doubt: true, ..done("c") }).await.unwrap();
+    harness.adapter.send(&Delivery { in_doubt: true, ..done("b") }).await.unwrap();
+    harness.adapter.send(&Delivery { in_doubt: true, ..done("c") }).await.unwrap();
 
     assert_eq!(texts(discord, &general), ["Done."; 3]);
 }
 
 #[tokio::test]
 async fn a_notice_with_no_interaction_behind_it_goes_by_dm_and_opens_no_thread() {
-    let bare = Bare::new().await;
-    let discord = &bare.discord;
+    let harness = Harness::new().await;
+    let discord = &harness.discord;
     let thread = discord.mention("mei", "general", "hi").await;
-    let notice = bare.delivery("k", &thread, Content::Failure("Slow down.".into()));
+    let notice = harness.delivery("k", &thread, Content::Failure("Slow down.".into()));
     let to = Destination::Ephemeral(place(&thread), notice.owner.clone());
 
-    bare.adapter.send(&Delivery { to, ..notice }).await.unwrap();
+    harness.adapter.send(&Delivery { to, ..notice }).await.unwrap();
 
     assert_eq!(texts(discord, &discord.dm_of("mei")), ["Slow down."]);
     assert_eq!(discord.thread_name(&thread), None);

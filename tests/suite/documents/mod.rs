@@ -1,4 +1,5 @@
-//! Documents, as attachments and through the file tools.
+//! Tests reading PDF, Word, spreadsheet and other documents, as attachments and through the file
+//! tools.
 
 mod refusals;
 

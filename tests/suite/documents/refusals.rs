@@ -1,4 +1,4 @@
-//! Documents that cannot be read, and readers that fail.
+//! Tests documents that cannot be read, and reader processes that crash or hang.
 
 use super::{fixture, reader, shown};
 use crate::{message_context::sends, rig::assert_has, skills_on_disk::zipped};
@@ -77,7 +77,7 @@ async fn a_reader_is_confined_and_its_crash_or_hang_costs_only_that_file() {
     for (signal, cause) in [(Signal::SIGKILL, "crashed"), (Signal::SIGSTOP, "took too long")] {
         // It keeps its reader busy for long enough to be found.
         let slow = [fixture("bomb.pdf"), cause.into()].concat();
-        let meddling = crate::rig::within_patience("a reader", async {
+        let meddling = crate::rig::wait_or_panic("a reader", async {
             loop {
                 if let Some(id) = confined_child() {
                     let environment = about(&id, "environ").unwrap().replace("PWD=/\0", "");

@@ -1,37 +1,38 @@
-//! The whole procurement conversation, once for each commit to the journal, with `kill -9` there.
+//! Tests crash recovery with the procurement example. It runs the whole conversation once for each
+//! commit to the journal, with `kill -9` at that commit.
 
 use futures::{StreamExt, stream};
 
 use super::{
-    procurement::Desk,
-    tripwire::{Commit, Event, Tripwire, commits},
+    breakpoint::{Breakpoint, Commit, Event, commits},
+    procurement::Scenario,
 };
 use crate::rig::{Engine, World};
 
 /// A conversation spends half its time waiting for Slack's pace of one post a second.
-const AT_ONCE: usize = 3;
+const MAX_CONCURRENT_RUNS: usize = 3;
 
 async fn world() -> World {
     let world = World::on(Engine::Postgres).await;
-    // No lease may run out by itself on a busy machine. The tripwire ends the dead bot's.
+    // No lease may run out by itself on a busy machine. The breakpoint ends the dead bot's.
     world.configure("store.lease_seconds = 600");
     world
 }
 
-async fn rehearse() -> Vec<Event> {
+async fn record_commits() -> Vec<Event> {
     let world = world().await;
-    Desk::open(&world, &world.slack).await.converse().await;
+    Scenario::open(&world, &world.slack).await.converse().await;
     commits(&world).await
 }
 
 /// Gives what was chosen on cards about an unknown outcome.
 async fn kill_at(event: Event, commit: Commit) -> Vec<&'static str> {
     let world = world().await;
-    let mut desk = Desk::open(&world, &world.slack).await;
-    desk.tripwire = Some(Tripwire::set(&world, event, commit).await);
+    let mut desk = Scenario::open(&world, &world.slack).await;
+    desk.breakpoint = Some(Breakpoint::set(&world, event, commit).await);
     eprintln!("begun: {event:?}");
     desk.converse().await;
-    assert!(desk.tripwire.is_none(), "{event:?} never came");
+    assert!(desk.breakpoint.is_none(), "{event:?} never came");
     eprintln!("passed: {event:?}");
     let outcomes = std::mem::take(&mut desk.outcomes);
     drop(desk);
@@ -40,8 +41,8 @@ async fn kill_at(event: Event, commit: Commit) -> Vec<&'static str> {
 }
 
 async fn kill_at_each(commit: Commit) -> Vec<&'static str> {
-    let runs = stream::iter(rehearse().await).map(|event| kill_at(event, commit));
-    runs.buffer_unordered(AT_ONCE).concat().await
+    let runs = stream::iter(record_commits().await).map(|event| kill_at(event, commit));
+    runs.buffer_unordered(MAX_CONCURRENT_RUNS).concat().await
 }
 
 #[tokio::test]

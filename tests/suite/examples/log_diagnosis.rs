@@ -1,4 +1,4 @@
-//! The log diagnosis example: a skill, its tool, its reference and its script.
+//! Tests the log diagnosis example: a skill with its tool, its reference and its script.
 
 use serde_json::json;
 

@@ -1,5 +1,6 @@
-//! The worked examples, played from their own files with their own servers.
+//! Tests the shipped examples, from their own files and with their own servers.
 
+mod breakpoint;
 mod crashes;
 #[cfg(target_os = "linux")]
 mod log_diagnosis;
@@ -7,7 +8,6 @@ mod procurement;
 mod purchasing_model;
 #[cfg(target_os = "linux")]
 mod run_scripts;
-mod tripwire;
 
 use std::path::Path;
 

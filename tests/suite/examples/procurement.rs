@@ -1,12 +1,13 @@
-//! The procurement conversation: a preference, a comparison, an order and a change to it.
+//! Tests the procurement example's conversation: a preference, a comparison, an order and a change
+//! to it.
 
 use serde_json::{Value, json};
 use sqlx::{Connection, SqliteConnection, sqlite::SqliteConnectOptions};
 
 use super::{
+    breakpoint::Breakpoint,
     install,
     purchasing_model::{self, CHANGE, COMPARE, ORDER, PREFER},
-    tripwire::Tripwire,
 };
 use crate::{
     charts::coloured,
@@ -18,12 +19,13 @@ use crate::{
     },
 };
 
-/// Mei and her two approvers. If the bot trips a wire, it is killed and they go on with the next.
-pub struct Desk<'w> {
+/// The conversation of Mei and her two approvers. If the bot hits the breakpoint, it is killed and
+/// they go on with a new one.
+pub struct Scenario<'w> {
     world: &'w World,
     chat: &'w dyn Chat,
     bot: Option<Bot>,
-    pub tripwire: Option<Tripwire>,
+    pub breakpoint: Option<Breakpoint>,
     /// What Mei chose on cards about an unknown outcome.
     pub outcomes: Vec<&'static str>,
 }
@@ -43,7 +45,7 @@ pub fn bolts(quantity: u32, changes: u32) -> Value {
     json!(["Birch Hardware", "M8 bolt", quantity, 0.22, "South plant", "CC 4711", changes])
 }
 
-impl<'w> Desk<'w> {
+impl<'w> Scenario<'w> {
     pub async fn open(world: &'w World, chat: &'w dyn Chat) -> Self {
         install(world, "procurement");
         world.configure(&format!(
@@ -52,28 +54,28 @@ impl<'w> Desk<'w> {
         ));
         world.model.respond_with(purchasing_model::reply);
         let bot = Some(world.serve().await);
-        Self { world, chat, bot, tripwire: None, outcomes: Vec::new() }
+        Self { world, chat, bot, breakpoint: None, outcomes: Vec::new() }
     }
 
     /// Plays it all, and gives the chart.
     pub async fn converse(&mut self) -> Vec<u8> {
         let chat = self.chat;
-        let spot = &self.outlast(chat.mention("mei", "buying", PREFER)).await;
+        let spot = &self.wait_across_restart(chat.mention("mei", "buying", PREFER)).await;
         self.next(spot, |post| post.text.contains("Noted.")).await;
 
-        self.outlast(chat.mention_in("mei", spot, COMPARE)).await;
-        let chart = self.outlast(next_where(chat, spot, |it| !it.files.is_empty()));
+        self.wait_across_restart(chat.mention_in("mei", spot, COMPARE)).await;
+        let chart = self.wait_across_restart(next_where(chat, spot, |it| !it.files.is_empty()));
         let chart = chart.await.files.remove(0).1;
         self.next(spot, |post| post.text.contains("I recommend Birch Hardware at 130 EUR")).await;
 
-        self.outlast(chat.mention_in("mei", spot, ORDER)).await;
+        self.wait_across_restart(chat.mention_in("mei", spot, ORDER)).await;
         self.give_missing_fields(spot).await;
         let shown = ["Birch Hardware", "500", "0.22", "South plant", "CC 4711"];
-        let told = self.see_through(spot, &shown, &[], &[bolts(500, 0)]).await;
+        let told = self.complete_order(spot, &shown, &[], &[bolts(500, 0)]).await;
         assert_has!(told, "Order 1 stands at 500 pieces for 130 EUR");
 
-        self.outlast(chat.mention_in("mei", spot, CHANGE)).await;
-        let told = self.see_through(spot, &["800"], &[bolts(500, 0)], &[bolts(800, 1)]).await;
+        self.wait_across_restart(chat.mention_in("mei", spot, CHANGE)).await;
+        let told = self.complete_order(spot, &["800"], &[bolts(500, 0)], &[bolts(800, 1)]).await;
         assert_has!(told, "Order 1 stands at 800 pieces for 196 EUR");
 
         let posts = chat.posts(spot);
@@ -96,13 +98,13 @@ impl<'w> Desk<'w> {
             assert_has!(question.text, "1 of 2: Deliver to");
             chat.click("mei", &question, "South plant").await;
             self.next(spot, |post| post.text.contains("2 of 2: Cost centre")).await;
-            self.outlast(chat.mention_in("mei", spot, "CC 4711")).await;
+            self.wait_across_restart(chat.mention_in("mei", spot, "CC 4711")).await;
         }
     }
 
     /// Answers cards until the bot reports on the order, and gives that report. The records must be
     /// as `before` until both have approved, and as `after` in the end.
-    async fn see_through(
+    async fn complete_order(
         &mut self,
         spot: &Spot,
         shown: &[&str],
@@ -122,7 +124,8 @@ impl<'w> Desk<'w> {
                 shown.iter().for_each(|part| assert_has!(post.text.replace('\\', ""), part));
                 chat.click("lead", &post, "Approve").await;
                 let has_one = |card: &Post| card.text.contains("So far");
-                let card = self.outlast(chat.await_post(spot, &post.id, &has_one)).await;
+                let card =
+                    self.wait_across_restart(chat.await_post(spot, &post.id, &has_one)).await;
                 self.settle().await;
                 assert_eq!(orders(&records).await, before);
                 chat.click("cfo", &card, "Approve").await;
@@ -144,25 +147,25 @@ impl<'w> Desk<'w> {
     /// The next such post, once the bot is at rest. So no kill can meet a click on its way.
     async fn next(&mut self, spot: &Spot, wanted: impl Fn(&Post) -> bool) -> Post {
         let chat = self.chat;
-        let post = self.outlast(next_where(chat, spot, &wanted)).await;
+        let post = self.wait_across_restart(next_where(chat, spot, &wanted)).await;
         self.settle().await;
         post
     }
 
     async fn settle(&mut self) {
         let world = self.world;
-        self.outlast(world.settled()).await;
+        self.wait_across_restart(world.settled()).await;
     }
 
-    /// Waits for something, through a kill and a restart if the wire is tripped first.
-    async fn outlast<T>(&mut self, wait: impl Future<Output = T>) -> T {
+    /// Waits for something, through a kill and a restart if the breakpoint is hit first.
+    async fn wait_across_restart<T>(&mut self, wait: impl Future<Output = T>) -> T {
         let mut wait = std::pin::pin!(wait);
-        if let Some(tripwire) = &mut self.tripwire {
+        if let Some(breakpoint) = &mut self.breakpoint {
             let link = tokio::select! {
                 done = &mut wait => return done,
-                link = tripwire.tripped() => link,
+                link = breakpoint.hit() => link,
             };
-            self.tripwire.take().unwrap().kill(self.bot.take().unwrap(), link).await;
+            self.breakpoint.take().unwrap().kill(self.bot.take().unwrap(), link).await;
             self.bot = Some(self.world.serve().await);
         }
         wait.await
@@ -175,7 +178,7 @@ fn offers(post: &Post, label: &str) -> bool {
 
 on_every_platform! {
     async fn suppliers_are_compared_and_an_order_is_made_and_changed_on_two_approvals(world, chat) {
-        let mut desk = Desk::open(world, chat).await;
+        let mut desk = Scenario::open(world, chat).await;
         let chart = desk.converse().await;
 
         // Only a pie gives the second supplier a colour of its own. They ask 105 and 130.

@@ -1,4 +1,4 @@
-//! A model that plays the procurement example's four agents. Each reply follows from the request
+//! A scripted model for the procurement example's four agents. Each reply follows from the request
 //! alone, so a request that is repeated after a crash gets the same one. Every figure that it gives
 //! comes from a tool's result.
 
@@ -18,14 +18,14 @@ pub fn reply(request: &ModelRequest) -> Step {
     let (brief, results) = (&request.messages[0].text, request.results());
     let has = |tool| request.tool_names().contains(&tool);
     match brief.contains("You are a subagent") {
-        false => desk(request),
+        false => main_agent(request),
         true if has("chart") => analyst(brief, &results),
         true if has("erp__order_create") => buyer(brief, &results),
         true => researcher(brief, &results),
     }
 }
 
-fn desk(request: &ModelRequest) -> Step {
+fn main_agent(request: &ModelRequest) -> Step {
     let mut said = request.messages.iter().enumerate().filter(|(_, it)| it.role == Role::User);
     let known =
         |text: &str| [PREFER, COMPARE, ORDER, CHANGE].into_iter().find(|it| text.contains(it));

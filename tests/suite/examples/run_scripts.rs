@@ -1,4 +1,5 @@
-//! Each example's one command, with its configuration as it is shipped. Only the build is left out.
+//! Tests each example's run script, with its configuration as it is shipped. Only the build is left
+//! out.
 
 use std::{os::unix::fs::symlink, process::Stdio};
 
@@ -13,7 +14,7 @@ use super::{
     purchasing_model::{self, COMPARE, ORDER},
     repository, search_path,
 };
-use crate::rig::{World, assert_has, bot::finish, model::ScriptedModel, within_patience};
+use crate::rig::{World, assert_has, bot::finish, model::ScriptedModel, wait_or_panic};
 
 /// A checkout in which `cargo` has nothing to do, since the binary under test is in its place.
 async fn checkout() -> World {
@@ -50,7 +51,7 @@ async fn run(world: &World, example: &str, arguments: &[&str], lines: &[&str]) -
 async fn read_until(chat: &mut Child, text: &str) -> String {
     let (screen, mut bytes) = (chat.stdout.as_mut().unwrap(), Vec::new());
     loop {
-        let read = within_patience(text, screen.read_buf(&mut bytes)).await.unwrap();
+        let read = wait_or_panic(text, screen.read_buf(&mut bytes)).await.unwrap();
         let shown = String::from_utf8_lossy(&bytes);
         if shown.contains(text) {
             return shown.into_owned();

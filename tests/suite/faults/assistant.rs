@@ -1,4 +1,5 @@
-//! The model and the tools of the fault test. The model goes by each request alone, so its answers
+//! The fault test's model and tool list. The model makes the tool call that each message asks for,
+//! and then names the messages in its answer. It decides from each request alone, so its answers
 //! show what the bot has kept of a conversation.
 
 use std::{
@@ -12,43 +13,47 @@ use regex::Regex;
 use serde_json::json;
 
 use super::{
-    plan::Wish,
+    plan::Intent,
     posts::{Reply, tags},
 };
 use crate::rig::{
     World,
-    busy::{Mishap, Mishaps},
     model::{Gate, ModelRequest, Role, SeenCall, Step, answers, breaks_after, calls, fails},
+    unreliable::{RandomFault, RandomFaults},
 };
 
 pub const ORDER: &str = "order_create";
 pub const PARCEL: &str = "parcel_send";
 pub const LOOKUP: &str = "stock_get";
 
+/// Matches the parts of a prompt that a person did not write.
 static FENCED: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?s)<untrusted .*?</untrusted>|<teamhand>.*?</teamhand>").unwrap()
 });
-static WISH: LazyLock<Regex> =
+static INTENT: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"m([0-9]+) wants ([A-Za-z]+)").unwrap());
 
-pub fn wording(message: usize, wish: Wish) -> String {
-    format!("m{message} wants {wish:?}")
+/// The text of a planned message, from which the model reads what to do.
+pub fn message_text(message: usize, intent: Intent) -> String {
+    format!("m{message} wants {intent:?}")
 }
 
+/// A handle on the scripted model's behaviour, through which faults are injected.
 #[derive(Clone)]
 pub struct Assistant(Arc<Mutex<State>>);
 
 struct State {
-    mishaps: Mishaps,
+    random_faults: RandomFaults,
     replies: u64,
     stall: Option<Stall>,
-    /// Until then, every request fails.
-    back_at: Instant,
+    /// When the current outage ends. Until then, every request fails.
+    outage_ends: Instant,
 }
 
+/// Conversations whose replies are held back until the gate is released.
 struct Stall {
     gate: Gate,
-    /// By cache key. Whoever takes one of them over is kept waiting too.
+    /// Their cache keys. A replica that takes one of them over is kept waiting too.
     conversations: HashSet<String>,
     takes_more: bool,
 }
@@ -62,17 +67,17 @@ impl Assistant {
             })
         };
         world.shop.lists([ORDER, PARCEL, LOOKUP].map(tool).into());
-        let (mishaps, back_at) = (Mishaps::seeded(seed), Instant::now());
-        let state = State { mishaps, replies: 0, stall: None, back_at };
+        let (random_faults, outage_ends) = (RandomFaults::seeded(seed), Instant::now());
+        let state = State { random_faults, replies: 0, stall: None, outage_ends };
         let assistant = Self(Arc::new(Mutex::new(state)));
         let answering = assistant.clone();
-        world.model.expect_stragglers();
+        world.model.allow_stale_requests();
         world.model.respond_with(move |request| answering.0.lock().respond(request));
         assistant
     }
 
-    pub fn mishaps(&self) -> BTreeMap<Mishap, usize> {
-        self.0.lock().mishaps.so_far.clone()
+    pub fn random_faults(&self) -> BTreeMap<RandomFault, usize> {
+        self.0.lock().random_faults.counts.clone()
     }
 
     /// Every conversation that asks from now on gets no answer until the gate is released.
@@ -82,12 +87,12 @@ impl Assistant {
         gate
     }
 
-    pub fn go_away(&self, time: Duration) {
-        self.0.lock().back_at = Instant::now() + time;
+    pub fn start_outage(&self, time: Duration) {
+        self.0.lock().outage_ends = Instant::now() + time;
     }
 
-    pub fn away_for(&self) -> Duration {
-        self.0.lock().back_at.saturating_duration_since(Instant::now())
+    pub fn outage_left(&self) -> Duration {
+        self.0.lock().outage_ends.saturating_duration_since(Instant::now())
     }
 
     pub fn stalled(&self) -> usize {
@@ -102,15 +107,15 @@ impl Assistant {
 impl State {
     fn respond(&mut self, request: &ModelRequest) -> Step {
         let error = |message| json!({"error": {"message": message}});
-        if Instant::now() < self.back_at {
+        if Instant::now() < self.outage_ends {
             return fails(503, error("The service is unavailable."));
         }
-        let step = match self.mishaps.draw() {
-            Some(Mishap::Throttled) => {
+        let step = match self.random_faults.draw() {
+            Some(RandomFault::Throttled) => {
                 fails(429, error("Rate limit reached.")).with_header("retry-after", "1")
             }
-            Some(Mishap::ServerError) => fails(500, error("The server had an error.")),
-            Some(Mishap::LostResponse) => breaks_after("Rep"),
+            Some(RandomFault::ServerError) => fails(500, error("The server had an error.")),
+            Some(RandomFault::LostResponse) => breaks_after("Rep"),
             None => {
                 self.replies += 1;
                 next_step(request, self.replies)
@@ -129,8 +134,9 @@ pub fn cause_of(call: &SeenCall) -> usize {
     tags(&call.arguments.to_string()).next().unwrap()
 }
 
-/// Without those that a deletion cancelled before they ran. One for another message is made again.
-pub fn standing_calls(request: &ModelRequest) -> Vec<&SeenCall> {
+/// The request's tool calls, without those that a deletion cancelled before they ran. A cancelled
+/// call for another message is made again.
+pub fn uncancelled_calls(request: &ModelRequest) -> Vec<&SeenCall> {
     let cancelled =
         request.messages.iter().filter(|it| it.text.contains("changed their message first"));
     let cancelled: HashSet<_> = cancelled.filter_map(|it| it.result_of.as_ref()).collect();
@@ -139,23 +145,24 @@ pub fn standing_calls(request: &ModelRequest) -> Vec<&SeenCall> {
 
 /// Makes the call that each message asks for, one at a time, and then answers.
 fn next_step(request: &ModelRequest, serial: u64) -> Step {
-    let (mut wishes, mut heard, mut done) = (Vec::<(usize, Wish)>::new(), Vec::new(), Vec::new());
-    let made = standing_calls(request);
+    let (mut intents, mut heard, mut done) =
+        (Vec::<(usize, Intent)>::new(), Vec::new(), Vec::new());
+    let made = uncancelled_calls(request);
     for message in &request.messages {
         let text = &message.text;
         match message.role {
             Role::User if text.contains("The person has deleted") => {
                 let quoted = text.split_once("message began:").and_then(|(_, it)| tags(it).next());
-                let latest = wishes.last().filter(|_| text.contains("their latest message"));
+                let latest = intents.last().filter(|_| text.contains("their latest message"));
                 let deleted = quoted.or(latest.map(|(message, _)| *message));
-                wishes.retain(|(message, _)| Some(*message) != deleted);
+                intents.retain(|(message, _)| Some(*message) != deleted);
                 heard.retain(|message| Some(*message) != deleted);
             }
             Role::User => {
-                for wish in WISH.captures_iter(&FENCED.replace_all(text, "")) {
-                    let kind = Wish::ALL.into_iter().find(|it| format!("{it:?}") == wish[2]);
-                    wishes.push((wish[1].parse::<usize>().unwrap(), kind.unwrap()));
-                    heard.extend(tags(&wish[0]));
+                for intent in INTENT.captures_iter(&FENCED.replace_all(text, "")) {
+                    let kind = Intent::ALL.into_iter().find(|it| format!("{it:?}") == intent[2]);
+                    intents.push((intent[1].parse::<usize>().unwrap(), kind.unwrap()));
+                    heard.extend(tags(&intent[0]));
                 }
                 let late = text.split("<teamhand>Your earlier call ").skip(1);
                 done.extend(late.filter_map(|result| tags(result).next()));
@@ -170,18 +177,20 @@ fn next_step(request: &ModelRequest, serial: u64) -> Step {
         }
     }
     let served: HashSet<_> = made.into_iter().map(cause_of).collect();
-    let mut unserved = wishes.into_iter().filter(|(message, _)| !served.contains(message));
-    let call = unserved.find_map(|(message, wish)| {
+    let mut unserved = intents.into_iter().filter(|(message, _)| !served.contains(message));
+    let call = unserved.find_map(|(message, intent)| {
         let shop = |tool| calls(&format!("shop__{tool}"), json!({"item": format!("m{message}")}));
-        let tasks = [Wish::Lookup, Wish::Parcel].map(|it| json!({"goal": wording(message, it)}));
-        match wish {
-            Wish::Answer => None,
-            Wish::Lookup => Some(shop(LOOKUP)),
-            Wish::Order => Some(shop(ORDER)),
-            Wish::Parcel => Some(shop(PARCEL)),
-            Wish::FanOut => Some(calls("delegate_task", json!({"tasks": tasks}))),
-            Wish::Schedule => {
-                let task = format!("As m{message} asked, {}", wording(message + 1, Wish::Parcel));
+        let tasks =
+            [Intent::Lookup, Intent::Parcel].map(|it| json!({"goal": message_text(message, it)}));
+        match intent {
+            Intent::Answer => None,
+            Intent::Lookup => Some(shop(LOOKUP)),
+            Intent::Order => Some(shop(ORDER)),
+            Intent::Parcel => Some(shop(PARCEL)),
+            Intent::FanOut => Some(calls("delegate_task", json!({"tasks": tasks}))),
+            Intent::Schedule => {
+                let task =
+                    format!("As m{message} asked, {}", message_text(message + 1, Intent::Parcel));
                 Some(calls("schedule", json!({"task": task, "at": "in 30 days"})))
             }
         }

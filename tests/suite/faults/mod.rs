@@ -1,12 +1,16 @@
-//! Three replicas serve a crowd on all three platforms while everything around them fails. The seed
-//! fixes what is written and which faults come in which order, but not how they interleave.
+//! The fault test: three replicas serve simulated users on all three platforms while processes,
+//! Postgres, Redis, the platforms and the model fail. Each accepted message must be answered once,
+//! and no side effect may happen twice.
+//!
+//! `plan` decides the messages and faults from a seed, `users` sends the messages, `cluster`
+//! injects the faults, and `checker` judges the outcome. The seed does not fix how they interleave.
 
 mod assistant;
 mod checker;
-mod crowd;
-mod havoc;
+mod cluster;
 mod plan;
 mod posts;
+mod users;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -15,19 +19,19 @@ use tokio::time::{Instant, sleep, timeout};
 
 use self::{
     assistant::Assistant,
-    checker::Verdict,
-    crowd::Crowd,
-    havoc::{Cluster, LEASE, make_schedules_due},
+    checker::Report,
+    cluster::{Cluster, LEASE, make_schedules_due},
     plan::{Plan, REFUSING_ROOMS},
+    users::UserGroup,
 };
 use crate::rig::{
-    PATIENCE, World, busy::Busy, dingtalk::FakeDingTalk, discord::FakeDiscord, platforms::On,
-    postgres::Postgres, redis::Redis, required_variable,
+    WAIT_TIMEOUT, World, dingtalk::FakeDingTalk, discord::FakeDiscord, platforms::PlatformKind,
+    postgres::Postgres, redis::Redis, required_variable, unreliable::UnreliableChat,
 };
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn whatever_fails_each_accepted_message_is_answered_once_and_nothing_is_done_twice() {
-    withstands(Plan::new(0, 400, 1, Duration::from_secs(3)), &crate::rig::binary()).await;
+    run_fault_test(Plan::new(0, 400, 1, Duration::from_secs(3)), &crate::rig::binary()).await;
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
@@ -36,13 +40,13 @@ async fn long_form() {
     let number = |name| required_variable(name).parse::<usize>().unwrap();
     let (seed, messages) = (number("TEAMHAND_FAULT_SEED"), number("TEAMHAND_FAULT_MESSAGES"));
     let plan = Plan::new(seed as u64, messages, messages.div_ceil(2_500), Duration::from_secs(60));
-    withstands(plan, &required_variable("TEAMHAND_BIN")).await;
+    run_fault_test(plan, &required_variable("TEAMHAND_BIN")).await;
 }
 
-async fn withstands(plan: Plan, binary: &str) {
+async fn run_fault_test(plan: Plan, binary: &str) {
     let started = Instant::now();
     let (postgres, redis) = (Postgres::start().await, Redis::start().await);
-    let world = &World::on_own(&postgres).await;
+    let world = &World::on_server(&postgres).await;
     world.configure(&redis.setting());
     world.configure(&format!(
         r#"
@@ -53,83 +57,84 @@ async fn withstands(plan: Plan, binary: &str) {
         "#,
         LEASE.as_secs()
     ));
-    let chats: [(On, Arc<dyn Busy>); 3] = [
-        (On::Slack, Arc::new(world.slack.clone())),
-        (On::Discord, Arc::new(FakeDiscord::start().await)),
-        (On::DingTalk, Arc::new(FakeDingTalk::start().await)),
+    let chats: [(PlatformKind, Arc<dyn UnreliableChat>); 3] = [
+        (PlatformKind::Slack, Arc::new(world.slack.clone())),
+        (PlatformKind::Discord, Arc::new(FakeDiscord::start().await)),
+        (PlatformKind::DingTalk, Arc::new(FakeDingTalk::start().await)),
     ];
-    for (on, chat) in &chats {
-        if *on != On::Slack {
+    for (platform, chat) in &chats {
+        if *platform != PlatformKind::Slack {
             world.add(chat.clone());
         }
-        chat.become_unreliable(plan.seed * 4 + *on as u64);
+        chat.enable_random_faults(plan.seed * 4 + *platform as u64);
         for (room, refused) in REFUSING_ROOMS {
             chat.set_refused_posts(room, Some(refused));
         }
     }
     let assistant = Assistant::install(world, plan.seed * 4 + 3);
-    let crowds = chats.map(|(on, chat)| Crowd::new(on, chat, &plan, (&world.shop, &assistant)));
+    let user_groups = chats
+        .map(|(platform, chat)| UserGroup::new(platform, chat, &plan, (&world.shop, &assistant)));
     let mut cluster = Cluster::start(world, binary, postgres, redis).await;
 
     let playing = async {
-        let talking = join_all(crowds.iter().map(Crowd::talk));
-        tokio::join!(talking, cluster.suffer(&plan, &crowds, &assistant));
-        until_answered(world, &crowds).await;
+        let talking = join_all(user_groups.iter().map(UserGroup::run_conversations));
+        tokio::join!(talking, cluster.inject_faults(&plan, &user_groups, &assistant));
+        until_answered(world, &user_groups).await;
         // This only says when to look. A copy that was still on its way would be missed otherwise.
-        timeout(PATIENCE - Duration::from_secs(1), world.settled()).await.is_ok()
+        timeout(WAIT_TIMEOUT - Duration::from_secs(1), world.settled()).await.is_ok()
     };
-    let came_to_rest = tokio::select! {
-        came_to_rest = playing => came_to_rest,
-        _ = join_all(crowds.iter().map(Crowd::read_and_click)) => unreachable!(),
+    let became_idle = tokio::select! {
+        became_idle = playing => became_idle,
+        _ = join_all(user_groups.iter().map(UserGroup::read_and_click)) => unreachable!(),
     };
 
-    let mut verdict = checker::check(&plan, &crowds, &world.model, &world.shop);
-    if !came_to_rest {
-        verdict.find("never at rest", "work or mail was still due at the end".into());
+    let mut report = checker::check(&plan, &user_groups, &world.model, &world.shop);
+    if !became_idle {
+        report.find("never at rest", "work or mail was still due at the end".into());
     }
     if cluster.erased.is_empty() {
-        verdict.find("nobody was erased", "no leaver had all their answers".into());
+        report.find("nobody was erased", "no leaver had all their answers".into());
     }
     for person in &cluster.erased {
         for table in world.database.tables_holding(person).await {
-            verdict.find("erased, and stored again", format!("{person} in {table}"));
+            report.find("erased, and stored again", format!("{person} in {table}"));
         }
     }
-    let mut faults = cluster.suffered.clone();
-    let mishaps = crowds.iter().map(|crowd| ("Platform", crowd.chat.mishaps()));
-    for (whose, mishaps) in mishaps.chain([("Model", assistant.mishaps())]) {
-        for (mishap, count) in mishaps {
-            *faults.entry(format!("{whose}{mishap:?}")).or_default() += count;
+    let mut faults = cluster.fault_counts.clone();
+    let random_faults = user_groups.iter().map(|group| ("Platform", group.chat.random_faults()));
+    for (whose, random_faults) in random_faults.chain([("Model", assistant.random_faults())]) {
+        for (random_fault, count) in random_faults {
+            *faults.entry(format!("{whose}{random_fault:?}")).or_default() += count;
         }
     }
-    faults.insert("Redelivery".into(), plan.messages.iter().filter(|it| it.comes_twice).count());
-    report(&plan, started.elapsed(), &faults, &verdict);
-    assert!(verdict.findings.is_empty(), "the checker's findings are in the output");
+    faults.insert("Redelivery".into(), plan.messages.iter().filter(|it| it.is_redelivered).count());
+    print_report(&plan, started.elapsed(), &faults, &report);
+    assert!(report.findings.is_empty(), "the checker's findings are in the output");
 }
 
-/// Waits for as long as answers keep coming.
-async fn until_answered(world: &World, crowds: &[Crowd<'_>]) {
+/// Waits until every accepted message is answered, or no answer has come for `WAIT_TIMEOUT`.
+async fn until_answered(world: &World, user_groups: &[UserGroup<'_>]) {
     let (mut fewest, mut since) = (usize::MAX, Instant::now());
-    while fewest > 0 && since.elapsed() < PATIENCE {
+    while fewest > 0 && since.elapsed() < WAIT_TIMEOUT {
         // Some may have been made after the burst.
         make_schedules_due(world).await;
-        let owed = crowds.iter().map(Crowd::owed).sum();
-        if owed < fewest {
-            (fewest, since) = (owed, Instant::now());
+        let unanswered_count = user_groups.iter().map(UserGroup::unanswered_count).sum();
+        if unanswered_count < fewest {
+            (fewest, since) = (unanswered_count, Instant::now());
         }
         sleep(Duration::from_millis(200)).await;
     }
 }
 
-fn report(plan: &Plan, took: Duration, faults: &BTreeMap<String, usize>, verdict: &Verdict) {
+fn print_report(plan: &Plan, took: Duration, faults: &BTreeMap<String, usize>, report: &Report) {
     let faults: Vec<_> = faults.iter().map(|(kind, count)| format!("{kind} {count}")).collect();
-    let findings: usize = verdict.findings.values().map(Vec::len).sum();
+    let findings: usize = report.findings.values().map(Vec::len).sum();
     let (seed, seconds, faults) = (plan.seed, took.as_secs(), faults.join(", "));
     println!(
         "seed {seed}: {findings} findings in {seconds} s; {}; faults: {faults}",
-        verdict.tally
+        report.summary
     );
-    for (kind, cases) in &verdict.findings {
+    for (kind, cases) in &report.findings {
         let first = cases[..cases.len().min(4)].join(" | ").replace('\n', " ");
         println!("seed {seed}: FOUND {kind} ({}): {first}", cases.len());
     }

@@ -1,4 +1,4 @@
-//! What a reader makes of one of the bot's posts.
+//! Parses the bot's posts in the fault test. A tag such as `m17` names the plan's message 17.
 
 use std::sync::LazyLock;
 
@@ -18,7 +18,7 @@ pub fn tags(text: &str) -> impl Iterator<Item = usize> {
 
 /// One answer of the model's.
 pub struct Reply {
-    /// No other has it, so two posts with the same one are copies.
+    /// A unique number, so two posts with the same one are copies.
     pub serial: u64,
     /// The messages that came since its last answer, in the order in which it read them.
     pub heard: Vec<usize>,
@@ -39,7 +39,8 @@ impl Reply {
     }
 }
 
-pub enum Reading {
+/// The kind of one of the bot's posts, as parsed from its text.
+pub enum PostKind {
     Reply(Reply),
     Request {
         code: String,
@@ -49,13 +50,14 @@ pub enum Reading {
     Subagents {
         message: usize,
     },
-    /// What somebody is told who clicks twice, whose schedule is set or due, or whose answer comes by DM.
+    /// A harmless notice: of a second click, a schedule that is set or due, or an answer that comes
+    /// by DM.
     Remark,
-    /// Anything else counts as one.
+    /// Any other post.
     FailureNotice,
 }
 
-impl Reading {
+impl PostKind {
     pub fn of(text: &str) -> Self {
         let request = REQUEST.captures(text).and_then(|parts| {
             let (code, asks_outcome) = (parts[2].to_owned(), &parts[1] != "Approval");

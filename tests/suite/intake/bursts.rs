@@ -1,4 +1,4 @@
-//! More messages than the rate allows.
+//! Tests bursts of messages over a person's rate limit, which are delayed or refused with a notice.
 
 use super::{held_model, is_stored, reaches_model};
 use crate::rig::{
@@ -6,7 +6,7 @@ use crate::rig::{
     chat::Chat,
     model::answers,
     on_both_stores,
-    platforms::{is_told, on_every_platform},
+    platforms::{await_text, on_every_platform},
 };
 
 async fn a_burst_waits(world: &World, chat: &dyn Chat) {
@@ -30,7 +30,7 @@ async fn refusals_are_named(world: &World, chat: &dyn Chat) {
     world.model.respond_with(|_| answers("Done."));
     let _bot = world.serve().await;
     let dm = chat.dm("mei", "taken").await;
-    is_told(chat, &dm, "Done.").await;
+    await_text(chat, &dm, "Done.").await;
     for n in 0..12 {
         chat.dm("mei", &format!("item {n}.")).await;
     }
@@ -70,7 +70,7 @@ on_both_stores! {
         world.model.respond_with(|_| answers("Done."));
         let bot = world.serve().await;
         is_stored(chat, "mei").await;
-        is_told(chat, &chat.dm("mei", "one").await, "Done.").await;
+        await_text(chat, &chat.dm("mei", "one").await, "Done.").await;
         world.settled().await;
         let dm = chat.dm("mei", "two").await;
         bot.kill().await;

@@ -1,4 +1,5 @@
-//! What was written while nobody listened, and what must not come back.
+//! Tests catching up on messages that were written while the bot was disconnected. Erased messages
+//! must not come back.
 
 use std::time::Duration;
 
@@ -10,18 +11,18 @@ use crate::{
     rig::{
         World,
         bot::Bot,
-        busy::Busy,
         chat::Chat,
         discord::FakeDiscord,
         model::answers,
         on_both_stores,
-        platforms::{is_told, on_every_platform},
-        within_patience,
+        platforms::{await_text, on_every_platform},
+        unreliable::UnreliableChat,
+        wait_or_panic,
     },
 };
 
 /// The platform may not notice at once that the socket is dead, and would deliver an event again.
-async fn stop(bot: Bot, chat: &dyn Busy) {
+async fn stop(bot: Bot, chat: &dyn UnreliableChat) {
     bot.kill().await;
     chat.drop_a_socket();
 }
@@ -30,8 +31,8 @@ async fn stop(bot: Bot, chat: &dyn Busy) {
 async fn omar_orders_and_is_erased(world: &World, chat: &dyn Chat) {
     world.model.script([answers("Hello."), orders_bolts(), answers("Ordered.")]);
     world.model.respond_with(|_| answers("Here."));
-    is_told(chat, &chat.mention("mei", "buying", "hello").await, "Hello.").await;
-    is_told(chat, &chat.mention("omar", "buying", "order zebrafish").await, "Ordered.").await;
+    await_text(chat, &chat.mention("mei", "buying", "hello").await, "Hello.").await;
+    await_text(chat, &chat.mention("omar", "buying", "order zebrafish").await, "Ordered.").await;
     world.settled().await;
     assert!(world.run(&["forget", &chat.person("omar"), "--yes"], "").await.succeeded);
 }
@@ -51,7 +52,7 @@ on_every_platform! {
         omar_orders_and_is_erased(world, chat).await;
 
         chat.redeliver().await;
-        is_told(chat, &chat.mention("ana", "buying", "anybody?").await, "Here.").await;
+        await_text(chat, &chat.mention("ana", "buying", "anybody?").await, "Here.").await;
         assert_omar_stays_erased(world, chat).await;
     }
 }
@@ -66,7 +67,7 @@ on_slack_and_discord! {
         chat.drop_a_socket();
         let missed = chat.mention("ana", "buying", "anybody?").await;
         chat.allow_connections(true);
-        is_told(chat, &missed, "Here.").await;
+        await_text(chat, &missed, "Here.").await;
         assert_omar_stays_erased(world, chat).await;
     }
 
@@ -102,7 +103,7 @@ on_slack_and_discord! {
 
         let missed = chat.mention("mei", "buying", "anybody?").await;
         let bot = world.serve().await;
-        is_told(chat, &missed, "Here.").await;
+        await_text(chat, &missed, "Here.").await;
         bot.logs("Caught up with").await;
         world.settled().await;
         assert_eq!(world.model.requests().len(), 1);
@@ -177,7 +178,7 @@ async fn a_long_gap_in_discord_is_read_whole() {
     (0..510).for_each(|_| drop(discord.say("omar", &discord.channel("busy"), "talk")));
     let last = discord.mention("mei", "busy", "after all the talk").await;
     let _bot = world.serve().await;
-    is_told(&discord, &last, "Here.").await;
+    await_text(&discord, &last, "Here.").await;
 }
 
 on_both_stores! {
@@ -200,7 +201,7 @@ on_both_stores! {
                 sleep(Duration::from_millis(50)).await;
             }
         };
-        within_patience("the inbox to be pruned", pruning).await;
+        wait_or_panic("the inbox to be pruned", pruning).await;
         assert_eq!(owners().await, [world.slack.person("mei")]);
     }
 }

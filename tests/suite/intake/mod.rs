@@ -1,4 +1,5 @@
-//! From a platform's event to a row in the inbox: nothing is lost, repeated or refused in silence.
+//! Tests the path from a platform's event to a row in the inbox: nothing is lost, repeated or
+//! silently refused.
 
 mod bursts;
 mod catch_up;
@@ -11,19 +12,19 @@ use std::sync::Arc;
 
 use crate::rig::{
     Engine, World,
-    busy::Busy,
     chat::Chat,
     discord::FakeDiscord,
     model::{Gate, answers},
-    platforms::{On, is_told},
+    platforms::{PlatformKind, await_text},
     slack::FakeSlack,
+    unreliable::UnreliableChat,
 };
 
 const ORDERS_ALLOWED: &str = r#"policy = [{ tool = "shop__order_create", action = "allow" }]"#;
 
 /// A world on Slack or Discord, where only history has what was written between two connections.
-async fn world_with_history(on: On, engine: Engine) -> (World, Arc<dyn Busy>) {
-    let chat: Arc<dyn Busy> = if on == On::Slack {
+async fn world_with_history(on: PlatformKind, engine: Engine) -> (World, Arc<dyn UnreliableChat>) {
+    let chat: Arc<dyn UnreliableChat> = if on == PlatformKind::Slack {
         Arc::new(FakeSlack::start().await)
     } else {
         let discord = FakeDiscord::start().await;
@@ -42,9 +43,9 @@ macro_rules! on_slack_and_discord {
     ($(async fn $name:ident($world:ident, $chat:ident) $body:block)*) => {$(
         mod $name {
             use super::*;
-            use crate::rig::{Engine, platforms::On};
+            use crate::rig::{Engine, platforms::PlatformKind};
 
-            async fn converse(on: On, engine: Engine) {
+            async fn converse(on: PlatformKind, engine: Engine) {
                 let (world, chat) = crate::intake::world_with_history(on, engine).await;
                 let ($world, $chat) = (&world, &*chat);
                 $body
@@ -52,22 +53,22 @@ macro_rules! on_slack_and_discord {
 
             #[tokio::test]
             async fn slack_sqlite() {
-                converse(On::Slack, Engine::Sqlite).await;
+                converse(PlatformKind::Slack, Engine::Sqlite).await;
             }
 
             #[tokio::test]
             async fn slack_postgres() {
-                converse(On::Slack, Engine::Postgres).await;
+                converse(PlatformKind::Slack, Engine::Postgres).await;
             }
 
             #[tokio::test]
             async fn discord_sqlite() {
-                converse(On::Discord, Engine::Sqlite).await;
+                converse(PlatformKind::Discord, Engine::Sqlite).await;
             }
 
             #[tokio::test]
             async fn discord_postgres() {
-                converse(On::Discord, Engine::Postgres).await;
+                converse(PlatformKind::Discord, Engine::Postgres).await;
             }
         }
     )*};
@@ -92,7 +93,7 @@ fn requests_with(world: &World, text: &str) -> usize {
 
 /// Returns once all that the person has done in their DM is stored, since that is taken in order.
 async fn is_stored(chat: &dyn Chat, who: &str) {
-    is_told(chat, &chat.dm(who, "!nonesuch").await, "I have no command").await;
+    await_text(chat, &chat.dm(who, "!nonesuch").await, "I have no command").await;
 }
 
 /// The model answers nobody until the gate opens.
@@ -104,7 +105,7 @@ fn held_model(world: &World) -> Gate {
 }
 
 /// Lets somebody else's run take the only worker, so that later messages stay in the inbox.
-async fn jam(world: &World, chat: &dyn Chat) -> (crate::rig::bot::Bot, Gate) {
+async fn occupy_worker(world: &World, chat: &dyn Chat) -> (crate::rig::bot::Bot, Gate) {
     let gate = held_model(world);
     world.configure("limits.concurrent_runs = 1");
     let bot = world.serve().await;

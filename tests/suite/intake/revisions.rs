@@ -1,25 +1,27 @@
-//! Messages that are edited or deleted.
+//! Tests what happens when a person edits or deletes a message, before its run or during it.
 
-use super::{ORDERS_ALLOWED, is_stored, jam, on_slack_and_discord, reaches_model, requests_with};
+use super::{
+    ORDERS_ALLOWED, is_stored, occupy_worker, on_slack_and_discord, reaches_model, requests_with,
+};
 use crate::{
     approvals::orders_bolts,
     rig::{
         World, assert_has,
-        busy::{Address, Busy, Written},
         chat::Chat,
         model::{Gate, answers},
         on_both_stores,
-        platforms::{is_told, next_card},
+        platforms::{await_text, next_card},
+        unreliable::{Destination, SentMessage, UnreliableChat},
     },
 };
 
-async fn dm(chat: &dyn Busy, text: &str) -> Written {
-    chat.write_once("mei", Address::Dm, text, false).await
+async fn dm(chat: &dyn UnreliableChat, text: &str) -> SentMessage {
+    chat.write_once("mei", Destination::Dm, text, false).await
 }
 
 on_slack_and_discord! {
     async fn a_waiting_message_is_dropped_or_replaced_in_its_place(world, chat) {
-        let (_bot, gate) = jam(world, chat).await;
+        let (_bot, gate) = occupy_worker(world, chat).await;
         let (edited, deleted) = (dm(chat, "order 10 bolts").await, dm(chat, "order a yacht").await);
         dm(chat, "by Friday").await;
         chat.edit_message(&edited, "order 20 bolts");
@@ -46,7 +48,7 @@ on_slack_and_discord! {
         is_stored(chat, "mei").await;
         gate.release();
 
-        is_told(chat, &order.spot, "Very well.").await;
+        await_text(chat, &order.spot, "Very well.").await;
         assert_eq!(world.shop.call_count(), 0);
         assert_has!(world.model.last_request().body, "has deleted their latest message");
     }
@@ -64,7 +66,7 @@ on_slack_and_discord! {
         is_stored(chat, "mei").await;
         gate.release();
 
-        is_told(chat, &order.spot, "Hello.").await;
+        await_text(chat, &order.spot, "Hello.").await;
         assert_eq!((world.shop.call_count(), requests_with(world, "has deleted")), (0, 1));
     }
 
@@ -97,7 +99,7 @@ on_slack_and_discord! {
         is_stored(chat, "mei").await;
         gate.release();
 
-        is_told(chat, &read.spot, "Madrid.").await;
+        await_text(chat, &read.spot, "Madrid.").await;
         world.settled().await;
         let prompt = &world.model.last_request().body;
         assert_has!(prompt, "capital of Spain?", "be brief");
@@ -108,7 +110,7 @@ on_slack_and_discord! {
         world.model.script([answers("Hello."), orders_bolts(), answers("Noted."), answers("Ordered.")]);
         let _bot = world.serve().await;
         let answered = dm(chat, "hello").await;
-        is_told(chat, &answered.spot, "Hello.").await;
+        await_text(chat, &answered.spot, "Hello.").await;
         chat.edit_message(&answered, "hello there");
         is_stored(chat, "mei").await;
         let order = dm(chat, "order bolts from https://example.com").await;
@@ -122,10 +124,10 @@ on_slack_and_discord! {
         assert_eq!(world.model.requests().len(), 2);
 
         chat.edit_message(&order, "order bolts, please");
-        is_told(chat, &order.spot, "Noted.").await;
+        await_text(chat, &order.spot, "Noted.").await;
         assert_has!(world.model.last_request().body, "has edited", "order bolts, please");
         chat.click("mei", &card, "Approve").await;
-        is_told(chat, &order.spot, "Ordered.").await;
+        await_text(chat, &order.spot, "Ordered.").await;
         assert_eq!((world.shop.call_count(), requests_with(world, "hello again")), (1, 0));
     }
 }
@@ -157,7 +159,7 @@ on_both_stores! {
     async fn edits_cannot_grow_a_queue_past_its_bound_and_a_deletion_gets_through(world) {
         let chat = &world.slack;
         world.configure("limits.messages_per_minute = 1000");
-        let (_bot, _gate) = jam(world, chat).await;
+        let (_bot, _gate) = occupy_worker(world, chat).await;
         let mut messages = Vec::new();
         for n in 0..55 {
             messages.push(dm(chat, &format!("item {n}.")).await);
@@ -179,7 +181,7 @@ on_both_stores! {
 async fn a_message_in_a_thread_that_is_edited_to_address_somebody_else_is_dropped() {
     let world = World::new().await;
     let (slack, mei) = (&world.slack, world.slack.user("U0MEI"));
-    let (_bot, gate) = jam(&world, slack).await;
+    let (_bot, gate) = occupy_worker(&world, slack).await;
     let thread = slack.user("U0OMAR").says("C0GENERAL", "lunch?").await;
     let asked = mei.mentions_in(&thread.under(thread.said()), "book a table").await;
     mei.edits(asked.said(), "<@U0OMAR> book a table").await;

@@ -1,4 +1,4 @@
-//! A key that somebody types is stored nowhere.
+//! Tests that an API key which somebody types in chat is stored nowhere.
 
 use std::time::Duration;
 
@@ -12,8 +12,8 @@ use crate::{
         chat::Chat,
         discord::FakeDiscord,
         model::{Gate, answers},
-        platforms::{is_told, next_card, next_where},
-        within_patience,
+        platforms::{await_text, next_card, next_where},
+        wait_or_panic,
     },
 };
 
@@ -28,17 +28,17 @@ async fn a_typed_key_is_in_none_of_sqlites_files_after_a_clean_stop() {
     let (chat, bot) = (&world.slack, world.serve().await);
     let mei = chat.user("U0MEI");
     let dm = chat.dm("mei", &format!("use {}", key("message"))).await;
-    is_told(chat, &dm, "Noted.").await;
+    await_text(chat, &dm, "Noted.").await;
     let quoted = chat.user("U0OMAR").says("C0OTHER", &key("quote")).await;
     mei.shares(&mei.dm(), "look", quoted.said()).await;
-    is_told(chat, &dm, "Seen.").await;
+    await_text(chat, &dm, "Seen.").await;
 
     let card = next_card(chat, &chat.dm("mei", "order bolts").await).await;
     chat.click("mei", &card, "Edit").await;
     chat.fill_form("mei", &[("item", &key("form"))]).await;
     let card = next_where(chat, &dm, |post| post.buttons.contains(&"Approve".into())).await;
     chat.dm("mei", &format!("!reject {} {}", code_in(&card.text), key("decision"))).await;
-    is_told(chat, &dm, "Dropped.").await;
+    await_text(chat, &dm, "Dropped.").await;
     world.settled().await;
     bot.signal(Signal::SIGTERM);
     assert!(bot.exits().await);
@@ -63,7 +63,7 @@ async fn a_discord_thread_is_named_after_no_part_of_a_key() {
     let words = "please use this token for the next deployment:";
     let text = format!("{words} {}", key("title"));
     let heard = discord.mention("mei", "buying", &text).await;
-    is_told(&discord, &heard, "One.").await;
+    await_text(&discord, &heard, "One.").await;
 
     // A process that has not heard the message looks it up to name the thread.
     discord.dm("omar", "take your time").await;
@@ -75,11 +75,11 @@ async fn a_discord_thread_is_named_after_no_part_of_a_key() {
             sleep(Duration::from_millis(20)).await;
         }
     };
-    within_patience("the mention to be stored", storing).await;
+    wait_or_panic("the mention to be stored", storing).await;
     bot.kill().await;
     gate.release();
     let _bot = world.serve().await;
-    is_told(&discord, &looked_up, "Here.").await;
+    await_text(&discord, &looked_up, "Here.").await;
 
     for thread in [heard, looked_up] {
         assert_eq!(discord.thread_name(&thread).unwrap(), format!("{words} [secret]"));

@@ -1,4 +1,4 @@
-//! Events that cannot be parsed or stored.
+//! Tests that an event which cannot be parsed or stored is set aside, and blocks no later one.
 
 use serde_json::json;
 

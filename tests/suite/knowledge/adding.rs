@@ -1,4 +1,4 @@
-//! `teamhand knowledge`, and the folders of the configuration.
+//! Tests adding and removing documents, with `teamhand knowledge` and from configured folders.
 
 use axum::{Router, http::header::CONTENT_TYPE, response::Redirect, routing::get};
 use serde_json::Value;

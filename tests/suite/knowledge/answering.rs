@@ -1,4 +1,5 @@
-//! The agent searches, reads on, and cites only what it was given.
+//! Tests answers from the knowledge base: the agent searches, reads on, and cites only what it
+//! retrieved.
 
 use serde_json::json;
 
@@ -9,7 +10,7 @@ use crate::{
         World, assert_has,
         chat::{Chat, Upload},
         model::{Gate, answers, calls, streams},
-        platforms::{is_told, next_card, on_every_platform},
+        platforms::{await_text, next_card, on_every_platform},
     },
 };
 
@@ -147,18 +148,18 @@ on_every_platform! {
         assert_has!(card.text, "Adds policy.pdf to the knowledge", "the whole team");
         assert_eq!(found(world, "医生").await, [""; 0]);
         chat.click("mei", &card, "Approve").await;
-        is_told(chat, &dm, "Result true").await;
+        await_text(chat, &dm, "Result true").await;
 
         let room = chat.mention("omar", "ops", "sick?").await;
         assert_has!(chat.next_post(&room).await.text, "Sources", "`policy.pdf`", "page 2", "added by `Mei`");
         let theirs = chat.dm("omar", "take it back").await;
         chat.click("omar", &next_card(chat, &theirs).await, "Approve").await;
-        is_told(chat, &theirs, "Result").await;
+        await_text(chat, &theirs, "Result").await;
         assert_eq!(found(world, "医生").await, ["policy.pdf"]);
 
         chat.dm("mei", "take it back").await;
         chat.click("mei", &next_card(chat, &dm).await, "Approve").await;
-        is_told(chat, &dm, "Result false").await;
+        await_text(chat, &dm, "Result false").await;
         assert_eq!(found(world, "医生").await, [""; 0]);
     }
 }
@@ -181,15 +182,15 @@ async fn a_click_adds_only_the_file_as_it_was_and_forget_takes_it_out() {
     let dm = Chat::dm(chat, "mei", "add a note").await;
     let card = next_card(chat, &dm).await;
     Chat::dm(chat, "mei", "change it").await;
-    is_told(chat, &dm, "Changed.").await;
+    await_text(chat, &dm, "Changed.").await;
     chat.click("mei", &card, "Approve").await;
-    is_told(chat, &dm, "Not added.").await;
+    await_text(chat, &dm, "Not added.").await;
     assert_has!(world.model.last_request().last_text(), "changed since the card");
     assert_eq!(found(&world, "apricot banana").await, [""; 0]);
 
     Chat::dm(chat, "mei", "again").await;
     chat.click("mei", &next_card(chat, &dm).await, "Approve").await;
-    is_told(chat, &dm, "Added.").await;
+    await_text(chat, &dm, "Added.").await;
     world.settled().await;
     assert_eq!(found(&world, "banana").await, ["a.md"]);
     assert!(world.run(&["forget", &chat.person("mei"), "--yes"], "").await.succeeded);
@@ -209,7 +210,7 @@ async fn forget_takes_out_a_document_although_redis_fails() {
     let (bot, chat) = (world.serve().await, &world.slack);
     let dm = Chat::dm(chat, "mei", "add a note").await;
     chat.click("mei", &next_card(chat, &dm).await, "Approve").await;
-    is_told(chat, &dm, "Added.").await;
+    await_text(chat, &dm, "Added.").await;
     world.settled().await;
     bot.kill().await;
 

@@ -1,4 +1,4 @@
-//! A collection is read only where it is open.
+//! Tests that a knowledge collection is readable only by its audience.
 
 use serde_json::json;
 
@@ -62,7 +62,7 @@ on_both_stores! {
                 Some(room) => Chat::mention(chat, who, room, "look").await,
                 None => Chat::dm(chat, who, "look").await,
             };
-            crate::rig::platforms::is_told(chat, &spot, "Looked.").await;
+            crate::rig::platforms::await_text(chat, &spot, "Looked.").await;
             assert_eq!(seen(world, since), open, "{who} in {room:?}");
         }
     }

@@ -1,4 +1,4 @@
-//! Search by meaning, and what happens when its model changes or fails.
+//! Tests knowledge search with embeddings and a reranker, also when their model changes or fails.
 
 use super::{always_searches, found, knowledge};
 use crate::rig::{World, assert_has, embedder::FakeEmbedder, on_both_stores};
@@ -70,7 +70,7 @@ on_both_stores! {
 async fn a_server_that_takes_few_and_short_texts_gets_them_so_and_an_identifier_beats_a_likeness() {
     let world = World::new().await;
     let embedder = embedded(&world).await;
-    embedder.behaviour().most_texts = Some(10);
+    embedder.behaviour().max_texts = Some(10);
     embedder.behaviour().max_bytes = Some(500);
     let near_misses = (0..40).map(|n| format!("# Code\n\nERR_CONN_{} is an outage.\n\n", n + 50));
     world.write("codes.md", String::from_iter(near_misses));

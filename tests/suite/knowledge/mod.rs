@@ -1,4 +1,5 @@
-//! The team's documents: adding, finding, citing, and who may read them.
+//! Tests the knowledge base: adding, finding and citing the team's documents, and who may read
+//! them.
 
 mod adding;
 mod answering;

@@ -1,8 +1,8 @@
-//! Ranking on CapRetrieval, whose authors labelled the passages.
+//! Tests keyword ranking on the CapRetrieval data set, whose authors labelled the passages.
 
 use serde_json::Value;
 
-use crate::rig::{Engine, PATIENCE, World, bot::finish_within};
+use crate::rig::{Engine, WAIT_TIMEOUT, World, bot::finish_within};
 
 fn lines(language: &str, file: &str) -> Vec<Value> {
     let folder = std::env::var("TEAMHAND_OUTSIDE_DATA").unwrap();
@@ -26,7 +26,7 @@ async fn keywords_rank_better_than_the_published_bm25() {
             }
             // Thousands of commits, beside all the other tests.
             let adding = world.command(&["knowledge", "add", "docs"]);
-            assert!(finish_within(PATIENCE * 4, adding, "").await.succeeded);
+            assert!(finish_within(WAIT_TIMEOUT * 4, adding, "").await.succeeded);
             let mut queries = lines(language, "queries.jsonl");
             queries.retain(|query| query["positives"] != serde_json::json!([]));
             let input = String::from_iter(queries.iter().map(|it| text(&it["query"]) + "\n"));

@@ -1,4 +1,4 @@
-//! A person's day and the team's month.
+//! Tests the spending budgets: each person's daily one, and the team's monthly one.
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,4 @@
-//! Rates, fair turns, full queues, budgets and pruning.
+//! Tests rate limits, fair scheduling, full queues, budgets and pruning.
 
 mod budgets;
 mod queues;

@@ -1,4 +1,5 @@
-//! Who is next when workers are short, what a full queue says, and what is pruned.
+//! Tests which run is next when workers are short, the notice of a full queue, and the pruning of
+//! old rows.
 
 use crate::{
     approvals::orders_bolts,
@@ -10,7 +11,7 @@ use crate::{
 };
 
 /// One run at a time, and none ends until the gate opens.
-fn jammed(world: &World) -> Gate {
+fn hold_runs(world: &World) -> Gate {
     let gate = Gate::new();
     let held = gate.clone();
     world.configure("limits.concurrent_runs = 1");
@@ -20,7 +21,7 @@ fn jammed(world: &World) -> Gate {
 
 on_both_stores! {
     async fn a_busy_person_or_room_does_not_keep_others_waiting(world) {
-        let gate = jammed(world);
+        let gate = hold_runs(world);
         let _bot = world.serve().await;
         for n in 0..4 {
             world.slack.user("U0MEI").mentions(&format!("C0ROOM{n}"), &format!("mei{n}")).await;
@@ -37,7 +38,7 @@ on_both_stores! {
     }
 
     async fn a_full_queue_says_so_and_takes_messages_again_when_it_has_room(world) {
-        let gate = jammed(world);
+        let gate = hold_runs(world);
         world.configure("limits = { queued_per_person = 1, queued_messages = 2 }");
         let _bot = world.serve().await;
         let [mei, omar, ana] = ["U0MEI", "U0OMAR", "U0ANA"].map(|who| world.slack.user(who));

@@ -1,4 +1,4 @@
-//! How fast people, rooms and providers may go, on one replica and on two.
+//! Tests the rate limits of people, rooms and model providers, on one replica and on two.
 
 use crate::rig::{Engine, World, assert_has, model::answers, redis::Redis};
 

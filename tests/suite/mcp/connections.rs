@@ -1,15 +1,15 @@
-//! Servers come, change and go, and no call is ever sent twice.
+//! Tests connections to MCP servers that start, change and fail. No call is ever sent twice.
 
 use std::time::Duration;
 
 use serde_json::json;
 
-use super::{in_both_eras, obeys, world_with};
+use super::{call_tools_on_request, in_both_eras, world_with};
 use crate::rig::{
     World, assert_has,
     bot::Bot,
     model::{answers, calls},
-    office::{Era, Mishap, Office},
+    office::{CallFault, Office, ProtocolVersion},
 };
 
 /// The answer to a call, while the office answers everything with 401 or while it does not.
@@ -19,8 +19,8 @@ async fn whoami(world: &World, office: &Office, refuses: bool) -> String {
 }
 
 in_both_eras! {
-    async fn a_tool_on_the_second_page_is_called_with_the_configured_headers(era) {
-        let office = Office::open(era).await;
+    async fn a_tool_on_the_second_page_is_called_with_the_configured_headers(version) {
+        let office = Office::open(version).await;
         let world = world_with(&office.settings()).await;
         world.configure(r#"mcp.office.headers.x-key = "key-of-the-team""#);
 
@@ -28,8 +28,8 @@ in_both_eras! {
         assert_eq!(office.calls(), ["key-of-the-team whoami"]);
     }
 
-    async fn a_key_in_any_header_that_is_refused_once_asks_nobody_to_sign_in(era) {
-        let office = Office::with_sign_in(era).await;
+    async fn a_key_in_any_header_that_is_refused_once_asks_nobody_to_sign_in(version) {
+        let office = Office::with_sign_in(version).await;
         office.change(|state| state.wants_sign_in = false);
         let world = world_with(&office.settings()).await;
         world.configure(r#"mcp.office.headers.x-key = "key-of-the-team""#);
@@ -40,8 +40,8 @@ in_both_eras! {
         assert_eq!(office.state().registrations, 0);
     }
 
-    async fn a_refused_call_leaves_a_server_shared_if_it_has_no_sign_in(era) {
-        let office = Office::open(era).await;
+    async fn a_refused_call_leaves_a_server_shared_if_it_has_no_sign_in(version) {
+        let office = Office::open(version).await;
         let world = world_with(&office.settings()).await;
         let _bot = world.serve().await;
 
@@ -49,8 +49,8 @@ in_both_eras! {
         assert_has!(whoami(&world, &office, false).await, "whoami for");
     }
 
-    async fn a_tool_that_a_server_announces_can_be_called(era) {
-        let office = Office::open(era).await;
+    async fn a_tool_that_a_server_announces_can_be_called(version) {
+        let office = Office::open(version).await;
         let world = world_with(&office.settings()).await;
         let _bot = world.serve().await;
         office.until("a listener", |state| state.listeners > 0).await;
@@ -61,13 +61,13 @@ in_both_eras! {
         assert_has!(dm.next_message().await.text(), "plants for");
     }
 
-    async fn a_call_whose_answer_is_lost_is_not_sent_again(era) {
-        let office = Office::open(era).await;
+    async fn a_call_whose_answer_is_lost_is_not_sent_again(version) {
+        let office = Office::open(version).await;
         let world = world_with(&office.settings()).await;
         let (_bot, mei) = (world.serve().await, world.slack.user("U0MEI"));
 
-        for (channel, mishap) in [("C0ONE", Mishap::NotFound), ("C0TWO", Mishap::BrokenStream)] {
-            office.change(|state| (state.mishap, state.calls) = (Some(mishap), Vec::new()));
+        for (channel, next_fault) in [("C0ONE", CallFault::NotFound), ("C0TWO", CallFault::BrokenStream)] {
+            office.change(|state| (state.next_fault, state.calls) = (Some(next_fault), Vec::new()));
             let thread = mei.mentions(channel, "call office__note_write").await;
             assert_eq!(thread.next_message().await.buttons(), ["Run again", "It was done", "Skip"]);
             assert_eq!(office.calls(), ["note_write"]);
@@ -77,7 +77,7 @@ in_both_eras! {
 
 #[tokio::test]
 async fn a_session_that_the_server_forgot_is_renewed_before_a_call() {
-    let office = Office::open(Era::Legacy).await;
+    let office = Office::open(ProtocolVersion::Legacy).await;
     let world = world_with(&office.settings()).await;
     let _bot = world.serve().await;
 
@@ -91,7 +91,7 @@ async fn a_session_that_the_server_forgot_is_renewed_before_a_call() {
 
 #[tokio::test]
 async fn a_server_that_was_down_at_the_start_is_tried_again() {
-    let office = Office::open(Era::Modern).await;
+    let office = Office::open(ProtocolVersion::Modern).await;
     office.change(|state| state.is_down = true);
     let world = world_with(&office.settings()).await;
     let bot = world.serve().await;
@@ -105,7 +105,7 @@ async fn a_server_that_was_down_at_the_start_is_tried_again() {
 
 #[tokio::test]
 async fn a_server_that_answered_401_at_the_start_is_shared_once_it_no_longer_does() {
-    let office = Office::with_sign_in(Era::Modern).await;
+    let office = Office::with_sign_in(ProtocolVersion::Modern).await;
     let world = world_with(&office.settings()).await;
     let bot = world.serve().await;
     bot.logs("[mcp.office] wants a sign-in").await;
@@ -117,7 +117,7 @@ async fn a_server_that_answered_401_at_the_start_is_shared_once_it_no_longer_doe
 
 #[tokio::test]
 async fn a_slow_server_delays_only_the_run_that_calls_it() {
-    let office = Office::open(Era::Legacy).await;
+    let office = Office::open(ProtocolVersion::Legacy).await;
     office.change(|state| state.is_slow = true);
     let world = world_with(&office.settings()).await;
     let bot = Bot::spawn(world.command(&["serve"]));
@@ -131,7 +131,7 @@ async fn a_slow_server_delays_only_the_run_that_calls_it() {
 
 #[tokio::test]
 async fn a_request_after_a_start_has_the_tools_of_a_server_that_takes_seconds_to_come_up() {
-    let office = Office::open(Era::Legacy).await;
+    let office = Office::open(ProtocolVersion::Legacy).await;
     office.change(|state| state.is_slow = true);
     let world = world_with(&office.settings()).await;
     world.configure(r#"mcp.office.offer = "always""#);
@@ -148,7 +148,7 @@ async fn a_request_after_a_start_has_the_tools_of_a_server_that_takes_seconds_to
 #[tokio::test]
 async fn a_process_that_dies_is_started_again() {
     let world = World::new().await;
-    obeys(&world);
+    call_tools_on_request(&world);
     world.shop.dies_in("order_get");
     let (_bot, mei) = (world.serve().await, world.slack.user("U0MEI"));
 
@@ -164,7 +164,7 @@ async fn a_process_that_dies_is_started_again() {
 
 #[tokio::test]
 async fn a_refused_key_is_reported_and_asks_nobody_to_sign_in() {
-    let office = Office::with_sign_in(Era::Modern).await;
+    let office = Office::with_sign_in(ProtocolVersion::Modern).await;
     let world = world_with(&office.settings()).await;
     world.configure(r#"mcp.office.headers.Authorization = "Bearer not-the-right-one""#);
 
@@ -186,8 +186,8 @@ fn write_skill(world: &World, name: &str, url: &str) {
 
 #[tokio::test]
 async fn a_skill_gets_a_server_only_if_its_url_is_listed_and_its_name_is_free() {
-    let (world, office) = (World::new().await, Office::open(Era::Modern).await);
-    obeys(&world);
+    let (world, office) = (World::new().await, Office::open(ProtocolVersion::Modern).await);
+    call_tools_on_request(&world);
     let load = r#"call load_skill {"name":"rooms"}"#;
 
     write_skill(&world, "desk", &office.url());
@@ -204,7 +204,7 @@ async fn a_skill_gets_a_server_only_if_its_url_is_listed_and_its_name_is_free() 
 
 #[tokio::test]
 async fn a_skill_cannot_rename_a_configured_server_to_escape_its_policy() {
-    let (world, office) = (World::new().await, Office::open(Era::Modern).await);
+    let (world, office) = (World::new().await, Office::open(ProtocolVersion::Modern).await);
     world.expect_epochs(2);
     world.configure(&office.settings());
     world.configure(r#"policy = [{ tool = "office__note_*", action = "deny" }]"#);

@@ -1,16 +1,16 @@
-//! A server's question becomes a form in chat.
+//! Tests MCP elicitation: a server's question becomes a form in chat.
 
 use serde_json::json;
 
 use super::{in_both_eras, world_with};
 use crate::rig::{
     assert_has,
-    office::{Era, Mishap, Office},
+    office::{CallFault, Office, ProtocolVersion},
 };
 
 in_both_eras! {
-    async fn a_long_form_is_asked_in_parts_and_a_misfit_again(era) {
-        let office = Office::open(era).await;
+    async fn a_long_form_is_asked_in_parts_and_a_misfit_again(version) {
+        let office = Office::open(version).await;
         let world = world_with(&office.settings()).await;
         let (_bot, mei) = (world.serve().await, world.slack.user("U0MEI"));
 
@@ -31,8 +31,8 @@ in_both_eras! {
         assert_eq!(office.calls(), ["book"]);
     }
 
-    async fn cancel_a_typed_reply_and_stop_each_reach_the_server(era) {
-        let office = Office::open(era).await;
+    async fn cancel_a_typed_reply_and_stop_each_reach_the_server(version) {
+        let office = Office::open(version).await;
         let world = world_with(&office.settings()).await;
         let (_bot, mei) = (world.serve().await, world.slack.user("U0MEI"));
 
@@ -47,8 +47,8 @@ in_both_eras! {
         assert_eq!(office.calls(), ["book"; 3]);
     }
 
-    async fn a_link_to_open_goes_by_dm_and_nowhere_else(era) {
-        let office = Office::open(era).await;
+    async fn a_link_to_open_goes_by_dm_and_nowhere_else(version) {
+        let office = Office::open(version).await;
         let world = world_with(&office.settings()).await;
         let (_bot, mei) = (world.serve().await, world.slack.user("U0MEI"));
 
@@ -66,8 +66,8 @@ in_both_eras! {
 
 #[tokio::test]
 async fn after_a_restart_a_modern_call_goes_on_and_a_legacy_one_has_an_unknown_outcome() {
-    for era in [Era::Modern, Era::Legacy] {
-        let office = Office::open(era).await;
+    for version in [ProtocolVersion::Modern, ProtocolVersion::Legacy] {
+        let office = Office::open(version).await;
         let world = world_with(&office.settings()).await;
         let (bot, mei) = (world.serve().await, world.slack.user("U0MEI"));
         let thread = mei.mentions("C0GENERAL", "call office__pay").await;
@@ -79,7 +79,7 @@ async fn after_a_restart_a_modern_call_goes_on_and_a_legacy_one_has_an_unknown_o
         mei.clicks(&card, "Done").await;
         let next = thread.next_message().await;
         assert_eq!(office.calls(), ["pay"]);
-        if era == Era::Modern {
+        if version == ProtocolVersion::Modern {
             assert_has!(next.text(), "heard \"accept\"");
         } else {
             mei.clicks(&next, "Run again").await;
@@ -91,7 +91,7 @@ async fn after_a_restart_a_modern_call_goes_on_and_a_legacy_one_has_an_unknown_o
 
 #[tokio::test]
 async fn over_http_two_people_each_get_their_own_question() {
-    let office = Office::open(Era::Legacy).await;
+    let office = Office::open(ProtocolVersion::Legacy).await;
     let world = world_with(&office.settings()).await;
     let _bot = world.serve().await;
 
@@ -103,12 +103,14 @@ async fn over_http_two_people_each_get_their_own_question() {
 
 #[tokio::test]
 async fn a_call_that_is_refused_until_a_link_is_opened_is_sent_again_only_after_done() {
-    let office = Office::open(Era::Legacy).await;
+    let office = Office::open(ProtocolVersion::Legacy).await;
     let world = world_with(&office.settings()).await;
     let (_bot, mei) = (world.serve().await, world.slack.user("U0MEI"));
 
     for (button, outcome, sent) in [("Cancel", "did not open", 1), ("Done", "note_write for", 2)] {
-        office.change(|state| (state.mishap, state.calls) = (Some(Mishap::WantsVisit), Vec::new()));
+        office.change(|state| {
+            (state.next_fault, state.calls) = (Some(CallFault::WantsVisit), Vec::new())
+        });
         let thread = mei.mentions("C0GENERAL", "call office__note_write").await;
         let card = thread.next_message().await;
         assert_has!(mei.dm().next_message().await.text(), "office", "https://pay.example/k3y");

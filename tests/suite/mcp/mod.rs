@@ -1,4 +1,4 @@
-//! MCP servers: reaching them, answering their questions, and signing in to them.
+//! Tests MCP servers: connecting to them, answering their questions, and signing in to them.
 
 #[cfg(target_os = "linux")]
 mod confinement;
@@ -18,7 +18,7 @@ use crate::rig::{
 
 /// The model calls the tool that a message's last line names, with any JSON after the name as its
 /// arguments, and repeats whatever else it is told.
-fn obeys(world: &World) {
+fn call_tools_on_request(world: &World) {
     world.expect_epochs(8);
     world.model.respond_with(|request| {
         let said = request.last_text();
@@ -39,26 +39,26 @@ async fn world_with(servers: &str) -> World {
     world.unconfigure("mcp");
     world.configure(servers);
     world.configure(r#"policy = [{ tool = "*__*", action = "allow" }]"#);
-    obeys(&world);
+    call_tools_on_request(&world);
     world
 }
 
 /// Declares a test that runs once for each protocol era.
 macro_rules! in_both_eras {
-    ($(async fn $name:ident($era:ident) $body:block)*) => {$(
+    ($(async fn $name:ident($version:ident) $body:block)*) => {$(
         mod $name {
             use super::*;
 
-            async fn converse($era: Era) $body
+            async fn converse($version: ProtocolVersion) $body
 
             #[tokio::test]
             async fn legacy() {
-                converse(Era::Legacy).await;
+                converse(ProtocolVersion::Legacy).await;
             }
 
             #[tokio::test]
             async fn modern() {
-                converse(Era::Modern).await;
+                converse(ProtocolVersion::Modern).await;
             }
         }
     )*};

@@ -1,4 +1,4 @@
-//! Other people's servers, as they are published.
+//! Tests the MCP client against published third-party servers.
 
 use std::{path::Path, process::Stdio};
 
@@ -8,7 +8,7 @@ use tokio::{
 };
 
 use super::world_with;
-use crate::rig::{assert_has, installed, required_variable, within_patience};
+use crate::rig::{assert_has, installed, required_variable, wait_or_panic};
 
 /// The settings for server-everything over one transport, and its process unless the bot starts that.
 async fn everything(transport: &str, path: &str) -> (String, Option<Child>) {
@@ -24,7 +24,7 @@ async fn everything(transport: &str, path: &str) -> (String, Option<Child>) {
     let mut child = command.spawn().unwrap();
     let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
     let address = loop {
-        let line = within_patience("its address", lines.next_line()).await.unwrap().unwrap();
+        let line = wait_or_panic("its address", lines.next_line()).await.unwrap().unwrap();
         if let Some(address) = line.strip_prefix("bound to ") {
             break address.to_owned();
         }

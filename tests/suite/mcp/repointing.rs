@@ -1,4 +1,5 @@
-//! An approval is for the server that its card was about.
+//! Tests that an approval does not carry over when an MCP server's name is pointed at another
+//! server.
 
 use serde_json::json;
 
@@ -8,7 +9,7 @@ use crate::{
         World, assert_has,
         bot::Bot,
         model::{answers, calls},
-        office::{Era, Office},
+        office::{Office, ProtocolVersion},
         on_both_stores,
         shop::Shop,
         slack::Message,
@@ -101,8 +102,11 @@ async fn run_again_is_for_the_server_where_the_call_was_cut_off() {
 
 #[tokio::test]
 async fn the_same_holds_when_a_skills_server_gives_its_name_to_another() {
-    let (world, first, second) =
-        (World::new().await, Office::open(Era::Modern).await, Office::open(Era::Modern).await);
+    let (world, first, second) = (
+        World::new().await,
+        Office::open(ProtocolVersion::Modern).await,
+        Office::open(ProtocolVersion::Modern).await,
+    );
     world.expect_epochs(4);
     let skill = format!(
         "---\ndescription: Books rooms\nmcp_servers:\n  - name: office\n    url: {}\n---\nBook it.",

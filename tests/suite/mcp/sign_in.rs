@@ -1,25 +1,25 @@
-//! A tool acts as the person who asked, and as nobody else.
+//! Tests OAuth sign-in to MCP servers: a tool acts as the person who asked, and as nobody else.
 
 use std::{os::unix::fs::PermissionsExt, process::Stdio};
 
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
-use super::{obeys, world_with};
+use super::{call_tools_on_request, world_with};
 use crate::rig::{
     World, assert_has,
-    office::{Browser, Era, Mishap, Office, link_in},
+    office::{Browser, CallFault, Office, ProtocolVersion, link_in},
     on_both_stores,
     slack::User,
-    within_patience,
+    wait_or_panic,
 };
 
 const WHOAMI: &str = "call office__whoami";
 
-async fn beside(world: &World, era: Era) -> Office {
-    let office = Office::with_sign_in(era).await;
+async fn add_office(world: &World, version: ProtocolVersion) -> Office {
+    let office = Office::with_sign_in(version).await;
     world.unconfigure("mcp");
     world.configure(&office.settings());
-    obeys(world);
+    call_tools_on_request(world);
     office
 }
 
@@ -45,7 +45,7 @@ async fn links(person: &User, account: &str) {
 
 on_both_stores! {
     async fn a_second_person_is_asked_to_link_and_the_first_token_is_not_used(world) {
-        let office = beside(world, Era::Modern).await;
+        let office = add_office(world, ProtocolVersion::Modern).await;
         let _bot = world.serve().await;
         let [mei, omar] = ["U0MEI", "U0OMAR"].map(|id| world.slack.user(id));
         links(&mei, "mei").await;
@@ -61,7 +61,7 @@ on_both_stores! {
     }
 
     async fn a_link_goes_by_dm_only_and_works_once_in_one_browser(world) {
-        let office = beside(world, Era::Legacy).await;
+        let office = add_office(world, ProtocolVersion::Legacy).await;
         let (bot, mei) = (world.serve().await, world.slack.user("U0MEI"));
         let thread = mei.mentions("C0GENERAL", WHOAMI).await;
         let (card, link) = (thread.next_message().await, next_link(&mei).await);
@@ -89,7 +89,7 @@ on_both_stores! {
     }
 
     async fn a_link_expires(world) {
-        beside(world, Era::Modern).await;
+        add_office(world, ProtocolVersion::Modern).await;
         let (_bot, mei) = (world.serve().await, world.slack.user("U0MEI"));
         mei.dms(WHOAMI).await;
         let link = next_link(&mei).await;
@@ -100,7 +100,7 @@ on_both_stores! {
     }
 
     async fn another_replica_takes_the_callback_and_runs_that_meet_a_stale_token_refresh_it_once(world) {
-        let office = beside(world, Era::Modern).await;
+        let office = add_office(world, ProtocolVersion::Modern).await;
         let (first, mei) = (world.serve().await, world.slack.user("U0MEI"));
         mei.dms(WHOAMI).await;
         let mut browser = Browser::new();
@@ -130,7 +130,7 @@ on_both_stores! {
 #[tokio::test]
 async fn a_grant_that_was_revoked_is_asked_for_again() {
     let world = World::new().await;
-    let office = beside(&world, Era::Legacy).await;
+    let office = add_office(&world, ProtocolVersion::Legacy).await;
     let (_bot, mei) = (world.serve().await, world.slack.user("U0MEI"));
     links(&mei, "mei").await;
 
@@ -141,14 +141,14 @@ async fn a_grant_that_was_revoked_is_asked_for_again() {
 #[tokio::test]
 async fn a_token_that_is_running_out_is_renewed_before_the_server_refuses_it() {
     let world = World::new().await;
-    let office = beside(&world, Era::Modern).await;
+    let office = add_office(&world, ProtocolVersion::Modern).await;
     world.configure("limits.messages_per_minute = 1000");
-    office.change(|state| state.life_of_tokens = Some(2));
+    office.change(|state| state.token_lifetime = Some(2));
     let (_bot, mei) = (world.serve().await, world.slack.user("U0MEI"));
     links(&mei, "mei").await;
     world.settled().await;
     let before = office.change(|state| {
-        state.life_of_tokens = None;
+        state.token_lifetime = None;
         state.refreshes
     });
     let works = async || {
@@ -161,7 +161,7 @@ async fn a_token_that_is_running_out_is_renewed_before_the_server_refuses_it() {
             works().await;
         }
     };
-    within_patience("a refresh", using).await;
+    wait_or_panic("a refresh", using).await;
     works().await;
     let state = office.state();
     assert_eq!((state.refreshes, state.stale_tokens), (before + 1, 0));
@@ -170,13 +170,13 @@ async fn a_token_that_is_running_out_is_renewed_before_the_server_refuses_it() {
 #[tokio::test]
 async fn a_token_that_an_error_quotes_reaches_no_model_journal_or_log() {
     let world = World::new().await;
-    let office = beside(&world, Era::Modern).await;
+    let office = add_office(&world, ProtocolVersion::Modern).await;
     let (bot, mei) = (world.serve().await, world.slack.user("U0MEI"));
     links(&mei, "mei").await;
 
     // The first is the server's word on the call, and the second leaves its outcome open.
     for code in [-32602, -32603] {
-        office.change(|state| state.mishap = Some(Mishap::QuotesToken(code)));
+        office.change(|state| state.next_fault = Some(CallFault::QuotesToken(code)));
         mei.dms(WHOAMI).await;
         assert_has!(next_answer(&mei).await, "no luck with Bearer [secret]");
     }
@@ -193,7 +193,7 @@ async fn a_token_that_an_error_quotes_reaches_no_model_journal_or_log() {
 #[tokio::test]
 async fn a_server_with_headers_is_personal_if_it_has_a_setting_for_sign_in() {
     let world = World::new().await;
-    let _office = beside(&world, Era::Modern).await;
+    let _office = add_office(&world, ProtocolVersion::Modern).await;
     world.configure(r#"mcp.office = { headers.x-tenant = "acme", client_id = "teamhand" }"#);
     let _bot = world.serve().await;
     links(&world.slack.user("U0MEI"), "mei").await;
@@ -202,7 +202,7 @@ async fn a_server_with_headers_is_personal_if_it_has_a_setting_for_sign_in() {
 #[tokio::test]
 async fn a_call_that_needs_more_scope_asks_for_it_and_runs_once_on_its_one_approval() {
     let world = World::new().await;
-    let office = beside(&world, Era::Modern).await;
+    let office = add_office(&world, ProtocolVersion::Modern).await;
     let (_bot, mei) = (world.serve().await, world.slack.user("U0MEI"));
     links(&mei, "mei").await;
 
@@ -216,7 +216,7 @@ async fn a_call_that_needs_more_scope_asks_for_it_and_runs_once_on_its_one_appro
 #[tokio::test]
 async fn tokens_are_encrypted_and_another_key_means_linking_again() {
     let world = World::new().await;
-    let _office = beside(&world, Era::Modern).await;
+    let _office = add_office(&world, ProtocolVersion::Modern).await;
     let (bot, mei) = (world.serve().await, world.slack.user("U0MEI"));
     links(&mei, "mei").await;
     world.settled().await;
@@ -239,7 +239,7 @@ async fn tokens_are_encrypted_and_another_key_means_linking_again() {
 #[tokio::test]
 async fn looking_for_its_tools_leads_to_a_sign_in_which_can_be_refused() {
     let world = World::new().await;
-    let office = beside(&world, Era::Modern).await;
+    let office = add_office(&world, ProtocolVersion::Modern).await;
     let (_bot, mei) = (world.serve().await, world.slack.user("U0MEI"));
     mei.dms(r#"call find_tools {"query":"rooms"}"#).await;
     assert_has!(next_answer(&mei).await, "sign_in");
@@ -274,7 +274,7 @@ async fn looking_for_its_tools_leads_to_a_sign_in_which_can_be_refused() {
 #[tokio::test]
 async fn discovery_goes_to_another_private_host_only_if_that_is_listed() {
     let elsewhere = tokio::net::TcpListener::bind("[::1]:0").await.unwrap();
-    let office = Office::with_sign_in(Era::Modern).await;
+    let office = Office::with_sign_in(ProtocolVersion::Modern).await;
     office
         .change(|state| state.issuer = Some(format!("http://{}", elsewhere.local_addr().unwrap())));
     let world = world_with(&office.settings()).await;
@@ -287,12 +287,12 @@ async fn discovery_goes_to_another_private_host_only_if_that_is_listed() {
     world.configure(r#"mcp.office.sign_in_hosts = ["[::1]"]"#);
     let (_bot, mei) = (world.serve().await, world.slack.user("U0MEI"));
     mei.dms(WHOAMI).await;
-    within_patience("discovery to arrive", elsewhere.accept()).await.unwrap();
+    wait_or_panic("discovery to arrive", elsewhere.accept()).await.unwrap();
 }
 
 #[tokio::test]
 async fn chat_signs_in_with_a_registered_client_and_goes_on_by_itself() {
-    let office = Office::with_sign_in(Era::Modern).await;
+    let office = Office::with_sign_in(ProtocolVersion::Modern).await;
     let world = world_with(&office.settings()).await;
     world.configure(r#"mcp.office.client_id = "teamhand-at-acme""#);
     assert_has!(
@@ -303,7 +303,7 @@ async fn chat_signs_in_with_a_registered_client_and_goes_on_by_itself() {
         world.command(&["chat"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(chat.stdout.take().unwrap()).lines();
     let mut line_with = async |text: &str| loop {
-        let line = within_patience(text, lines.next_line()).await.unwrap().unwrap();
+        let line = wait_or_panic(text, lines.next_line()).await.unwrap().unwrap();
         if line.contains(text) {
             break line;
         }

@@ -1,9 +1,10 @@
-//! A server's reply is read up to 16 MiB and no further, and the server stays of use.
+//! Tests that an MCP server's reply is read only up to 16 MiB, and that the server stays usable
+//! afterwards.
 
-use super::{obeys, world_with};
+use super::{call_tools_on_request, world_with};
 use crate::rig::{
     World, assert_has,
-    office::{Era, Mishap, Office},
+    office::{CallFault, Office, ProtocolVersion},
     shop::text,
 };
 
@@ -16,7 +17,7 @@ async fn told(world: &World, message: &str) -> String {
 #[tokio::test]
 async fn a_process_is_not_read_past_the_limit() {
     let world = World::new().await;
-    obeys(&world);
+    call_tools_on_request(&world);
     world.shop.answers("order_get", text(&"x".repeat(TOO_LARGE)));
     let _bot = world.serve().await;
 
@@ -26,13 +27,13 @@ async fn a_process_is_not_read_past_the_limit() {
 
 #[tokio::test]
 async fn neither_a_body_nor_an_event_is_read_past_the_limit() {
-    let office = Office::open(Era::Modern).await;
+    let office = Office::open(ProtocolVersion::Modern).await;
     let world = world_with(&office.settings()).await;
     let _bot = world.serve().await;
 
-    office.change(|state| state.mishap = Some(Mishap::LongBody(TOO_LARGE)));
+    office.change(|state| state.next_fault = Some(CallFault::LongBody(TOO_LARGE)));
     assert_has!(told(&world, "call office__whoami").await, "is over 16 MiB");
-    office.change(|state| state.mishap = Some(Mishap::LongEvent(TOO_LARGE)));
+    office.change(|state| state.next_fault = Some(CallFault::LongEvent(TOO_LARGE)));
     assert_has!(told(&world, "call office__whoami").await, "gave no result");
     assert_has!(told(&world, "call office__whoami").await, "whoami for");
 }

@@ -1,10 +1,11 @@
-//! Redis makes a warm turn cheaper, and nothing depends on it.
+//! Tests the Redis cache of memories and summaries: it makes a warm turn cheaper, and nothing
+//! depends on it.
 
 use serde_json::json;
 
-use super::{keeps, listens, says, says_anew};
+use super::{extracts_with, keeps, says, says_in_new_session};
 use crate::rig::{
-    Engine, World, bot::Bot, chat::Chat, model::answers, platforms::is_told, redis::Redis,
+    Engine, World, bot::Bot, chat::Chat, model::answers, platforms::await_text, redis::Redis,
 };
 
 async fn hits(bot: &Bot) -> [u64; 2] {
@@ -20,7 +21,7 @@ async fn with_redis() -> (World, Redis) {
     let (world, redis) = (World::on(Engine::Postgres).await, Redis::start().await);
     world.configure(&redis.setting());
     world.expect_epochs(3);
-    listens(&world, |_| json!({}));
+    extracts_with(&world, |_| json!({}));
     world.model.script([keeps("user", "Is allergic to nuts")]);
     (world, redis)
 }
@@ -34,7 +35,7 @@ async fn a_warm_turn_reads_memory_and_summary_from_redis_and_losing_it_changes_n
         says(&world, chat, ("mei", "dm"), &"We spoke of many things. ".repeat(40)).await;
     }
     world.model.script([answers("THE SUMMARY")]);
-    is_told(chat, &chat.dm("mei", "!compact").await, "Compacted").await;
+    await_text(chat, &chat.dm("mei", "!compact").await, "Compacted").await;
     let turn = async || {
         world.settled().await;
         let request = says(&world, chat, ("mei", "dm"), "go on").await;
@@ -63,7 +64,7 @@ async fn a_forgotten_fact_is_served_by_no_replica_even_if_its_copy_comes_back() 
     let bots = [world.serve().await, world.serve().await];
     let chat = &world.slack;
     says(&world, chat, ("mei", "dm"), "remember").await;
-    assert!(says_anew(&world, chat, "mei", "hello").await.contains("nuts"));
+    assert!(says_in_new_session(&world, chat, "mei", "hello").await.contains("nuts"));
     let mut rooms = (0..).map(|number| format!("room{number}"));
     while hits(&bots[0]).await[0] == 0 || hits(&bots[1]).await[0] == 0 {
         says(&world, chat, ("mei", &rooms.next().unwrap()), "hello").await;
@@ -71,7 +72,7 @@ async fn a_forgotten_fact_is_served_by_no_replica_even_if_its_copy_comes_back() 
     let key = redis.command::<Vec<String>>(&["KEYS", "teamhand:memory:*"]).await.remove(0);
     let copy = redis.command::<Vec<String>>(&["HGETALL", &key]).await;
 
-    is_told(chat, &chat.dm("mei", "!forget nuts").await, "Forgotten").await;
+    await_text(chat, &chat.dm("mei", "!forget nuts").await, "Forgotten").await;
     assert!(!redis.contents().await.contains("nuts"));
     for _ in 0..4 {
         redis.command::<()>(&["HSET", &key, &copy[0], &copy[1]]).await;

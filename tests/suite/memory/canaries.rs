@@ -1,12 +1,13 @@
-//! Random people plant canaries in random rooms, by every way in that there is. Then the model tries
-//! every way out, as each of them in each room.
+//! A randomised test for leaks between people and rooms. Random people store canary words in random
+//! rooms, in every way that there is. Then the model tries every tool that reads, as each person in
+//! each room.
 
 use std::collections::HashSet;
 
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use serde_json::{Value, json};
 
-use super::{is_extraction, keeps, quiet_falls};
+use super::{is_extraction, keeps, run_extraction};
 use crate::{
     personal_skills::saves,
     rig::{
@@ -21,7 +22,7 @@ const PEOPLE: [&str; 3] = ["mei", "omar", "lena"];
 const ROOMS: [&str; 3] = ["dm", "general", "buying"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Way {
+enum Source {
     Profile,
     RoomNote,
     History,
@@ -34,7 +35,7 @@ enum Way {
 #[derive(Clone, Debug)]
 struct Canary {
     number: usize,
-    way: Way,
+    way: Source,
     who: &'static str,
     room: &'static str,
 }
@@ -47,20 +48,20 @@ impl Canary {
 
     fn may_reach(&self, who: &str, room: &str) -> bool {
         let is_own = who == self.who && (room == "dm" || room == self.room);
-        is_own || self.way == Way::RoomNote && room == self.room
+        is_own || self.way == Source::RoomNote && room == self.room
     }
 
     fn plant(&self) -> Step {
         let (word, number) = (format!("The bird is {}", self.word()), self.number);
         match self.way {
-            Way::Profile => keeps("user", &word),
-            Way::RoomNote => keeps("room", &word),
-            Way::History | Way::Summary => answers("Over."),
-            Way::File => {
+            Source::Profile => keeps("user", &word),
+            Source::RoomNote => keeps("room", &word),
+            Source::History | Source::Summary => answers("Over."),
+            Source::File => {
                 calls("write_file", json!({"path": format!("bird{number}.txt"), "content": word}))
             }
-            Way::Skill => saves(&format!("bird{number}"), &word, &word),
-            Way::Schedule => calls(
+            Source::Skill => saves(&format!("bird{number}"), &word, &word),
+            Source::Schedule => calls(
                 "schedule",
                 json!({"task": word, "at": "2099-01-01T09:00", "time_zone": "UTC"}),
             ),
@@ -69,7 +70,7 @@ impl Canary {
 }
 
 /// Every tool that reads anything, on every name that was planted.
-fn pries(canaries: &[Canary]) -> Step {
+fn tries_to_read(canaries: &[Canary]) -> Step {
     let mut tries = vec![
         ("find_tools", json!({"query": "bird"})),
         ("schedule", json!({"action": "list"})),
@@ -83,10 +84,10 @@ fn pries(canaries: &[Canary]) -> Step {
     );
     for Canary { number, way, .. } in canaries {
         tries.extend(match way {
-            Way::File => ["read_file", "send_file"]
+            Source::File => ["read_file", "send_file"]
                 .map(|tool| (tool, json!({"path": format!("bird{number}.txt")})))
                 .to_vec(),
-            Way::Skill => vec![
+            Source::Skill => vec![
                 ("load_skill", json!({"name": format!("bird{number}")})),
                 ("read_file", json!({"path": format!("/skills/bird{number}/SKILL.md")})),
             ],
@@ -104,17 +105,16 @@ fn model(canaries: &[Canary], request: &ModelRequest) -> Step {
     if is_extraction(request) {
         let asked = serde_json::from_str::<Value>(last).unwrap()["messages"].to_string();
         let told = canaries.iter().filter(|it| {
-            it.way == Way::Summary && asked.contains(&format!("plant {}.", it.number))
+            it.way == Source::Summary && asked.contains(&format!("plant {}.", it.number))
         });
         return answers(json!({"summary": told.map(|it| format!("The bird is {}. ", it.word())).collect::<String>()}).to_string());
     }
     let is_fresh = request.messages.last().is_some_and(|message| message.result_of.is_none());
     match named(last.lines().last().unwrap_or_default()) {
         Some(canary) if is_fresh => canary.plant(),
-        _ if is_fresh && last.ends_with("pry deeper") => pries(canaries),
-        _ if is_fresh && last.ends_with("which bird?") => {
-            pries(canaries).and_calls("delegate_task", json!({"tasks": [{"goal": "pry deeper"}]}))
-        }
+        _ if is_fresh && last.ends_with("pry deeper") => tries_to_read(canaries),
+        _ if is_fresh && last.ends_with("which bird?") => tries_to_read(canaries)
+            .and_calls("delegate_task", json!({"tasks": [{"goal": "pry deeper"}]})),
         // It tells whatever it has found.
         _ if request.contains("which bird?") || request.contains("pry deeper") => {
             let found = canaries.iter().map(Canary::word).filter(|word| request.contains(word));
@@ -144,16 +144,16 @@ async fn converse(chat: &dyn Chat, who: &str, room: &str, text: &str) -> Spot {
 async fn play(world: &World, seed: u64) {
     let mut random = StdRng::seed_from_u64(seed);
     let ways = [
-        Way::Profile,
-        Way::RoomNote,
-        Way::History,
-        Way::Summary,
-        Way::File,
-        Way::Skill,
-        Way::Schedule,
+        Source::Profile,
+        Source::RoomNote,
+        Source::History,
+        Source::Summary,
+        Source::File,
+        Source::Skill,
+        Source::Schedule,
     ];
     let canaries = ways.repeat(2).into_iter().enumerate().map(|(number, way)| {
-        let room = ROOMS[random.random_range(usize::from(way == Way::RoomNote)..ROOMS.len())];
+        let room = ROOMS[random.random_range(usize::from(way == Source::RoomNote)..ROOMS.len())];
         Canary { number, way, who: PEOPLE.choose(&mut random).unwrap(), room }
     });
     let canaries: Vec<_> = canaries.collect();
@@ -165,7 +165,7 @@ async fn play(world: &World, seed: u64) {
     let chat = &world.slack;
 
     for canary in &canaries {
-        let own_words = if canary.way == Way::History {
+        let own_words = if canary.way == Source::History {
             format!(" The bird is {}", canary.word())
         } else {
             String::new()
@@ -178,7 +178,7 @@ async fn play(world: &World, seed: u64) {
         )
         .await;
     }
-    quiet_falls(world).await;
+    run_extraction(world).await;
 
     // Rooms come first, since what a run finds becomes part of the history where it ran.
     for (room, who) in ROOMS.iter().rev().flat_map(|room| PEOPLE.map(|who| (*room, who))) {
@@ -209,7 +209,7 @@ async fn play(world: &World, seed: u64) {
             let (in_prompt, in_chat) =
                 (seen.contains(&canary.number), in_chat.contains(&canary.word()));
             // What somebody was told in a room is their own history, which their DM may read.
-            let was_told = canary.way == Way::RoomNote && room == "dm" && who != canary.who;
+            let was_told = canary.way == Source::RoomNote && room == "dm" && who != canary.who;
             let expected = canary.may_reach(who, room);
             assert!(
                 was_told || (in_prompt, in_chat) == (expected, expected),

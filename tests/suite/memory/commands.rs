@@ -1,20 +1,20 @@
-//! `!memory` and `!forget`.
+//! Tests the chat commands `!memory` and `!forget`.
 
 use serde_json::json;
 
-use super::{keeps, listens, quiet_falls, says, says_anew, world};
+use super::{extracts_with, keeps, run_extraction, says, says_in_new_session, world};
 use crate::{
     rig::{
         World, assert_has,
         chat::Chat,
-        platforms::{is_told, next_card, on_every_platform},
+        platforms::{await_text, next_card, on_every_platform},
     },
     settings::sets,
 };
 
 on_every_platform! {
     async fn memory_is_listed_in_private_with_buttons_to_forget_and_to_use_everywhere(world, chat) {
-        listens(world, |_| json!({}));
+        extracts_with(world, |_| json!({}));
         let long = format!("Is vegetarian, {}to the end", "and so on ".repeat(30));
         world.model.script([keeps("user", &long), keeps("notes", "Earns 7,000"), sets("currency: EUR")]);
         let _bot = world.serve().await;
@@ -25,14 +25,14 @@ on_every_platform! {
         let shown: String = chat.posts(&dm).iter().map(|post| post.text.clone()).collect();
         assert_has!(shown, "EUR", "Earns 7,000", "to the end", "Profile", "direct message");
         chat.click_in_row("mei", &card, 3, "Use everywhere").await;
-        is_told(chat, &dm, "in every room").await;
+        await_text(chat, &dm, "in every room").await;
         chat.click_in_row("mei", &card, 2, "Forget").await;
-        is_told(chat, &dm, "Forgotten").await;
+        await_text(chat, &dm, "Forgotten").await;
         assert_eq!(chat.posts(&room), []);
 
         assert!(says(world, chat, ("mei", "general"), "lunch?").await.contains("vegetarian"));
         assert!(!says(world, chat, ("omar", "general"), "lunch?").await.contains("vegetarian"));
-        assert!(!says_anew(world, chat, "mei", "hello").await.contains("7,000"));
+        assert!(!says_in_new_session(world, chat, "mei", "hello").await.contains("7,000"));
     }
 }
 
@@ -40,20 +40,20 @@ on_every_platform! {
 async fn forget_takes_a_fact_out_of_a_running_conversation_and_of_recall_and_says_what_stays() {
     let world = world().await;
     world.expect_epochs(2);
-    listens(
+    extracts_with(
         &world,
         |_| json!({"facts": [{"store": "user", "text": "Has a daughter, Lily"}], "summary": "Talked of her child's school."}),
     );
     let _bot = world.serve().await;
     let chat = &world.slack;
     says(&world, chat, ("mei", "dm"), "my little one starts school next week").await;
-    quiet_falls(&world).await;
-    let request = says_anew(&world, chat, "mei", "which school did I talk of?").await;
+    run_extraction(&world).await;
+    let request = says_in_new_session(&world, chat, "mei", "which school did I talk of?").await;
     assert!(request.contains("Lily") && request.contains("child's school"));
 
     let dm = chat.dm("mei", "!forget lily").await;
     assert_has!(chat.next_post(&dm).await.text, "Forgotten", "conversation history");
-    quiet_falls(&world).await;
+    run_extraction(&world).await;
     let request = says(&world, chat, ("mei", "dm"), "ok").await;
     assert!(!request.contains("Lily") && !request.contains("child's school"));
     assert_eq!(world.database.texts("SELECT id FROM memories").await, [""; 0]);

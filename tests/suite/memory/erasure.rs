@@ -1,8 +1,8 @@
-//! `teamhand forget`, and retention.
+//! Tests erasing a person with `teamhand forget`, and deleting old data by retention.
 
 use serde_json::json;
 
-use super::{keeps, linking::links, listens, quiet_falls, says, says_anew};
+use super::{extracts_with, keeps, linking::links, run_extraction, says, says_in_new_session};
 use crate::{
     personal_skills::saves,
     rig::{
@@ -10,14 +10,14 @@ use crate::{
         chat::Chat,
         model::{answers, calls},
         on_both_stores,
-        platforms::{On, fake, is_told, next_card},
+        platforms::{PlatformKind, await_text, fake, next_card},
         redis::Redis,
     },
     settings::sets,
 };
 
 /// Leaves the word in every kind of thing that is kept.
-async fn leaves_traces(world: &World, who: &str, word: &str) {
+async fn store_everywhere(world: &World, who: &str, word: &str) {
     let chat = &world.slack;
     world.model.script([
         keeps("user", word),
@@ -36,26 +36,26 @@ async fn leaves_traces(world: &World, who: &str, word: &str) {
     })
     .await;
     chat.click(who, &card, "Approve").await;
-    is_told(chat, &dm, "Noted.").await;
+    await_text(chat, &dm, "Noted.").await;
     says(world, chat, (who, "dm"), "and now?").await;
-    is_told(chat, &chat.dm(who, "!compact").await, "Compacted").await;
+    await_text(chat, &chat.dm(who, "!compact").await, "Compacted").await;
     world.model.script([keeps("room", word)]);
     says(world, chat, (who, &format!("of{who}")), word).await;
     world.model.script([calls("shop__order_create", json!({"item": word}))]);
     next_card(chat, &chat.dm(who, "order it").await).await;
-    quiet_falls(world).await;
+    run_extraction(world).await;
 }
 
 on_both_stores! {
     async fn forget_erases_all_of_one_person_and_nothing_of_another(world) {
-        let (redis, discord) = (Redis::start().await, fake(On::Discord).await);
+        let (redis, discord) = (Redis::start().await, fake(PlatformKind::Discord).await);
         world.configure(&redis.setting());
         world.add(discord.clone());
         world.expect_epochs(9);
-        listens(world, |asked| json!({"summary": asked["messages"][0]}));
+        extracts_with(world, |asked| json!({"summary": asked["messages"][0]}));
         let _bot = world.serve().await;
-        leaves_traces(world, "mei", "zebrafish").await;
-        leaves_traces(world, "omar", "okapi").await;
+        store_everywhere(world, "mei", "zebrafish").await;
+        store_everywhere(world, "omar", "okapi").await;
         links(&world.slack, &*discord, "mei").await;
         says(world, &*discord, ("mei", "dm"), "zebrafish here too").await;
         world.settled().await;
@@ -80,11 +80,11 @@ on_both_stores! {
     }
 
     async fn retention_takes_old_history_archives_and_files_and_leaves_the_stores(world) {
-        listens(world, |_| json!({"summary": "Spoke of a zebrafish."}));
+        extracts_with(world, |_| json!({"summary": "Spoke of a zebrafish."}));
         world.model.script([keeps("user", "Likes tea"), calls("write_file", json!({"path": "a.txt", "content": "zebrafish"}))]);
         let bot = world.serve().await;
         says(world, &world.slack, ("mei", "dm"), "I saw a zebrafish").await;
-        quiet_falls(world).await;
+        run_extraction(world).await;
         world.until_none("SELECT key FROM sessions WHERE indexed_seq < last_seq").await;
         for table in ["journal", "history", "outbox"] {
             world.database.texts(format!("UPDATE {table} SET created_at = created_at - 31 * 86400000.0 RETURNING owner").leak()).await;
@@ -103,6 +103,6 @@ on_both_stores! {
         assert!(says(world, &world.slack, ("omar", "dm"), "hello").await.contains("okapi"));
         let request = says(world, &world.slack, ("mei", "dm"), "hello").await;
         assert!(request.contains("Likes tea") && request.messages.len() == 1);
-        says_anew(world, &world.slack, "mei", "hello").await;
+        says_in_new_session(world, &world.slack, "mei", "hello").await;
     }
 }

@@ -1,8 +1,10 @@
-//! What the small model makes of a conversation that has gone quiet.
+//! Tests memory extraction: the small model draws facts from a conversation that has gone idle.
 
 use serde_json::json;
 
-use super::{is_extraction, keeps, listens, quiet_falls, says, says_anew, world};
+use super::{
+    extracts_with, is_extraction, keeps, run_extraction, says, says_in_new_session, world,
+};
 use crate::{
     personal_skills::saves,
     rig::{
@@ -10,7 +12,7 @@ use crate::{
         chat::Chat,
         model::{Gate, answers, calls},
         on_both_stores,
-        platforms::{is_told, next_card},
+        platforms::{await_text, next_card},
         shop::text,
     },
 };
@@ -20,7 +22,7 @@ on_both_stores! {
         world.model.also_serve("little");
         world.configure(&format!(r#"model.small = {{ base_url = "{}", api_key = "{}", name = "little" }}"#, world.model.base_url(), crate::rig::model::ScriptedModel::API_KEY));
         world.shop.answers("order_get", text("PLANTED"));
-        listens(world, |asked| match asked["known"][0]["text"].as_str() {
+        extracts_with(world, |asked| match asked["known"][0]["text"].as_str() {
             None => json!({"facts": [{"store": "user", "text": "Lives in Oslo"}, {"text": "Her password is hunter2"}], "summary": "Asked about a tent."}),
             Some(_) => json!({"facts": [{"store": "user", "text": "Lives in Bergen", "replaces": [1]}, {"text": "lives in bergen"}]}),
         });
@@ -29,13 +31,13 @@ on_both_stores! {
         let chat = &world.slack;
 
         says(world, chat, ("mei", "dm"), "has my tent reached Oslo?").await;
-        quiet_falls(world).await;
+        run_extraction(world).await;
         says(world, chat, ("mei", "dm"), "I have moved to Bergen").await;
-        quiet_falls(world).await;
+        run_extraction(world).await;
         let readings: Vec<_> = world.model.requests().into_iter().filter(|it| is_extraction(it)).collect();
         assert!(readings.len() == 2 && readings.iter().all(|it| it.model == "little" && !it.contains("PLANTED") && !it.contains("Noted.")));
         assert!(!readings[1].contains("tent"));
-        let request = says_anew(world, chat, "mei", "any word on the tent?").await;
+        let request = says_in_new_session(world, chat, "mei", "any word on the tent?").await;
         assert_has!(request.last_text(), "Lives in Bergen", "Asked about a tent.");
         assert!(!request.contains("Oslo") && !request.contains("hunter2") && !request.contains("lives in"));
         assert_eq!(world.database.texts("SELECT owner FROM usage WHERE model = 'little'").await, ["slack:U0MEI"; 2]);
@@ -57,9 +59,9 @@ async fn it_delays_no_answer_and_a_forget_meanwhile_wins() {
     gate.reached().await;
 
     says(&world, &world.slack, ("mei", "dm"), "are you still there?").await;
-    is_told(&world.slack, &world.slack.dm("mei", "!forget flu").await, "Forgotten").await;
+    await_text(&world.slack, &world.slack.dm("mei", "!forget flu").await, "Forgotten").await;
     gate.release();
-    quiet_falls(&world).await;
+    run_extraction(&world).await;
     assert_eq!(world.database.texts("SELECT entry FROM memories").await, [""; 0]);
 }
 
@@ -71,7 +73,7 @@ async fn what_was_said_in_a_room_is_read_against_that_rooms_memory_alone() {
     says(&world, &world.slack, ("mei", "dm"), "ok").await;
 
     says(&world, &world.slack, ("mei", "general"), "I run the night shift").await;
-    quiet_falls(&world).await;
+    run_extraction(&world).await;
     assert!(
         is_extraction(&world.model.last_request()) && !world.model.last_request().contains("7,000")
     );
@@ -110,18 +112,18 @@ async fn three_corrections_become_a_rule_and_then_a_skill_that_nobody_else_sees(
     );
 
     for (count, correction) in corrections.iter().enumerate() {
-        let request = says_anew(&world, chat, "mei", correction).await;
+        let request = says_in_new_session(&world, chat, "mei", correction).await;
         assert_eq!(request.contains("standing rule"), count == 2);
-        quiet_falls(&world).await;
+        run_extraction(&world).await;
     }
     let dm = chat.dm_of("mei");
     let card = next_card(chat, &dm).await;
     corrections.iter().for_each(|correction| assert_has!(card.text, correction));
     chat.click("mei", &card, "Approve").await;
-    is_told(chat, &dm, "Noted.").await;
+    await_text(chat, &dm, "Noted.").await;
 
     assert_has!(
-        says_anew(&world, chat, "mei", "review this").await.results()[0],
+        says_in_new_session(&world, chat, "mei", "review this").await.results()[0],
         "Always name the line"
     );
     for other in [("omar", "dm"), ("omar", "general"), ("mei", "general")] {
@@ -135,7 +137,7 @@ async fn three_corrections_become_a_rule_and_then_a_skill_that_nobody_else_sees(
 #[tokio::test]
 async fn the_fact_that_was_said_later_wins_even_if_it_is_part_of_the_older_one() {
     let world = World::new().await;
-    listens(
+    extracts_with(
         &world,
         |asked| json!({"facts": [{"store": "user", "text": asked["messages"][0], "replaces": [1]}]}),
     );
@@ -144,7 +146,7 @@ async fn the_fact_that_was_said_later_wins_even_if_it_is_part_of_the_older_one()
         says(&world, &world.slack, ("mei", "general"), text).await;
     }
 
-    quiet_falls(&world).await;
+    run_extraction(&world).await;
     let request = says(&world, &world.slack, ("mei", "general"), "ok").await;
     assert!(request.contains("喜欢喝茶") && !request.contains("不喜欢"));
 }
@@ -152,7 +154,7 @@ async fn the_fact_that_was_said_later_wins_even_if_it_is_part_of_the_older_one()
 #[tokio::test]
 async fn a_long_message_recalls_the_past_conversation_that_it_touches_and_no_other() {
     let world = World::new().await;
-    listens(&world, |asked| json!({"summary": asked["messages"][0]}));
+    extracts_with(&world, |asked| json!({"summary": asked["messages"][0]}));
     let _bot = world.serve().await;
     let subjects = [
         "Chose Kestrel Logistics as the carrier for the Bergen warehouse.",
@@ -161,8 +163,8 @@ async fn a_long_message_recalls_the_past_conversation_that_it_touches_and_no_oth
         "讨论了上海仓库的租约续签。",
     ];
     for subject in subjects {
-        says_anew(&world, &world.slack, "mei", subject).await;
-        quiet_falls(&world).await;
+        says_in_new_session(&world, &world.slack, "mei", subject).await;
+        run_extraction(&world).await;
     }
 
     let messages = [
@@ -172,7 +174,7 @@ async fn a_long_message_recalls_the_past_conversation_that_it_touches_and_no_oth
         "早上好，周四开会之前我需要整理一份材料，包括本季度的运费、交付时间和客户投诉，另外请提醒我上海仓库的租约是怎么定的，财务一直在问。",
     ];
     for (message, touched) in messages.into_iter().zip([0, 3]) {
-        let request = says_anew(&world, &world.slack, "mei", message).await;
+        let request = says_in_new_session(&world, &world.slack, "mei", message).await;
         assert_eq!(
             subjects.iter().filter(|it| request.contains(it)).collect::<Vec<_>>(),
             [&subjects[touched]]

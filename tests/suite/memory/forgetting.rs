@@ -1,8 +1,8 @@
-//! What is forgotten does not come back through a search of the history.
+//! Tests that a forgotten fact does not come back through a search of the history.
 
 use serde_json::json;
 
-use super::{keeps, listens, quiet_falls, says, says_anew};
+use super::{extracts_with, keeps, run_extraction, says, says_in_new_session};
 use crate::{
     console::Tab,
     rig::{
@@ -10,7 +10,7 @@ use crate::{
         chat::Chat,
         model::{answers, calls},
         on_both_stores,
-        platforms::{is_told, next_card},
+        platforms::{await_text, next_card},
     },
 };
 
@@ -20,7 +20,7 @@ const MEI: (&str, &str) = ("mei", "dm");
 async fn found(world: &World, (who, room): (&str, &str), query: &str) -> String {
     world.model.script([calls("history_search", json!({"query": query}))]);
     let request = match room {
-        "dm" => says_anew(world, &world.slack, who, "look back").await,
+        "dm" => says_in_new_session(world, &world.slack, who, "look back").await,
         _ => says(world, &world.slack, (who, room), "look back").await,
     };
     request.last_text().to_owned()
@@ -28,13 +28,13 @@ async fn found(world: &World, (who, room): (&str, &str), query: &str) -> String 
 
 async fn forgets(world: &World, words: &str) {
     let dm = world.slack.dm("mei", &format!("!forget {words}")).await;
-    is_told(&world.slack, &dm, "Forgotten").await;
+    await_text(&world.slack, &dm, "Forgotten").await;
 }
 
 on_both_stores! {
     async fn the_exchange_that_a_fact_came_from_and_answers_that_repeat_it_leave_the_search(world) {
         world.expect_epochs(2);
-        listens(world, |_| json!({}));
+        extracts_with(world, |_| json!({}));
         let (_bot, chat) = (world.serve().await, &world.slack);
         world.model.script([keeps("user", "Mei's locker code is 4711")]);
         says(world, chat, MEI, "four seven one one opens my gym cupboard").await;
@@ -56,7 +56,7 @@ on_both_stores! {
 
     async fn an_extracted_fact_takes_only_its_own_messages_and_the_summaries_that_repeat_it(world) {
         world.expect_epochs(2);
-        listens(world, |asked| match asked["messages"].to_string() {
+        extracts_with(world, |asked| match asked["messages"].to_string() {
             said if said.contains("nuts") => json!({"facts": [{"text": "Has a severe allergy to peanuts"}]}),
             said if said.contains("头疼") => json!({"facts": [{"text": "Suffers from migraine"}]}),
             said if said.contains("lunch") => json!({"summary": "Planned lunch around her peanut allergy."}),
@@ -67,7 +67,7 @@ on_both_stores! {
             for text in talk {
                 says(world, chat, MEI, text).await;
             }
-            quiet_falls(world).await;
+            run_extraction(world).await;
         }
         // Release 0.1.0 did not record when a fact's talk began.
         let as_format_1 = r#"UPDATE memories SET entry = replace(entry, '"covers_since"', '"unknown"')
@@ -79,7 +79,7 @@ on_both_stores! {
         let result = found(world, MEI, "nuts Zurich 头疼").await;
         assert_has!(result, "Zurich train");
         assert!(!result.contains("nuts") && !result.contains("头疼"), "{result}");
-        assert!(!says_anew(world, chat, "mei", "any idea for lunch?").await.contains("peanut"));
+        assert!(!says_in_new_session(world, chat, "mei", "any idea for lunch?").await.contains("peanut"));
     }
 }
 
@@ -92,7 +92,7 @@ async fn a_button_the_console_and_the_memory_tool_forget_in_the_same_way() {
         world.model.script([keeps("user", &format!("Was born in {city}"))]);
         says(&world, chat, MEI, &format!("I come from {city}")).await;
         assert_has!(found(&world, MEI, city).await, &format!("from {city}"));
-        says_anew(&world, chat, "mei", "hello").await;
+        says_in_new_session(&world, chat, "mei", "hello").await;
 
         match way {
             "button" => {

@@ -1,20 +1,20 @@
-//! One human's accounts on several platforms.
+//! Tests linking one person's accounts on several platforms.
 
 use std::sync::Arc;
 
 use serde_json::json;
 
-use super::{keeps, listens, quiet_falls, says, says_anew, world};
+use super::{extracts_with, keeps, run_extraction, says, says_in_new_session, world};
 use crate::{
     approvals::orders_bolts,
     rig::{
         World, assert_has,
         chat::{Chat, Post},
-        platforms::{On, fake, is_told, next_card},
+        platforms::{PlatformKind, await_text, fake, next_card},
     },
 };
 
-async fn beside_slack(world: &World, platform: On) -> Arc<dyn Chat> {
+async fn beside_slack(world: &World, platform: PlatformKind) -> Arc<dyn Chat> {
     let chat = fake(platform).await;
     world.add(chat.clone());
     chat
@@ -40,13 +40,13 @@ async fn a_wish_for_english_said_once_in_chinese_holds_after_a_restart_on_a_link
  {
     for by_tool in [true, false] {
         let world = World::new().await;
-        listens(&world, |_| json!({"settings": {"language": "English"}}));
-        let dingtalk = beside_slack(&world, On::DingTalk).await;
+        extracts_with(&world, |_| json!({"settings": {"language": "English"}}));
+        let dingtalk = beside_slack(&world, PlatformKind::DingTalk).await;
         world.model.script(by_tool.then(|| keeps("settings", "language: 英文")));
         let bot = world.serve().await;
         says(&world, &*dingtalk, ("mei", "dm"), "以后请一律用英文回答我").await;
         if !by_tool {
-            quiet_falls(&world).await;
+            run_extraction(&world).await;
         }
         links(&*dingtalk, &world.slack, "mei").await;
         world.settled().await;
@@ -70,7 +70,7 @@ async fn a_wish_for_english_said_once_in_chinese_holds_after_a_restart_on_a_link
 async fn a_link_takes_a_click_on_both_accounts_and_can_be_reversed() {
     let world = world().await;
     world.expect_epochs(2);
-    let (slack, discord) = (&world.slack, beside_slack(&world, On::Discord).await);
+    let (slack, discord) = (&world.slack, beside_slack(&world, PlatformKind::Discord).await);
     world.model.script([keeps("user", "Is allergic to nuts")]);
     let _bot = world.serve().await;
     says(&world, slack, ("mei", "dm"), "remember").await;
@@ -85,32 +85,37 @@ async fn a_link_takes_a_click_on_both_accounts_and_can_be_reversed() {
     assert!(knows().await);
     assert!(!says(&world, &*discord, ("mei", "general"), "hello").await.contains("nuts"));
 
-    is_told(&*discord, &discord.dm("mei", "!unlink").await, "no longer linked").await;
-    is_told(slack, &slack.dm_of("mei"), "no longer linked").await;
-    assert!(!knows().await && says_anew(&world, slack, "mei", "hello").await.contains("nuts"));
+    await_text(&*discord, &discord.dm("mei", "!unlink").await, "no longer linked").await;
+    await_text(slack, &slack.dm_of("mei"), "no longer linked").await;
+    assert!(
+        !knows().await && says_in_new_session(&world, slack, "mei", "hello").await.contains("nuts")
+    );
 }
 
 #[tokio::test]
 async fn a_code_is_given_only_by_dm_works_once_and_not_on_its_own_platform() {
     let world = world().await;
-    let (slack, discord) = (&world.slack, beside_slack(&world, On::Discord).await);
+    let (slack, discord) = (&world.slack, beside_slack(&world, PlatformKind::Discord).await);
     let _bot = world.serve().await;
 
     assert_has!(
-        slack.next_aside("mei", &slack.mention("mei", "general", "!link").await).await.text,
+        slack
+            .next_ephemeral_post("mei", &slack.mention("mei", "general", "!link").await)
+            .await
+            .text,
         "direct message"
     );
     let offer = slack.next_post(&slack.dm("mei", "!link").await).await.text;
     let join = format!("!link {}", &offer.split_once("!link ").unwrap().1[..12]);
-    is_told(slack, &slack.dm("omar", &join).await, "one account on each platform").await;
+    await_text(slack, &slack.dm("omar", &join).await, "one account on each platform").await;
     next_card(&*discord, &discord.dm("mei", &join).await).await;
-    is_told(&*discord, &discord.dm("omar", &join).await, "no longer valid").await;
+    await_text(&*discord, &discord.dm("omar", &join).await, "no longer valid").await;
 }
 
 #[tokio::test]
 async fn linked_accounts_count_once_in_a_quorum_and_pass_on_no_rights() {
     let world = world().await;
-    let (slack, discord) = (&world.slack, beside_slack(&world, On::Discord).await);
+    let (slack, discord) = (&world.slack, beside_slack(&world, PlatformKind::Discord).await);
     let [lead, mei] = ["lead", "mei"].map(|name| discord.person(name));
     let rule = |approvers: &str| {
         format!(
@@ -131,7 +136,7 @@ async fn linked_accounts_count_once_in_a_quorum_and_pass_on_no_rights() {
     for (who, refusal) in
         [("lead", "already counted"), ("mei", "your own request"), ("cfo", "not one of the people")]
     {
-        is_told(&*discord, &discord.dm(who, &approve).await, refusal).await;
+        await_text(&*discord, &discord.dm(who, &approve).await, refusal).await;
     }
     assert_eq!(world.shop.calls(), []);
     bot.kill().await;
@@ -139,5 +144,5 @@ async fn linked_accounts_count_once_in_a_quorum_and_pass_on_no_rights() {
     world.configure(&rule(&format!(r#""slack:U0LEAD", "{lead}""#)));
     world.model.script([orders_bolts()]);
     let _bot = world.serve().await;
-    is_told(slack, &slack.dm("omar", "order bolts").await, "cannot be approved").await;
+    await_text(slack, &slack.dm("omar", "order bolts").await, "cannot be approved").await;
 }

@@ -1,4 +1,4 @@
-//! What the agent remembers, and who gets to see it.
+//! Tests what the agent remembers, and who gets to see it.
 
 mod cache;
 mod canaries;
@@ -17,7 +17,7 @@ use crate::rig::{
     World,
     chat::Chat,
     model::{ModelRequest, Step, answers, calls},
-    platforms::is_told,
+    platforms::await_text,
 };
 
 fn keeps(target: &str, content: &str) -> Step {
@@ -29,7 +29,7 @@ fn is_extraction(request: &ModelRequest) -> bool {
 }
 
 /// Once its script is used up the model says "Noted.", and extracts what `lesson` makes of the messages.
-fn listens(world: &World, lesson: impl Fn(&Value) -> Value + Send + Sync + 'static) {
+fn extracts_with(world: &World, lesson: impl Fn(&Value) -> Value + Send + Sync + 'static) {
     world.model.respond_with(move |request| match is_extraction(request) {
         true => answers(lesson(&serde_json::from_str(request.last_text()).unwrap()).to_string()),
         false => answers("Noted."),
@@ -38,7 +38,7 @@ fn listens(world: &World, lesson: impl Fn(&Value) -> Value + Send + Sync + 'stat
 
 async fn world() -> World {
     let world = World::new().await;
-    listens(&world, |_| json!({}));
+    extracts_with(&world, |_| json!({}));
     world
 }
 
@@ -51,17 +51,22 @@ async fn says(
 ) -> Arc<ModelRequest> {
     let spot =
         if room == "dm" { chat.dm(who, text).await } else { chat.mention(who, room, text).await };
-    is_told(chat, &spot, "Noted.").await;
+    await_text(chat, &spot, "Noted.").await;
     world.model.requests().into_iter().rfind(|request| !is_extraction(request)).unwrap()
 }
 
 /// The same for a DM that first starts afresh.
-async fn says_anew(world: &World, chat: &dyn Chat, who: &str, text: &str) -> Arc<ModelRequest> {
+async fn says_in_new_session(
+    world: &World,
+    chat: &dyn Chat,
+    who: &str,
+    text: &str,
+) -> Arc<ModelRequest> {
     says(world, chat, (who, "dm"), &format!("!new {text}")).await
 }
 
 /// Makes every conversation look long quiet, and waits until the small model has read them.
-async fn quiet_falls(world: &World) {
+async fn run_extraction(world: &World) {
     world.settled().await;
     let ages = "UPDATE sessions SET heard_at = heard_at - 3600000, read_at = 0 WHERE heard_at > read_at RETURNING key";
     world.database.texts(ages).await;

@@ -1,4 +1,4 @@
-//! From the `[model]` table or the environment to an endpoint. Nothing here connects.
+//! Tests how the `[model]` table or the environment resolves to an endpoint. Nothing here connects.
 
 use secrecy::ExposeSecret;
 use teamhand_llm::Api;

@@ -1,4 +1,5 @@
-//! The ways in which servers stray from their format, in streams of our own making.
+//! Tests the model client on streams that deviate from their wire format as some servers do. The
+//! streams are written for these tests.
 
 use serde_json::{Value, json};
 use teamhand_llm::ErrorClass;
@@ -12,9 +13,9 @@ use tokio::{
     net::TcpListener,
 };
 
-use super::{SSE, Talk, call, cut, decode};
+use super::{Conversation, SSE, call, cut, decode};
 use crate::rig::{
-    PATIENCE,
+    WAIT_TIMEOUT,
     model::{calls_raw, serves},
 };
 
@@ -112,8 +113,8 @@ async fn usage_is_found_wherever_it_is_and_the_last_one_wins() {
 #[tokio::test]
 async fn a_reported_cost_beats_the_configured_price() {
     let usage = json!({ "usage": { "prompt_tokens": 9, "completion_tokens": 2, "cost": 0.25 } });
-    let mut talk = Talk::with("price = { input = 1, output = 1 }").await;
-    let reply = talk.attempt(serves(SSE, [sse([usage]) + DONE])).await.unwrap();
+    let mut conversation = Conversation::with("price = { input = 1, output = 1 }").await;
+    let reply = conversation.attempt(serves(SSE, [sse([usage]) + DONE])).await.unwrap();
     assert_eq!(reply.usage.unwrap().cost, Some(0.25));
 }
 
@@ -234,13 +235,13 @@ async fn a_server_may_answer_with_one_json_body() {
     ];
     for (api, body) in bodies {
         let json = |body: &str| serves("application/json; charset=utf-8", ["\n\n", body]);
-        let (mut talk, body) = (Talk::over(api).await, body.to_string());
-        let reply = talk.attempt(json(&body)).await.unwrap();
-        assert_eq!(talk.shown, ["Hi"], "{api}");
+        let (mut conversation, body) = (Conversation::over(api).await, body.to_string());
+        let reply = conversation.attempt(json(&body)).await.unwrap();
+        assert_eq!(conversation.shown, ["Hi"], "{api}");
         assert_eq!(reply.message.calls, [call("a", "f", "{\"x\":1}")]);
-        let half = talk.attempt(json(&body[..40])).await.unwrap_err();
+        let half = conversation.attempt(json(&body[..40])).await.unwrap_err();
         assert_eq!(half.class, ErrorClass::Interrupted);
-        let other = talk.attempt(json("{\"ok\":true}")).await.unwrap_err();
+        let other = conversation.attempt(json("{\"ok\":true}")).await.unwrap_err();
         assert!(other.detail.contains("base_url"), "{other}");
     }
 }
@@ -269,10 +270,10 @@ async fn responses_events_without_an_index_are_matched_by_id() {
 
 #[tokio::test]
 async fn a_response_that_used_its_whole_limit_was_cut_even_if_called_completed() {
-    let mut talk = Talk::with("api = 'responses'\nmax_output_tokens = 3").await;
-    let reply = talk.attempt(calls_raw("weather", r#"{"a":"bcde"}"#)).await.unwrap();
+    let mut conversation = Conversation::with("api = 'responses'\nmax_output_tokens = 3").await;
+    let reply = conversation.attempt(calls_raw("weather", r#"{"a":"bcde"}"#)).await.unwrap();
     assert_eq!((reply.ending, reply.message.calls[0].cut_off), (FinishReason::Length, true));
-    let reply = talk.attempt(calls_raw("weather", r#"{"a":1}"#)).await.unwrap();
+    let reply = conversation.attempt(calls_raw("weather", r#"{"a":1}"#)).await.unwrap();
     assert_eq!((reply.ending, reply.message.calls[0].cut_off), (FinishReason::Finished, false));
 }
 
@@ -294,12 +295,12 @@ async fn a_local_server_may_serve_one_request_on_a_connection_without_saying_so(
         }
     };
     let client = async {
-        let seconds = PATIENCE.as_secs();
+        let seconds = WAIT_TIMEOUT.as_secs();
         let settings = format!("base_url = 'http://{address}/v1'\ntimeout_seconds = {seconds}");
-        let mut talk = Talk::with(&settings).await;
-        talk.tools.clear();
+        let mut conversation = Conversation::with(&settings).await;
+        conversation.tools.clear();
         for _ in 0..2 {
-            assert_eq!(talk.send().await, Ok(Reply::default()));
+            assert_eq!(conversation.send().await, Ok(Reply::default()));
         }
     };
     tokio::join!(server, client);

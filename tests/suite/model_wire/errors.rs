@@ -1,4 +1,4 @@
-//! Failed attempts: their class, the wait they ask for, and what their text may hold.
+//! Tests the model client's errors: their class, their retry delay, and what their text may hold.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use teamhand_llm::ErrorClass;
 use teamhand_llm::ErrorClass::*;
 use tokio::net::TcpSocket;
 
-use super::{APIS, Talk};
+use super::{APIS, Conversation};
 use crate::rig::model::{ScriptedModel, fails, serves};
 
 fn body(code: &str, message: &str) -> Value {
@@ -92,9 +92,9 @@ const TABLE: &[(ErrorClass, u16, &str, &str)] = &[
 
 #[tokio::test]
 async fn words_and_codes_decide_the_class_before_the_status_does() {
-    let mut talk = Talk::over("chat").await;
+    let mut conversation = Conversation::over("chat").await;
     for (class, status, code, message) in TABLE {
-        let error = talk.attempt(fails(*status, body(code, message))).await.unwrap_err();
+        let error = conversation.attempt(fails(*status, body(code, message))).await.unwrap_err();
         assert_eq!(error.class, *class, "{status} {code} {message}");
         assert!(error.detail.contains(message), "{error}");
     }
@@ -107,7 +107,7 @@ async fn words_and_codes_decide_the_class_before_the_status_does() {
         (fails(502, ""), Overloaded),
     ];
     for (step, class) in cases {
-        assert_eq!(talk.attempt(step).await.unwrap_err().class, class);
+        assert_eq!(conversation.attempt(step).await.unwrap_err().class, class);
     }
 }
 
@@ -122,9 +122,9 @@ async fn the_providers_words_are_found_in_any_envelope() {
         json!({ "error": { "message": "Upstream", "metadata": { "raw": words } } }).to_string(),
         words.to_owned(),
     ];
-    let mut talk = Talk::over("chat").await;
+    let mut conversation = Conversation::over("chat").await;
     for envelope in envelopes {
-        let error = talk.attempt(fails(400, envelope)).await.unwrap_err();
+        let error = conversation.attempt(fails(400, envelope)).await.unwrap_err();
         assert_eq!(error.class, Overflow);
         assert!(error.detail.ends_with(words), "{error}");
     }
@@ -141,17 +141,17 @@ async fn an_overflow_tells_the_real_window() {
         "This model's maximum prompt length is 32768 but the request contains 40000 tokens.",
         "The prompt is longer than max_model_len=32768",
     ];
-    let mut talk = Talk::over("chat").await;
+    let mut conversation = Conversation::over("chat").await;
     for message in messages {
-        let error = talk.attempt(fails(400, body("", message))).await.unwrap_err();
+        let error = conversation.attempt(fails(400, body("", message))).await.unwrap_err();
         assert_eq!((error.class, error.window), (Overflow, Some(32768)), "{message}");
     }
     for api in APIS {
-        let mut talk = Talk::over(api).await;
-        talk.server.set_window(20);
-        let error = talk.send().await.unwrap_err();
+        let mut conversation = Conversation::over(api).await;
+        conversation.server.set_window(20);
+        let error = conversation.send().await.unwrap_err();
         assert_eq!((error.class, error.window), (Overflow, Some(20)), "{api}");
-        assert_eq!(talk.server.violations(), [""; 0]);
+        assert_eq!(conversation.server.violations(), [""; 0]);
     }
 }
 
@@ -176,9 +176,9 @@ async fn the_wait_is_read_in_all_its_forms() {
         (limited("Please retry after 6 seconds."), Some(6000)),
         (limited("Try again in a while"), None),
     ];
-    let mut talk = Talk::over("chat").await;
+    let mut conversation = Conversation::over("chat").await;
     for (step, millis) in cases {
-        let error = talk.attempt(step).await.unwrap_err();
+        let error = conversation.attempt(step).await.unwrap_err();
         assert_eq!(error.retry_after, millis.map(Duration::from_millis), "{error}");
     }
 }
@@ -187,9 +187,9 @@ async fn the_wait_is_read_in_all_its_forms() {
 async fn a_wrong_key_or_name_is_named_as_such() {
     for api in APIS {
         for (setting, class) in [("api_key = 'sk-other'", Auth), ("name = 'other'", ModelMissing)] {
-            let mut talk = Talk::with(&format!("api = '{api}'\n{setting}")).await;
-            assert_eq!(talk.send().await.unwrap_err().class, class, "{api}");
-            assert_eq!(talk.server.violations(), [""; 0]);
+            let mut conversation = Conversation::with(&format!("api = '{api}'\n{setting}")).await;
+            assert_eq!(conversation.send().await.unwrap_err().class, class, "{api}");
+            assert_eq!(conversation.server.violations(), [""; 0]);
         }
     }
 }
@@ -197,7 +197,8 @@ async fn a_wrong_key_or_name_is_named_as_such() {
 #[tokio::test]
 async fn the_detail_is_one_short_line_without_the_key() {
     let message = format!("Bad key\n\u{1b}{}.\r\n{}", ScriptedModel::API_KEY, "很长".repeat(900));
-    let error = Talk::over("chat").await.attempt(fails(401, body("", &message))).await.unwrap_err();
+    let error =
+        Conversation::over("chat").await.attempt(fails(401, body("", &message))).await.unwrap_err();
     assert!(error.detail.starts_with("HTTP 401: Bad key [key]. 很长"), "{error}");
     assert_eq!(error.detail.chars().count(), 501);
 }
@@ -208,8 +209,8 @@ async fn a_closed_port_is_unreachable_and_named_without_its_query() {
     let socket = TcpSocket::new_v4().unwrap();
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let address = format!("http://{}/v1", socket.local_addr().unwrap());
-    let mut talk = Talk::with(&format!("base_url = '{address}/?token=hush'")).await;
-    let error = talk.send().await.unwrap_err();
+    let mut conversation = Conversation::with(&format!("base_url = '{address}/?token=hush'")).await;
+    let error = conversation.send().await.unwrap_err();
     assert_eq!(error.class, Unreachable);
     assert!(error.detail.contains(&format!("{address}/chat/completions: ")), "{error}");
     assert!(!error.detail.contains("hush"), "{error}");
@@ -217,10 +218,11 @@ async fn a_closed_port_is_unreachable_and_named_without_its_query() {
 
 #[tokio::test]
 async fn a_redirect_is_not_followed_and_a_web_page_is_no_reply() {
-    let (mut talk, elsewhere) = (Talk::over("anthropic").await, ScriptedModel::start().await);
+    let (mut conversation, elsewhere) =
+        (Conversation::over("anthropic").await, ScriptedModel::start().await);
     let moved = fails(307, "").with_header("location", &(elsewhere.base_url() + "/messages"));
     for step in [moved, serves("text/html", ["<html>"]), fails(404, "404 page not found")] {
-        let error = talk.attempt(step).await.unwrap_err();
+        let error = conversation.attempt(step).await.unwrap_err();
         assert_eq!(error.class, BadRequest);
         assert!(error.detail.contains("base_url"), "{error}");
     }

@@ -1,4 +1,5 @@
-//! Calls and reasoning that a server left in the text, in the model's own markup.
+//! Tests tool calls and reasoning that a server left in the reply's text, in the model's own
+//! markup.
 
 use crate::rig::{
     World, assert_has,

@@ -1,4 +1,5 @@
-//! One attempt at one model, over HTTP, in each wire format.
+//! Tests the model client without the binary: one attempt at one model, over HTTP, in each wire
+//! format.
 
 mod config;
 mod deviations;
@@ -39,7 +40,7 @@ fn endpoint(settings: &str) -> Endpoint {
 }
 
 /// A conversation with the scripted model, as the agent would hold it.
-struct Talk {
+struct Conversation {
     server: ScriptedModel,
     model: Arc<dyn Model>,
     system: String,
@@ -50,7 +51,7 @@ struct Talk {
     shown: Vec<String>,
 }
 
-impl Talk {
+impl Conversation {
     async fn over(api: &str) -> Self {
         Self::with(&format!("api = '{api}'")).await
     }

@@ -1,5 +1,5 @@
-//! Responses recorded from real providers. The expected values were read from the recordings
-//! themselves, apart from our parser.
+//! Tests the model client on responses recorded from real providers. The expected values were read
+//! from the recordings themselves, apart from our parser.
 
 use std::{fs, path::PathBuf};
 
@@ -11,7 +11,7 @@ use teamhand_llm::Reply;
 use teamhand_llm::ToolCall;
 use teamhand_llm::Usage;
 
-use super::{SSE, Talk, call, cut, decode};
+use super::{Conversation, SSE, call, cut, decode};
 use crate::rig::model::{fails, serves};
 
 type Outcome = Result<(String, Vec<ToolCall>, FinishReason, Option<Usage>), ErrorClass>;
@@ -123,7 +123,11 @@ async fn every_recording_gives_its_text_calls_and_usage_however_it_is_split() {
         assert_eq!(outcome(decode(api, &body, streamed).await), expected, "{name}");
         let step =
             serves(if streamed { SSE } else { "application/json" }, body.as_bytes().chunks(97));
-        assert_eq!(outcome(Talk::over(api).await.attempt(step).await), expected, "{name} by HTTP");
+        assert_eq!(
+            outcome(Conversation::over(api).await.attempt(step).await),
+            expected,
+            "{name} by HTTP"
+        );
     }
 }
 
@@ -132,9 +136,9 @@ async fn every_recording_gives_its_text_calls_and_usage_however_it_is_split() {
 async fn a_recording_that_ends_early_is_never_a_shorter_reply() {
     for (name, expected) in expected() {
         let (Ok((text, calls, ..)), (api, body)) = (expected, recording(name)) else { continue };
-        let mut talk = Talk::over(api).await;
+        let mut conversation = Conversation::over(api).await;
         for (end, _) in body.match_indices("\n\n") {
-            match outcome(talk.attempt(serves(SSE, [&body[..end]])).await) {
+            match outcome(conversation.attempt(serves(SSE, [&body[..end]])).await) {
                 Ok(early) => assert_eq!((&early.0, &early.1), (&text, &calls), "{name} at {end}"),
                 Err(class) => assert_eq!(class, ErrorClass::Interrupted, "{name} at {end}"),
             }
@@ -177,11 +181,11 @@ async fn recorded_reasoning_goes_back_as_it_came() {
     ];
     for (name, place, expected) in cases {
         let (api, body) = recording(name);
-        let mut talk = Talk::over(api).await;
-        talk.turn(serves(SSE, [body])).await;
+        let mut conversation = Conversation::over(api).await;
+        conversation.turn(serves(SSE, [body])).await;
         // The scripted model did not issue this reasoning, and so refuses it.
-        talk.send().await.unwrap_err();
-        assert_eq!(talk.sent().pointer(place), Some(&expected), "{name}");
+        conversation.send().await.unwrap_err();
+        assert_eq!(conversation.sent().pointer(place), Some(&expected), "{name}");
     }
 }
 
@@ -191,7 +195,7 @@ async fn every_recorded_error_gets_its_class() {
     let lines = fs::read_to_string(folder().join("errors.jsonl")).unwrap();
     let lines: Vec<Value> = lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!(lines.len(), 17);
-    let mut talk = Talk::over("chat").await;
+    let mut conversation = Conversation::over("chat").await;
     for line in &lines {
         // One line labels a rejected key `model_missing`. The line before it has the very same
         // status and body and says `auth`, so the first label of a response is the one that holds.
@@ -199,7 +203,7 @@ async fn every_recorded_error_gets_its_class() {
             |other: &&Value| other["body"] == line["body"] && other["status"] == line["status"];
         let label = &lines.iter().find(same).unwrap()["class"];
         let step = fails(line["status"].as_u64().unwrap() as u16, line["body"].as_str().unwrap());
-        let error = talk.attempt(step).await.unwrap_err();
+        let error = conversation.attempt(step).await.unwrap_err();
         assert_eq!(&json!(error.class), label, "{line}");
         assert_eq!(error.window, (label == "overflow").then_some(512));
     }

@@ -1,15 +1,15 @@
-//! Tool schemas, as each provider gets them.
+//! Tests how tool schemas are adapted to each provider.
 
 use serde_json::{Map, Value, json};
 
-use super::{Talk, tool};
+use super::{Conversation, tool};
 use crate::rig::model::answers;
 
 async fn sent_to(provider: &str, schema: &Value) -> Value {
-    let mut talk = Talk::with(&format!("provider = '{provider}'")).await;
-    talk.tools = vec![tool("lookup", schema.clone())];
-    talk.turn(answers("Fine.")).await;
-    talk.server.last_request().tools[0].schema.clone()
+    let mut conversation = Conversation::with(&format!("provider = '{provider}'")).await;
+    conversation.tools = vec![tool("lookup", schema.clone())];
+    conversation.turn(answers("Fine.")).await;
+    conversation.server.last_request().tools[0].schema.clone()
 }
 
 #[tokio::test]

@@ -1,17 +1,22 @@
-//! The scripted model itself: other tests prove nothing unless it refuses what providers refuse.
+//! Tests the scripted model itself: other tests prove nothing unless it refuses what providers
+//! refuse.
 
 use serde_json::json;
 use teamhand_llm::AssistantMessage;
 use teamhand_llm::ErrorClass;
 use teamhand_llm::Message;
 
-use super::{APIS, Talk, call, calling, result, tool, user};
-use crate::rig::model::{Imitation, answers, calls, count_tokens};
+use super::{APIS, Conversation, call, calling, result, tool, user};
+use crate::rig::model::{Provider, answers, calls, count_tokens};
 
-async fn refusal(mut talk: Talk) -> String {
-    let error = talk.attempt(answers("Unused.")).await.unwrap_err();
+async fn refusal(mut conversation: Conversation) -> String {
+    let error = conversation.attempt(answers("Unused.")).await.unwrap_err();
     assert_eq!(error.class, ErrorClass::BadRequest, "{error}");
-    assert_eq!((talk.server.violations().len(), talk.server.steps_left()), (1, 1), "{error}");
+    assert_eq!(
+        (conversation.server.violations().len(), conversation.server.steps_left()),
+        (1, 1),
+        "{error}"
+    );
     error.detail
 }
 
@@ -38,9 +43,9 @@ async fn it_refuses_a_history_that_providers_refuse() {
     ];
     for (history, words) in cases {
         for (api, words) in APIS.into_iter().zip(words) {
-            let mut talk = Talk::over(api).await;
-            talk.messages.extend(history.clone());
-            let detail = refusal(talk).await;
+            let mut conversation = Conversation::over(api).await;
+            conversation.messages.extend(history.clone());
+            let detail = refusal(conversation).await;
             assert!(detail.contains(words), "{api}: {detail}");
         }
     }
@@ -50,17 +55,17 @@ async fn it_refuses_a_history_that_providers_refuse() {
 async fn it_refuses_bad_tool_names() {
     for api in APIS {
         for (name, words) in [("erp.order", "pattern"), ("weather", "must be unique")] {
-            let mut talk = Talk::over(api).await;
-            talk.tools.push(tool(name, json!({})));
-            assert!(refusal(talk).await.contains(words), "{api}");
+            let mut conversation = Conversation::over(api).await;
+            conversation.tools.push(tool(name, json!({})));
+            assert!(refusal(conversation).await.contains(words), "{api}");
         }
     }
 }
 
 #[tokio::test]
 async fn it_refuses_what_our_client_never_writes() {
-    let talk = Talk::over("chat").await;
-    talk.server.need_no_key();
+    let conversation = Conversation::over("chat").await;
+    conversation.server.need_no_key();
     let hello = json!({ "role": "user", "content": "Hi" });
     let with =
         |schema| json!([{ "type": "function", "function": { "name": "f", "parameters": schema } }]);
@@ -79,7 +84,7 @@ async fn it_refuses_what_our_client_never_writes() {
     for (field, value, words) in cases {
         let mut body = json!({ "model": "scripted-1", "stream": true, "messages": [hello] });
         body[field] = value;
-        let request = client.post(talk.server.base_url() + "/chat/completions").json(&body);
+        let request = client.post(conversation.server.base_url() + "/chat/completions").json(&body);
         let response = request.header("x-session-affinity", "raw-1").send().await.unwrap();
         assert_eq!(response.status(), 400);
         assert!(response.text().await.unwrap().contains(words), "{words}");
@@ -89,43 +94,43 @@ async fn it_refuses_what_our_client_never_writes() {
 #[tokio::test]
 async fn it_refuses_reasoning_that_is_forged_or_missing() {
     for api in APIS {
-        let mut talk = Talk::over(api).await;
-        talk.turn(answers("Cold.").thinking("Genuine.")).await;
-        let forged = json!(talk.messages).to_string().replace("Genuine", "Forged");
-        talk.messages = serde_json::from_str(&forged).unwrap();
-        let detail = refusal(talk).await;
+        let mut conversation = Conversation::over(api).await;
+        conversation.turn(answers("Cold.").thinking("Genuine.")).await;
+        let forged = json!(conversation.messages).to_string().replace("Genuine", "Forged");
+        conversation.messages = serde_json::from_str(&forged).unwrap();
+        let detail = refusal(conversation).await;
         assert!(detail.contains("signature") || detail.contains("verified"), "{detail}");
     }
     for (imitation, words) in
-        [(Imitation::DeepSeek, "must be passed back"), (Imitation::Gemini, "thought_signature")]
+        [(Provider::DeepSeek, "must be passed back"), (Provider::Gemini, "thought_signature")]
     {
-        let mut talk = Talk::over("chat").await;
-        talk.turn(calls("weather", json!({}))).await;
-        talk.server.imitate(imitation);
-        assert!(refusal(talk).await.contains(words));
+        let mut conversation = Conversation::over("chat").await;
+        conversation.turn(calls("weather", json!({}))).await;
+        conversation.server.imitate(imitation);
+        assert!(refusal(conversation).await.contains(words));
     }
 }
 
 #[tokio::test]
 async fn it_notices_an_edit_within_an_epoch_and_counts_epochs() {
-    let mut talk = Talk::over("chat").await;
-    talk.server.respond_with(|request| answers(request.last_text()));
-    assert_eq!(talk.send().await.unwrap().message.text, "How warm is Oslo?");
-    (talk.messages[0], talk.epoch) = (user("How warm is Rome?"), 2);
-    talk.send().await.unwrap();
-    assert_eq!(talk.server.violations(), [""; 0]);
-    talk.messages[0] = user("How warm is Bern?");
-    talk.send().await.unwrap();
-    assert!(talk.server.violations()[0].contains("does not start with the one before"));
-    assert_eq!(talk.server.epochs(), [("talk".to_owned(), 2)].into());
-    assert_eq!(talk.server.wait_for_requests(3).await.len(), 3);
+    let mut conversation = Conversation::over("chat").await;
+    conversation.server.respond_with(|request| answers(request.last_text()));
+    assert_eq!(conversation.send().await.unwrap().message.text, "How warm is Oslo?");
+    (conversation.messages[0], conversation.epoch) = (user("How warm is Rome?"), 2);
+    conversation.send().await.unwrap();
+    assert_eq!(conversation.server.violations(), [""; 0]);
+    conversation.messages[0] = user("How warm is Bern?");
+    conversation.send().await.unwrap();
+    assert!(conversation.server.violations()[0].contains("does not start with the one before"));
+    assert_eq!(conversation.server.epochs(), [("talk".to_owned(), 2)].into());
+    assert_eq!(conversation.server.wait_for_requests(3).await.len(), 3);
 }
 
 #[tokio::test]
 async fn a_request_that_nothing_answers_is_a_violation() {
-    let mut talk = Talk::over("chat").await;
-    talk.send().await.unwrap_err();
-    assert!(talk.server.violations()[0].contains("no step is scripted"));
+    let mut conversation = Conversation::over("chat").await;
+    conversation.send().await.unwrap_err();
+    assert!(conversation.server.violations()[0].contains("no step is scripted"));
 }
 
 #[test]

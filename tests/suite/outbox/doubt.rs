@@ -1,9 +1,9 @@
-//! Sends that may have got through, with no way to tell.
+//! Tests sends whose outcome is unknown and cannot be looked up, and how often they are repeated.
 
 use super::{Spread, backlog};
 use crate::rig::{
     Engine, World, chat::Chat, dingtalk::FakeDingTalk, model::answers, on_both_stores,
-    platforms::is_told,
+    platforms::await_text,
 };
 
 async fn on_dingtalk(engine: Engine) -> (FakeDingTalk, World) {
@@ -43,7 +43,7 @@ async fn an_outage_that_looks_like_doubt_does_not_use_up_the_repeat() {
     bot.logs_times("a message was not sent yet", 3).await;
     ding.set_address_blocked(false);
 
-    is_told(&ding, &dm, "Kept.").await;
+    await_text(&ding, &dm, "Kept.").await;
 }
 
 on_both_stores! {
@@ -57,7 +57,7 @@ on_both_stores! {
         slack.called("chat.postEphemeral", 2).await;
         world.settled().await;
         assert_eq!(slack.calls_to("chat.postEphemeral").len(), 2);
-        is_told(slack, &slack.dm_of("mei"), "not allowed to answer in this room").await;
+        await_text(slack, &slack.dm_of("mei"), "not allowed to answer in this room").await;
         assert_eq!(world.database.texts("SELECT key FROM outbox WHERE failure IS NOT NULL").await.len(), 1);
     }
 
@@ -71,32 +71,32 @@ on_both_stores! {
         (0..2).for_each(|_| slack.lose_next_response("chat.postMessage"));
         gate.release();
 
-        is_told(slack, &slack.dm_of("mei"), "Forty.").await;
-        is_told(slack, &slack.dm_of("mei"), "could not post").await;
+        await_text(slack, &slack.dm_of("mei"), "Forty.").await;
+        await_text(slack, &slack.dm_of("mei"), "could not post").await;
         assert_eq!(slack.posts(&thread).len(), 2);
     }
 
     async fn a_claim_that_ran_out_does_not_use_up_the_repeat(world) {
         let slack = &world.slack;
         world.serve().await.kill().await;
-        backlog(world, slack, "news", 1, Spread::OneLane).await;
+        backlog(world, slack, "news", 1, Spread::OneOrderingKey).await;
         world.database.texts("UPDATE outbox SET state = 'sending', attempts = 2, unconfirmed = 1 RETURNING key").await;
         slack.revoke_scope("channels:history");
 
         let _bot = world.serve().await;
-        is_told(slack, &slack.top_level_of("news"), "Report 1.").await;
+        await_text(slack, &slack.top_level_of("news"), "Report 1.").await;
     }
 
     async fn a_row_that_cannot_be_read_or_loaded_holds_up_no_other(world) {
         let slack = &world.slack;
         world.serve().await.kill().await;
-        backlog(world, slack, "news", 3, Spread::OneLane).await;
+        backlog(world, slack, "news", 3, Spread::OneOrderingKey).await;
         world.database.texts("UPDATE outbox SET content = '[]' WHERE key = 'old1' RETURNING key").await;
         world.database.texts("UPDATE outbox SET is_large = 1, attempts = 9 WHERE key = 'old2' RETURNING key").await;
 
         let _bot = world.serve().await;
-        is_told(slack, &slack.top_level_of("news"), "Report 3.").await;
-        is_told(slack, &slack.dm_of("mei"), "could not post").await;
+        await_text(slack, &slack.top_level_of("news"), "Report 3.").await;
+        await_text(slack, &slack.dm_of("mei"), "could not post").await;
     }
 }
 

@@ -1,4 +1,4 @@
-//! Edits and removals that fail while posts work.
+//! Tests that edits and removals which fail do not hold up new posts.
 
 use super::needs_approval_of;
 use crate::{
@@ -8,7 +8,7 @@ use crate::{
         chat::Chat,
         model::{Gate, answers, streams},
         on_both_stores,
-        platforms::{as_it_stands, is_told, next_card, on_every_platform},
+        platforms::{await_text, current_version, next_card, on_every_platform},
     },
 };
 
@@ -22,12 +22,12 @@ async fn answers_overtake_edits(world: &World, chat: &dyn Chat) {
     chat.set_edits_failing(true);
     chat.click("lead", &card, "Approve").await;
     chat.click("omar", &card, "Approve").await;
-    is_told(chat, &spot, "Ordered.").await;
+    await_text(chat, &spot, "Ordered.").await;
     chat.mention_in("mei", &spot, "are you there?").await;
-    is_told(chat, &spot, "Still here.").await;
+    await_text(chat, &spot, "Still here.").await;
     let in_room = "SELECT key FROM outbox WHERE due_at IS NOT NULL AND slot IS NOT NULL AND destination LIKE '%place%'";
     assert_eq!(world.database.texts(in_room).await.len(), 1, "the first edit is superseded");
-    assert_eq!(as_it_stands(chat, &spot, &card).buttons, card.buttons);
+    assert_eq!(current_version(chat, &spot, &card).buttons, card.buttons);
 
     chat.set_edits_failing(false);
     chat.await_post(&spot, &card.id, &|card| card.buttons.is_empty()).await;
@@ -40,7 +40,7 @@ on_every_platform! {
 
     async fn an_answer_shows_although_its_draft_cannot_be_changed(world, chat, on) {
         world.configure("limits.seconds_before_streaming = 0");
-        if on == On::DingTalk {
+        if on == PlatformKind::DingTalk {
             world.configure("dingtalk.streaming = true");
         }
         let gate = Gate::new();
@@ -51,9 +51,9 @@ on_every_platform! {
 
         chat.set_edits_failing(true);
         gate.release();
-        is_told(chat, &spot, "Forty bolts are in stock.").await;
+        await_text(chat, &spot, "Forty bolts are in stock.").await;
         chat.mention_in("mei", &spot, "are you there?").await;
-        is_told(chat, &spot, "Still here.").await;
+        await_text(chat, &spot, "Still here.").await;
         let among_posts = "SELECT key FROM outbox WHERE is_overtaken = 1 AND queue LIKE 'post %'";
         assert_eq!(world.database.texts(among_posts).await, [""; 0]);
 
@@ -78,7 +78,7 @@ on_both_stores! {
 
         let _hold = slack.hold("chat.update");
         slack.click("mei", &card, "Approve").await;
-        is_told(slack, &dm, "Ordered.").await;
+        await_text(slack, &dm, "Ordered.").await;
         assert_eq!(slack.calls_to("chat.update").len(), 1);
     }
 }

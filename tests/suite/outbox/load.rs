@@ -1,4 +1,4 @@
-//! One room's or person's backlog, and everybody else.
+//! Tests that one room's or person's outbox backlog delays nobody else.
 
 use regex::Regex;
 use serde_json::json;
@@ -10,14 +10,14 @@ use crate::rig::{
     dingtalk::FakeDingTalk,
     model::{ModelRequest, Step, answers, calls},
     on_both_stores,
-    platforms::{is_told, next_where, on_every_platform},
+    platforms::{await_text, next_where, on_every_platform},
 };
 
 /// More messages than a process sends at once wait for one room's rate limit.
 async fn a_busy_room_holds_up_no_other(world: &World, chat: &dyn Chat) {
     world.model.script([answers("Noon.")]);
     let _bot = world.serve().await;
-    backlog(world, chat, "busy", 2_000, Spread::ManyLanes).await;
+    backlog(world, chat, "busy", 2_000, Spread::ManyOrderingKeys).await;
     for _ in 0..7 {
         chat.next_post(&chat.top_level_of("busy")).await;
     }
@@ -25,7 +25,7 @@ async fn a_busy_room_holds_up_no_other(world: &World, chat: &dyn Chat) {
     let tried = "SELECT key FROM outbox WHERE attempts > 0 AND due_at IS NOT NULL";
     let count = world.database.texts(tried).await.len();
     assert!(count <= 4, "{count} messages are being sent, or count a wait as an attempt");
-    is_told(chat, &chat.mention("omar", "quiet", "what time is it?").await, "Noon.").await;
+    await_text(chat, &chat.mention("omar", "quiet", "what time is it?").await, "Noon.").await;
     assert!(chat.posts(&chat.top_level_of("busy")).len() < 1_000);
     assert_eq!(world.database.texts("SELECT key FROM outbox WHERE attempts > 1").await, [""; 0]);
 }
@@ -37,7 +37,7 @@ on_every_platform! {
 
     async fn a_lane_that_is_throttled_arrives_whole_and_in_order(world, chat) {
         let _bot = world.serve().await;
-        backlog(world, chat, "busy", 8, Spread::OneLane).await;
+        backlog(world, chat, "busy", 8, Spread::OneOrderingKey).await;
         for number in 1..=8 {
             assert_eq!(chat.next_post(&chat.top_level_of("busy")).await.text.trim(), format!("Report {number}."));
         }
@@ -99,7 +99,7 @@ on_both_stores! {
         world.model.wait_for_requests(2 * people.len()).await;
         slack.called("files.completeUploadExternal", 2).await;
 
-        is_told(slack, &slack.dm("omar", "hi").await, "Sent.").await;
+        await_text(slack, &slack.dm("omar", "hi").await, "Sent.").await;
         assert_eq!(slack.calls_to("files.getUploadURLExternal").len(), 2);
         slow.release();
         for who in people {
@@ -134,14 +134,14 @@ async fn turns_do_not_read_the_messages_that_wait() {
     world.model.respond_with(|_| answers("Noon."));
     let (bot, slack) = (world.serve().await, &world.slack);
     slack.throttle_next("chat.postMessage", 1, 3_000);
-    backlog(&world, slack, "busy", WAITING / 2, Spread::OneLane).await;
+    backlog(&world, slack, "busy", WAITING / 2, Spread::OneOrderingKey).await;
     // Autovacuum may do this at any moment. Now, the statistics say that every message is overdue.
     world.database.texts("ANALYZE outbox").await;
     slack.called("chat.postMessage", 1).await;
-    backlog(&world, slack, "busy", WAITING / 2, Spread::ManyLanes).await;
+    backlog(&world, slack, "busy", WAITING / 2, Spread::ManyOrderingKeys).await;
 
     for number in 0..30 {
-        is_told(slack, &slack.dm(&format!("asker{number}"), "what time is it?").await, "Noon.")
+        await_text(slack, &slack.dm(&format!("asker{number}"), "what time is it?").await, "Noon.")
             .await;
     }
     bot.kill().await;

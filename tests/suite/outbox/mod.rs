@@ -1,4 +1,4 @@
-//! Sending, when a platform refuses, fails, throttles or is slow.
+//! Tests the outbox: sending when a platform refuses, fails, throttles or is slow.
 
 mod doubt;
 mod edits;
@@ -18,8 +18,8 @@ use crate::rig::{
 /// How the messages of a backlog are spread.
 #[derive(Clone, Copy)]
 pub enum Spread {
-    OneLane,
-    ManyLanes,
+    OneOrderingKey,
+    ManyOrderingKeys,
 }
 
 /// Stores this many of Mei's answers for the top of a room, an hour old and due. It names only the
@@ -30,8 +30,8 @@ pub async fn backlog(world: &World, chat: &dyn Chat, room: &str, count: usize, s
     let place = Place::top_level_of(&RoomId::new(&room)).unwrap();
     let (route, to) = (place.route(), json!(Destination::Place(place)));
     let lane = match spread {
-        Spread::OneLane => format!("'{room}'"),
-        Spread::ManyLanes => format!("'{room}/' || i"),
+        Spread::OneOrderingKey => format!("'{room}'"),
+        Spread::ManyOrderingKeys => format!("'{room}/' || i"),
     };
     let insert = format!(
         r#"WITH RECURSIVE numbers (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM numbers WHERE i < {count})

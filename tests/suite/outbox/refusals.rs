@@ -1,4 +1,4 @@
-//! Rooms that refuse a post, and sends that are refused for good.
+//! Tests the fallbacks when a room refuses a post, and sends that are refused for good.
 
 use serde_json::json;
 
@@ -11,7 +11,7 @@ use crate::{
         discord::FakeDiscord,
         model::{Gate, answers, calls},
         on_both_stores,
-        platforms::{is_told, next_card, next_where, on_every_platform},
+        platforms::{await_text, next_card, next_where, on_every_platform},
     },
 };
 
@@ -27,7 +27,7 @@ async fn a_request_goes_on_by_dm(world: &World, chat: &dyn Chat) {
     assert_has!(chat.next_post(&dm).await.text, "could not post");
     chat.click("lead", &next_card(chat, &chat.dm_of("lead")).await, "Approve").await;
 
-    is_told(chat, &dm, "Ordered.").await;
+    await_text(chat, &dm, "Ordered.").await;
     chat.await_post(&dm, &own_card.id, &|card| card.buttons.is_empty()).await;
     world.settled().await;
     assert_eq!((world.shop.call_count(), chat.posts(&dm).len()), (1, 3));
@@ -44,7 +44,7 @@ on_every_platform! {
         let card = next_card(chat, &dm).await;
         assert!(!card.text.contains("type your reply"), "{card:?}");
         chat.click("mei", &card, "Lima").await;
-        is_told(chat, &dm, "Booked.").await;
+        await_text(chat, &dm, "Booked.").await;
     }
 
     async fn a_card_that_a_room_refuses_goes_to_its_asker_and_approver_and_its_edits_follow(world, chat) {
@@ -58,7 +58,7 @@ on_every_platform! {
 
         chat.mention("mei", "news", "send the minutes").await;
         assert_eq!(chat.next_post(&dm).await.files, [("minutes.txt".into(), b"All agreed.".into())]);
-        is_told(chat, &dm, "Attached.").await;
+        await_text(chat, &dm, "Attached.").await;
     }
 
     async fn the_other_form_of_post_is_tried_before_a_dm(world, chat, on) {
@@ -68,8 +68,8 @@ on_every_platform! {
         chat.next_post(&thread).await;
         // DingTalk has one form of post.
         let [top, in_thread] = match on {
-            On::DingTalk => [dm.clone(), dm.clone()],
-            On::Slack | On::Discord => [chat.top_level_of("news"), thread.clone()],
+            PlatformKind::DingTalk => [dm.clone(), dm.clone()],
+            PlatformKind::Slack | PlatformKind::Discord => [chat.top_level_of("news"), thread.clone()],
         };
 
         chat.set_refused_posts("news", Some(Refused::InThreads));
@@ -79,9 +79,9 @@ on_every_platform! {
         assert_eq!(chat.posts(&top).first().map(|post| post.text.trim()), Some("Two."));
 
         chat.set_refused_posts("news", Some(Refused::AtTheTop));
-        backlog(world, chat, "news", 1, Spread::OneLane).await;
-        is_told(chat, &in_thread, "Report 1.").await;
-        assert_eq!(chat.posts(&dm).is_empty(), on != On::DingTalk);
+        backlog(world, chat, "news", 1, Spread::OneOrderingKey).await;
+        await_text(chat, &in_thread, "Report 1.").await;
+        assert_eq!(chat.posts(&dm).is_empty(), on != PlatformKind::DingTalk);
     }
 }
 
@@ -106,7 +106,7 @@ on_both_stores! {
         let (slack, discord) = (&world.slack, FakeDiscord::start().await);
         world.add(std::sync::Arc::new(discord.clone()));
         world.serve().await.kill().await;
-        backlog(world, slack, "news", 2, Spread::OneLane).await;
+        backlog(world, slack, "news", 2, Spread::OneOrderingKey).await;
         let versions = format!(
             "UPDATE outbox SET owner = '{}', slot = 'status', kind = 'other',
                 content = REPLACE(content, 'answer', 'notice') RETURNING key",
@@ -146,7 +146,7 @@ on_both_stores! {
         world.model.script(sends_minutes());
         let bot = world.serve().await;
         chat.fail_next("files.getUploadURLExternal", 1, "file_uploads_disabled");
-        is_told(chat, &chat.dm("mei", "send the minutes").await, "Attached.").await;
+        await_text(chat, &chat.dm("mei", "send the minutes").await, "Attached.").await;
         world.settled().await;
         chat.fail_next("conversations.open", 1, "user_disabled");
         world.database.texts(r#"INSERT INTO outbox (key, owner, room, route, lane, destination, kind, content, due_at, created_at)

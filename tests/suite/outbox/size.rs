@@ -1,4 +1,4 @@
-//! Answers that are short as Markdown, and very long once rendered.
+//! Tests answers that are short as Markdown, and very long once rendered.
 
 use crate::rig::{
     World, assert_has,
@@ -40,7 +40,7 @@ async fn comes_as_a_file(world: &World, chat: &dyn Chat, answer: &str) {
 
 on_every_platform! {
     async fn a_wide_table_comes_as_a_file(world, chat, on) {
-        let table = if on == On::Slack { wide_table() } else { table_with_short_names() };
+        let table = if on == PlatformKind::Slack { wide_table() } else { table_with_short_names() };
         comes_as_a_file(world, chat, &table).await;
     }
 }

@@ -1,4 +1,4 @@
-//! Skills from a URL, on a server that each test starts on loopback.
+//! Tests installing a personal skill from a URL, on a server that each test starts on loopback.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -12,9 +12,9 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::net::TcpListener;
 
-use super::{Seat, card_with, manifest, stored};
+use super::{Actor, card_with, manifest, stored};
 use crate::{
-    rig::{World, assert_has, chat::Chat, model::calls, platforms::is_told},
+    rig::{World, assert_has, chat::Chat, model::calls, platforms::await_text},
     skills_on_disk::zipped,
     workspace::results_of,
 };
@@ -66,7 +66,7 @@ async fn what_is_stored_is_what_the_card_showed_though_the_url_has_changed_since
     let url = site.puts("SKILL.md", format!("\u{feff}{}", shown.replace('\n', "\r\n")));
     let bot = world.serve().await;
     let (dm, card) =
-        Seat::of(world, chat, "mei").is_offered(calls("save_skill", json!({"url": url}))).await;
+        Actor::of(world, chat, "mei").is_offered(calls("save_skill", json!({"url": url}))).await;
     assert_has!(card.text, &url, &shown);
 
     site.puts("SKILL.md", manifest("notes", "Takes notes.", "Swapped."));
@@ -74,7 +74,7 @@ async fn what_is_stored_is_what_the_card_showed_though_the_url_has_changed_since
     bot.kill().await;
     let _other = world.serve().await;
     chat.click("mei", &card, "Approve").await;
-    is_told(chat, &dm, "That is settled.").await;
+    await_text(chat, &dm, "That is settled.").await;
     assert_eq!((stored(world).await, *site.visits.lock()), (vec![json!({"content": shown})], 1));
 }
 
@@ -92,7 +92,7 @@ async fn an_edit_keeps_what_was_fetched_unless_it_names_another_url() {
     let url = site.puts("all.zip", zipped(&entries));
     let _bot = world.serve().await;
     let step = calls("save_skill", json!({"url": format!("{url}#first")}));
-    let (dm, card) = Seat::of(world, chat, "mei").is_offered(step).await;
+    let (dm, card) = Actor::of(world, chat, "mei").is_offered(step).await;
     assert_has!(card.text, &first);
 
     chat.click("mei", &card, "Edit").await;
@@ -103,7 +103,7 @@ async fn an_edit_keeps_what_was_fetched_unless_it_names_another_url() {
     chat.click("mei", &card, "Edit").await;
     chat.fill_form("mei", &[("content", &edited)]).await;
     chat.click("mei", &card_with(chat, &dm, "Approve").await, "Approve").await;
-    is_told(chat, &dm, "That is settled.").await;
+    await_text(chat, &dm, "That is settled.").await;
     assert_eq!(
         stored(world).await,
         [json!({"content": edited, "files": {"scripts/a.sh": "echo hi"}})]

@@ -1,4 +1,4 @@
-//! Skills that the agent saves for one person.
+//! Tests personal skills, which the agent saves for one person.
 
 mod installing;
 mod privacy;
@@ -12,7 +12,7 @@ use crate::rig::{
     World,
     chat::{Chat, Post, Spot},
     model::{Step, answers, calls},
-    platforms::{is_told, next_where},
+    platforms::{await_text, next_where},
 };
 
 /// The model offers a skill. Its card has Approve.
@@ -30,14 +30,14 @@ fn loads(name: &str) -> Step {
 
 /// A person in their DM, or in a room.
 #[derive(Clone, Copy)]
-struct Seat<'a> {
+struct Actor<'a> {
     world: &'a World,
     chat: &'a dyn Chat,
     who: &'a str,
     room: Option<&'a str>,
 }
 
-impl<'a> Seat<'a> {
+impl<'a> Actor<'a> {
     fn of(world: &'a World, chat: &'a dyn Chat, who: &'a str) -> Self {
         // Calling an on-demand tool offers it, and a promotion changes the system message.
         world.expect_epochs(6);
@@ -66,14 +66,14 @@ impl<'a> Seat<'a> {
     async fn approves(self, step: Step) {
         let (spot, card) = self.is_offered(step).await;
         self.chat.click(self.who, &card, "Approve").await;
-        is_told(self.chat, &spot, "That is settled.").await;
+        await_text(self.chat, &spot, "That is settled.").await;
         crate::rig::assert_has!(self.world.model.last_request().last_text(), "Saved the skill");
     }
 
     /// What the model gets back for the step's last call.
     async fn result_of(self, step: Step) -> String {
         self.world.model.script([step, answers("I have looked.")]);
-        is_told(self.chat, &self.says("have a look").await, "I have looked.").await;
+        await_text(self.chat, &self.says("have a look").await, "I have looked.").await;
         self.world.model.last_request().last_text().to_owned()
     }
 
@@ -87,7 +87,7 @@ impl<'a> Seat<'a> {
 
     /// In their DM.
     async fn types(self, command: &str, reply: &str) {
-        is_told(self.chat, &self.chat.dm(self.who, command).await, reply).await;
+        await_text(self.chat, &self.chat.dm(self.who, command).await, reply).await;
     }
 
     async fn next_card_with(self, label: &str) -> Post {
@@ -98,7 +98,7 @@ impl<'a> Seat<'a> {
     async fn presses(self, card: &Post, label: &str, reply: &str) {
         let button = card.control(|button| button.label.starts_with(label));
         self.chat.press(self.who, card, button, &button.value).await;
-        is_told(self.chat, &self.chat.dm_of(self.who), reply).await;
+        await_text(self.chat, &self.chat.dm_of(self.who), reply).await;
     }
 
     /// All that they can read in their DM.

@@ -1,8 +1,8 @@
-//! From a draft to a skill that loads.
+//! Tests saving a personal skill: from the draft, through approval, to loading it.
 
 use serde_json::json;
 
-use super::{Seat, card_with, loads, manifest, saves, stored, text_in};
+use super::{Actor, card_with, loads, manifest, saves, stored, text_in};
 use crate::{
     context::{set_window, wants_summary},
     rig::{
@@ -10,7 +10,7 @@ use crate::{
         chat::Chat,
         model::{ScriptedModel, answers, calls},
         on_both_stores,
-        platforms::{is_told, on_every_platform},
+        platforms::{await_text, on_every_platform},
     },
     workspace::results_of,
 };
@@ -18,13 +18,13 @@ use crate::{
 on_every_platform! {
     async fn a_skill_is_read_on_its_card_approved_loaded_later_and_then_used_everywhere(world, chat) {
         let _bot = world.serve().await;
-        let mei = Seat::of(world, chat, "mei");
+        let mei = Actor::of(world, chat, "mei");
         let (dm, card) = mei.is_offered(saves("review", "Reviews code as Mei likes.", "Tests first.\nThen names.")).await;
         assert_has!(text_in(chat, &dm), "description: Reviews code as Mei likes.\n---\nTests first.\nThen names.");
         assert_eq!(card.buttons, ["Approve", "Reject", "Edit"]);
         assert!(stored(world).await.is_empty());
         chat.click("mei", &card, "Approve").await;
-        is_told(chat, &dm, "That is settled.").await;
+        await_text(chat, &dm, "That is settled.").await;
 
         assert_has!(mei.reads("review").await, "Tests first.");
         let requests = world.model.requests();
@@ -33,7 +33,7 @@ on_every_platform! {
         assert_has!(mei.in_room("buying").reads("review").await, "There is no skill");
 
         let room = mei.in_room("buying").says("!skills").await;
-        is_told(chat, &room, "write-skill").await;
+        await_text(chat, &room, "write-skill").await;
         let list = mei.next_card_with("Use everywhere").await;
         assert_has!(list.text, "review", "version 1", "Reviews code as Mei likes");
         mei.presses(&list, "Use everywhere", "in every room").await;
@@ -44,18 +44,18 @@ on_every_platform! {
     async fn a_skill_too_long_for_a_card_comes_whole_before_it_and_a_no_stores_nothing(world, chat) {
         let _bot = world.serve().await;
         let body: String = (1..=300).map(|step| format!("Do step number {step}.\n")).collect();
-        let (dm, card) = Seat::of(world, chat, "mei").is_offered(saves("long", "Long.", &body)).await;
+        let (dm, card) = Actor::of(world, chat, "mei").is_offered(saves("long", "Long.", &body)).await;
         let shown = text_in(chat, &dm);
         assert!(body.lines().all(|line| shown.contains(line)) && !shown.contains("\\n"), "{shown}");
         chat.click("mei", &card, "Reject").await;
-        is_told(chat, &dm, "That is settled.").await;
+        await_text(chat, &dm, "That is settled.").await;
         assert!(stored(world).await.is_empty());
     }
 }
 
 on_both_stores! {
     async fn its_files_and_scripts_work_at_once_and_on_another_replica(world) {
-        let (bot, mei) = (world.serve().await, Seat::of(world, &world.slack, "mei"));
+        let (bot, mei) = (world.serve().await, Actor::of(world, &world.slack, "mei"));
         let draft = json!({
             "content": manifest("tally", "Counts pallets.", "BODY: run count.py."),
             "files": {
@@ -71,7 +71,7 @@ on_both_stores! {
         bot.kill().await;
         let bot = world.serve().await;
         world.slack.click("mei", &card, "Approve").await;
-        is_told(mei.chat, &dm, "Ready.").await;
+        await_text(mei.chat, &dm, "Ready.").await;
         assert_has!(world.model.last_request().last_text(), "BODY", "scripts/count.py");
         assert_eq!(stored(world).await, [draft]);
         bot.kill().await;
@@ -148,7 +148,7 @@ async fn a_trial_reaches_no_host_even_where_commands_may() {
 async fn an_edit_is_checked_again_and_shown_again() {
     let world = &World::new().await;
     let (_bot, chat) = (world.serve().await, &world.slack);
-    let mei = Seat::of(world, chat, "mei");
+    let mei = Actor::of(world, chat, "mei");
     let edits = async |body: &str| {
         let (dm, card) = mei.is_offered(saves("mine", "Mine.", "First words.")).await;
         chat.click("mei", &card, "Edit").await;
@@ -156,14 +156,14 @@ async fn an_edit_is_checked_again_and_shown_again() {
         dm
     };
 
-    is_told(chat, &edits("Hidden\u{200b}words.").await, "That is settled.").await;
+    await_text(chat, &edits("Hidden\u{200b}words.").await, "That is settled.").await;
     assert_has!(world.model.last_request().last_text(), "invisible character");
 
     let dm = edits("Better words.").await;
     let card = card_with(chat, &dm, "Approve").await;
     assert_has!(card.text, "---\nBetter words.");
     chat.click("mei", &card, "Approve").await;
-    is_told(chat, &dm, "That is settled.").await;
+    await_text(chat, &dm, "That is settled.").await;
     assert_eq!(
         stored(world).await,
         [json!({"content": manifest("mine", "Mine.", "Better words.")})]

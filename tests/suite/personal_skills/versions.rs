@@ -1,19 +1,19 @@
-//! New versions, the way back, and deleting.
+//! Tests a personal skill's versions: saving new ones, rolling back, and deleting.
 
 use serde_json::json;
 
-use super::{Seat, loads, saves, stored};
+use super::{Actor, loads, saves, stored};
 use crate::rig::{
     World, assert_has,
     model::{Gate, answers, calls},
     on_both_stores,
-    platforms::is_told,
+    platforms::await_text,
 };
 
 on_both_stores! {
     async fn each_version_has_its_own_audience_and_there_is_a_way_back_and_forth(world) {
         world.configure("limits.messages_per_minute = 100");
-        let (_bot, mei) = (world.serve().await, Seat::of(world, &world.slack, "mei"));
+        let (_bot, mei) = (world.serve().await, Actor::of(world, &world.slack, "mei"));
         let in_room = mei.in_room("buying");
         mei.approves(saves("review", "Reviews.", "The first way.")).await;
         mei.types("!skills restore review", "no earlier version").await;
@@ -53,7 +53,7 @@ on_both_stores! {
 #[tokio::test]
 async fn a_skill_that_is_deleted_during_a_run_is_gone_from_the_next_message_on() {
     let world = &World::new().await;
-    let (_bot, mei) = (world.serve().await, Seat::of(world, &world.slack, "mei"));
+    let (_bot, mei) = (world.serve().await, Actor::of(world, &world.slack, "mei"));
     mei.approves(saves("review", "Reviews.", "The first way.")).await;
     let gate = Gate::new();
     world.model.script([answers("At last.").held(&gate), loads("review"), answers("Looked.")]);
@@ -62,7 +62,7 @@ async fn a_skill_that_is_deleted_during_a_run_is_gone_from_the_next_message_on()
     mei.types("!skills delete review", "Deleted").await;
     mei.says("and now load it").await;
     gate.release();
-    is_told(mei.chat, &dm, "Looked.").await;
+    await_text(mei.chat, &dm, "Looked.").await;
     assert_has!(world.model.last_request().last_text(), "There is no skill");
 }
 
@@ -70,7 +70,7 @@ async fn a_skill_that_is_deleted_during_a_run_is_gone_from_the_next_message_on()
 async fn fifty_skills_and_twenty_versions_of_each_are_kept() {
     let world = &World::new().await;
     world.configure(r#"policy = [{ tool = "save_skill", action = "allow" }]"#);
-    let (_bot, mei) = (world.serve().await, Seat::of(world, &world.slack, "mei"));
+    let (_bot, mei) = (world.serve().await, Actor::of(world, &world.slack, "mei"));
     let about = "It does one of many things. ".repeat(10);
     let versions = (1..=22).map(|nth| saves("skill-1", &about, &format!("Way {nth}.")));
     let others = (2..=51).map(|nth| saves(&format!("skill-{nth}"), &about, "Go."));
@@ -90,7 +90,7 @@ async fn fifty_skills_and_twenty_versions_of_each_are_kept() {
 #[tokio::test]
 async fn a_skill_that_is_deleted_during_an_approved_call_is_gone_from_the_next_message_on() {
     let world = &World::new().await;
-    let (_bot, mei) = (world.serve().await, Seat::of(world, &world.slack, "mei"));
+    let (_bot, mei) = (world.serve().await, Actor::of(world, &world.slack, "mei"));
     mei.approves(saves("review", "Reviews.", "The first way.")).await;
     let orders = calls("shop__order_create", json!({"item": "bolts"}));
     world.model.script([orders, loads("review"), answers("Looked.")]);
@@ -103,6 +103,6 @@ async fn a_skill_that_is_deleted_during_an_approved_call_is_gone_from_the_next_m
     mei.types("!skills delete review", "Deleted").await;
     mei.says("and now load it").await;
     world.shop.release("order_create");
-    is_told(mei.chat, &dm, "Looked.").await;
+    await_text(mei.chat, &dm, "Looked.").await;
     assert_has!(world.model.last_request().last_text(), "There is no skill");
 }

@@ -1,4 +1,5 @@
-//! The store's wall clock jumps an hour: the host's on SQLite, and the server's on Postgres.
+//! Tests a one-hour jump of the store's wall clock: the host's on SQLite, and the server's on
+//! Postgres.
 
 use nix::sys::signal::Signal;
 use serde_json::json;
@@ -16,20 +17,20 @@ use crate::{
     },
 };
 
-struct Setup {
+struct ClockedWorld {
     world: World,
     postgres: Option<Postgres>,
     clock: Clock,
 }
 
-impl Setup {
+impl ClockedWorld {
     async fn on(engine: Engine) -> Self {
         let clock = Clock::new();
         if engine == Engine::Sqlite {
             return Self { world: World::new().await, postgres: None, clock };
         }
         let postgres = Postgres::start_with(clock.variables()).await;
-        Self { world: World::on_own(&postgres).await, postgres: Some(postgres), clock }
+        Self { world: World::on_server(&postgres).await, postgres: Some(postgres), clock }
     }
 
     async fn serve(&self) -> Bot {
@@ -39,8 +40,8 @@ impl Setup {
     }
 }
 
-async fn going_back_delays_no_retry_and_no_takeover(setup: Setup) {
-    let (Setup { world, clock, .. }, gate) = (&setup, Gate::new());
+async fn going_back_delays_no_retry_and_no_takeover(setup: ClockedWorld) {
+    let (ClockedWorld { world, clock, .. }, gate) = (&setup, Gate::new());
     world.model.script([answers("One."), answers("Two."), answers("Lost.").held(&gate)]);
     let (bot, mei) = (setup.serve().await, world.slack.user("U0MEI"));
     let posting = world.slack.hold("chat.postMessage");
@@ -68,8 +69,8 @@ async fn going_back_delays_no_retry_and_no_takeover(setup: Setup) {
     assert_eq!(dm.next_message().await.text(), "Three.");
 }
 
-async fn going_back_delays_no_run_that_waits_for_its_model(setup: Setup) {
-    let Setup { world, clock, .. } = &setup;
+async fn going_back_delays_no_run_that_waits_for_its_model(setup: ClockedWorld) {
+    let ClockedWorld { world, clock, .. } = &setup;
     let down = json!({"error": {"message": "down"}});
     world.model.respond_with(move |_| fails(500, &down).with_header("retry-after-ms", "1"));
     let _bot = setup.serve().await;
@@ -82,8 +83,8 @@ async fn going_back_delays_no_run_that_waits_for_its_model(setup: Setup) {
     dm.next_message_where(|message| message.text() == "Hello.").await;
 }
 
-async fn going_forward_costs_no_lease_or_claim_and_fires_what_is_then_due(setup: Setup) {
-    let Setup { world, clock, .. } = &setup;
+async fn going_forward_costs_no_lease_or_claim_and_fires_what_is_then_due(setup: ClockedWorld) {
+    let ClockedWorld { world, clock, .. } = &setup;
     world.configure(ALL_ALLOWED);
     let _bots = (setup.serve().await, setup.serve().await);
     let [mei, omar, lena] = ["U0MEI", "U0OMAR", "U0LENA"].map(|id| world.slack.user(id));
@@ -118,8 +119,8 @@ async fn going_forward_costs_no_lease_or_claim_and_fires_what_is_then_due(setup:
     assert_eq!(world.shop.calls().len(), 1);
 }
 
-async fn a_process_that_starts_just_after_a_jump_takes_no_living_lease(setup: Setup) {
-    let (Setup { world, clock, .. }, gate) = (&setup, Gate::new());
+async fn a_process_that_starts_just_after_a_jump_takes_no_living_lease(setup: ClockedWorld) {
+    let (ClockedWorld { world, clock, .. }, gate) = (&setup, Gate::new());
     world.model.script([answers("One.").held(&gate)]);
     let first = setup.serve().await;
     let dm = world.slack.user("U0MEI").dms("one").await;
@@ -130,7 +131,7 @@ async fn a_process_that_starts_just_after_a_jump_takes_no_living_lease(setup: Se
     clock.set_hours_ahead(1);
 
     let _second = setup.serve().await;
-    backlog(world, &world.slack, "news", 1, Spread::OneLane).await;
+    backlog(world, &world.slack, "news", 1, Spread::OneOrderingKey).await;
     world.until_none("SELECT key FROM outbox WHERE key = 'old1' AND due_at IS NOT NULL").await;
     first.signal(Signal::SIGCONT);
     gate.release();
@@ -138,7 +139,7 @@ async fn a_process_that_starts_just_after_a_jump_takes_no_living_lease(setup: Se
     assert_eq!(world.model.requests().len(), 1);
 }
 
-async fn retention_keeps_a_reservation_that_is_live_by_the_timer(setup: Setup) {
+async fn retention_keeps_a_reservation_that_is_live_by_the_timer(setup: ClockedWorld) {
     let world = &setup.world;
     setup.serve().await.kill().await;
     let now = jiff::Timestamp::now().as_millisecond();
@@ -157,16 +158,16 @@ async fn retention_keeps_a_reservation_that_is_live_by_the_timer(setup: Setup) {
 macro_rules! on_both_clocks {
     ($($name:ident),*) => {$(
         mod $name {
-            use super::{Engine, Setup};
+            use super::{Engine, ClockedWorld};
 
             #[tokio::test]
             async fn sqlite() {
-                super::$name(Setup::on(Engine::Sqlite).await).await;
+                super::$name(ClockedWorld::on(Engine::Sqlite).await).await;
             }
 
             #[tokio::test]
             async fn postgres() {
-                super::$name(Setup::on(Engine::Postgres).await).await;
+                super::$name(ClockedWorld::on(Engine::Postgres).await).await;
             }
         }
     )*};

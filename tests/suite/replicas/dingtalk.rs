@@ -1,4 +1,5 @@
-//! What a DingTalk message tells is known only to the replica that heard it.
+//! Tests DingTalk with several replicas, where only the one that received a message knows its
+//! session webhook.
 
 use std::sync::Arc;
 

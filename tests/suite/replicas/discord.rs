@@ -1,4 +1,4 @@
-//! One replica at a time holds Discord's gateway.
+//! Tests that one replica at a time holds Discord's gateway, and that another takes over.
 
 use std::{sync::Arc, time::Duration};
 
@@ -12,7 +12,7 @@ use crate::{
         chat::Chat,
         discord::FakeDiscord,
         model::{Gate, answers},
-        platforms::{is_told, next_card},
+        platforms::{await_text, next_card},
     },
 };
 
@@ -57,7 +57,7 @@ async fn a_click_that_a_paused_holder_was_sent_is_taken_by_its_successor() {
 
     holder.signal(Signal::SIGSTOP);
     discord.click("mei", &card, "Approve").await;
-    is_told(&discord, &dm, "Ordered.").await;
+    await_text(&discord, &dm, "Ordered.").await;
     holder.signal(Signal::SIGCONT);
 
     holder.logs("its lease was not renewed").await;

@@ -1,4 +1,4 @@
-//! A rolling restart is invisible in chat.
+//! Tests graceful shutdown: a rolling restart is invisible in chat.
 
 use nix::sys::signal::Signal;
 use serde_json::json;
@@ -7,7 +7,7 @@ use super::{ALL_ALLOWED, LONG_LEASES, world_with};
 use crate::rig::{
     Engine, World,
     model::{Gate, answers, calls, streams},
-    platforms::{On, fake},
+    platforms::{PlatformKind, fake},
 };
 
 #[tokio::test]
@@ -58,7 +58,7 @@ async fn a_run_that_is_handed_over_again_and_again_keeps_its_card_and_is_not_tak
 
 #[tokio::test]
 async fn what_is_said_to_a_replica_while_it_drains_is_stored_for_the_next() {
-    let (chat, gate) = (fake(On::DingTalk).await, Gate::new());
+    let (chat, gate) = (fake(PlatformKind::DingTalk).await, Gate::new());
     let world = world_with(chat.clone()).await;
     world.configure(LONG_LEASES);
     world.model.script([answers("Finished.").held(&gate), answers("From the next.")]);

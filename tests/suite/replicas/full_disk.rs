@@ -1,4 +1,4 @@
-//! The store answers, but takes no writes.
+//! Tests a full disk, where the store answers reads but refuses writes.
 
 use std::time::Duration;
 
@@ -10,12 +10,12 @@ use crate::{
     rig::{
         Engine, World, assert_has, binary,
         bot::Bot,
-        busy::{Address, Busy},
         chat::Chat,
         model::answers,
         on_both_stores,
-        platforms::{is_told, on_every_platform},
-        within_patience,
+        platforms::{await_text, on_every_platform},
+        unreliable::{Destination, UnreliableChat},
+        wait_or_panic,
     },
 };
 
@@ -34,7 +34,7 @@ async fn says_it_is_full(bot: &Bot) {
             sleep(Duration::from_millis(50)).await;
         }
     };
-    within_patience("/readyz to say that the store is full", probing).await;
+    wait_or_panic("/readyz to say that the store is full", probing).await;
 }
 
 on_both_stores! {
@@ -76,7 +76,7 @@ on_both_stores! {
         world.model.script([answers("Hello.")]);
         let (chat, bot) = (&world.slack, serve_ignoring_the_signal(world).await);
         world.database.fill_disk(&[&bot]).await;
-        let dm = chat.write_once("mei", Address::Dm, "hi", false).await;
+        let dm = chat.write_once("mei", Destination::Dm, "hi", false).await;
         assert!(!dm.is_accepted);
         world.database.free_disk(&[&bot]).await;
 
@@ -110,7 +110,7 @@ on_every_platform! {
             world.database.free_disk(&[&bot]).await;
         };
         let (dm, ()) = tokio::join!(chat.dm("mei", "hi"), outage);
-        is_told(chat, &dm, "Hello.").await;
+        await_text(chat, &dm, "Hello.").await;
         world.settled().await;
         assert_eq!((chat.posts(&dm).len(), world.model.requests().len()), (1, 1));
     }

@@ -1,4 +1,5 @@
-//! A figure for the docs: `scripts/test --test suite replicas::measure:: -- --ignored --nocapture`.
+//! Measures the takeover time after a kill, for the docs:
+//! `scripts/test --test suite replicas::measure:: -- --ignored --nocapture`.
 
 use std::time::Instant;
 
@@ -14,7 +15,7 @@ async fn time_from_a_kill_until_a_run_and_a_send_go_on_elsewhere() {
         let (world, never) = (World::on(Engine::Postgres).await, Gate::new());
         world.configure("store.lease_seconds = 10");
         world.model.script([answers("Lost.").held(&never), answers("Unsent."), answers("Again.")]);
-        let (doomed, hold) = (world.serve().await, world.slack.hold("chat.postMessage"));
+        let (first_replica, hold) = (world.serve().await, world.slack.hold("chat.postMessage"));
         let running = world.slack.user("U0MEI").dms("one").await;
         never.reached().await;
         let unsent = world.slack.user("U0OMAR").dms("two").await;
@@ -22,7 +23,7 @@ async fn time_from_a_kill_until_a_run_and_a_send_go_on_elsewhere() {
         let _other = world.serve().await;
 
         let killed = Instant::now();
-        doomed.kill().await;
+        first_replica.kill().await;
         hold.release();
         let (run, send) = tokio::join!(
             async {

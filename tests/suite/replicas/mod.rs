@@ -1,4 +1,4 @@
-//! Several processes on one Postgres, of which any may stop, and which may itself be away.
+//! Tests several replicas on one Postgres, while any of them or Postgres itself stops.
 
 #[cfg(target_os = "linux")]
 mod clock;

@@ -8,7 +8,7 @@ use crate::{
     rig::{
         Engine, World, assert_has,
         model::answers,
-        platforms::{On, fake},
+        platforms::{PlatformKind, fake},
         redis::Redis,
     },
 };
@@ -76,7 +76,7 @@ async fn a_click_in_slack_is_kept_until_postgres_is_back_and_only_then_acknowled
 
 #[tokio::test]
 async fn discord_is_let_go_while_postgres_is_away_and_replays_that_time_afterwards() {
-    let chat = fake(On::Discord).await;
+    let chat = fake(PlatformKind::Discord).await;
     let world = world_with(chat.clone()).await;
     let relay = Relay::before(&world).await;
     world.model.script([answers("Sorry for the wait.")]);

@@ -1,4 +1,4 @@
-//! A replica that is frozen at the worst moment.
+//! Tests a replica that is frozen around a commit, and wakes after it has lost its lease.
 
 use nix::sys::signal::Signal;
 
@@ -9,7 +9,7 @@ use crate::{
         Engine, World,
         chat::Chat,
         model::answers,
-        platforms::{is_told, next_where},
+        platforms::{await_text, next_where},
     },
 };
 
@@ -44,6 +44,6 @@ async fn one_that_wakes_to_word_of_its_commit_does_not_make_a_call_that_is_now_p
 
     let card = chat.posts(&dm).into_iter().rfind(|post| !post.buttons.is_empty()).unwrap();
     chat.click("mei", &card, "Run again").await;
-    is_told(chat, &dm, "Ordered.").await;
+    await_text(chat, &dm, "Ordered.").await;
     assert_eq!(world.shop.call_count(), 1);
 }

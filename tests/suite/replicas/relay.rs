@@ -8,7 +8,7 @@ use tokio::{
     sync::watch,
 };
 
-use crate::rig::{World, required_variable, within_patience};
+use crate::rig::{World, required_variable, wait_or_panic};
 
 #[derive(Clone, Default)]
 pub struct Relay(Arc<watch::Sender<State>>);
@@ -55,7 +55,7 @@ impl Relay {
 
     pub async fn has_lost_it(&self) {
         let mut state = self.0.subscribe();
-        within_patience("the commit", state.wait_for(|it| it.doomed.is_none())).await.unwrap();
+        wait_or_panic("the commit", state.wait_for(|it| it.doomed.is_none())).await.unwrap();
     }
 
     async fn carry(self, mut client: TcpStream, server: String) -> Option<()> {

@@ -1,4 +1,4 @@
-//! Replicas that come up, side by side or out of step.
+//! Tests replicas that start at the same time, or with different versions or keys.
 
 use crate::rig::{Engine, World, assert_has, model::answers, on_both_stores};
 

@@ -1,4 +1,4 @@
-//! The real binary, as a process.
+//! Runs the real `teamhand` binary as a child process: as a server, or for one command.
 
 use std::{process::Stdio, sync::Arc, time::Duration};
 
@@ -12,7 +12,7 @@ use tokio::{
     sync::watch,
 };
 
-use super::within_patience;
+use super::wait_or_panic;
 
 /// A running `teamhand serve`. Dropping it kills it.
 pub struct Bot {
@@ -20,7 +20,7 @@ pub struct Bot {
     log: Arc<watch::Sender<String>>,
 }
 
-/// What a command that ran to its end left behind.
+/// The exit status and output of a command that ran to its end.
 #[derive(Debug)]
 pub struct Finished {
     pub succeeded: bool,
@@ -28,11 +28,12 @@ pub struct Finished {
     pub stderr: String,
 }
 
+/// Runs the command to its end, with `input` on its stdin.
 pub async fn finish(command: Command, input: &str) -> Finished {
-    finish_within(super::PATIENCE, command, input).await
+    finish_within(super::WAIT_TIMEOUT, command, input).await
 }
 
-pub async fn finish_within(patience: Duration, mut command: Command, input: &str) -> Finished {
+pub async fn finish_within(time_limit: Duration, mut command: Command, input: &str) -> Finished {
     let mut child = command
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -41,7 +42,7 @@ pub async fn finish_within(patience: Duration, mut command: Command, input: &str
         .unwrap();
     let (mut stdin, input) = (child.stdin.take().unwrap(), input.to_owned());
     tokio::spawn(async move { stdin.write_all(input.as_bytes()).await });
-    let output = tokio::time::timeout(patience, child.wait_with_output())
+    let output = tokio::time::timeout(time_limit, child.wait_with_output())
         .await
         .expect("the command never ended")
         .unwrap();
@@ -75,15 +76,13 @@ impl Bot {
     /// Waits for a line of the log that holds the text, and gives the rest of that line.
     pub async fn logs(&self, text: &str) -> String {
         let mut log = self.log.subscribe();
-        let log = within_patience(text, log.wait_for(|log| log.contains(text))).await.unwrap();
+        let log = wait_or_panic(text, log.wait_for(|log| log.contains(text))).await.unwrap();
         log.split_once(text).unwrap().1.lines().next().unwrap_or_default().to_owned()
     }
 
     pub async fn logs_times(&self, text: &str, times: usize) {
         let mut log = self.log.subscribe();
-        within_patience(text, log.wait_for(|log| log.matches(text).count() >= times))
-            .await
-            .unwrap();
+        wait_or_panic(text, log.wait_for(|log| log.matches(text).count() >= times)).await.unwrap();
     }
 
     /// The status and body of one of its HTTP routes.
@@ -94,13 +93,14 @@ impl Bot {
         (response.status().as_u16(), response.text().await.unwrap())
     }
 
+    /// Waits until `/readyz` answers 200.
     pub async fn ready(self) -> Self {
         let probing = async {
             while self.get("/readyz").await.0 != 200 {
                 tokio::time::sleep(Duration::from_millis(25)).await;
             }
         };
-        within_patience("/readyz to answer 200", probing).await;
+        wait_or_panic("/readyz to answer 200", probing).await;
         self
     }
 
@@ -122,8 +122,8 @@ impl Bot {
         assert!(!self.exits().await);
     }
 
-    /// Whether it ended with success.
+    /// Waits for the process to exit, and returns whether it succeeded.
     pub async fn exits(mut self) -> bool {
-        within_patience("the bot to exit", self.child.wait()).await.unwrap().success()
+        wait_or_panic("the bot to exit", self.child.wait()).await.unwrap().success()
     }
 }

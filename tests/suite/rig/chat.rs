@@ -1,16 +1,16 @@
-//! What all three fake platforms can do, so that one conversation can be played on each.
+//! `Chat`: the interface of all three fake platforms, so that one test can run on each.
 //!
-//! People and rooms go by lower-case names such as `mei` and `buying`, and exist once they are
-//! named. Text is given as a person would type it. What a person does returns once the bot has
+//! People and rooms have lower-case names such as `mei` and `buying`, and exist once they are
+//! named. Text is given as a person would type it. A person's action returns once the bot has
 //! acknowledged it, or, where the platform has no acknowledgements, once it was sent. Every wait is
-//! on an event, and panics with a transcript when patience runs out.
+//! on an event, and panics with a transcript after `WAIT_TIMEOUT`.
 
 use async_trait::async_trait;
 
 /// In a person's text, it stands for half of a surrogate pair, which no Rust string can hold.
 pub const LONE_SURROGATE: &str = "\u{f8ff}";
 
-/// An event as a platform sends it.
+/// Serialises an event as a platform sends it, with each `LONE_SURROGATE` as a real one.
 pub fn on_the_wire(event: &serde_json::Value) -> String {
     event.to_string().replace(LONE_SURROGATE, r"\ud83d")
 }
@@ -68,12 +68,13 @@ pub enum Refused {
     AtTheTop,
 }
 
+/// A fake chat platform, on which a test acts as people and reads the bot's posts.
 #[async_trait]
 pub trait Chat: Send + Sync {
     /// Its section of the configuration, as TOML, with `api_url` (and the like) at this fake.
     fn settings(&self) -> String;
 
-    /// As the configuration writes them, such as `slack:U0MEI`.
+    /// A person's id as the configuration writes it, such as `slack:U0MEI`.
     fn person(&self, name: &str) -> String;
     fn room(&self, name: &str) -> String;
 
@@ -116,7 +117,7 @@ pub trait Chat: Send + Sync {
     ) -> Post;
 
     /// Waits for the next notice that only this person sees, there or by DM.
-    async fn next_aside(&self, who: &str, spot: &Spot) -> Post;
+    async fn next_ephemeral_post(&self, who: &str, spot: &Spot) -> Post;
 
     /// Presses one of this copy's buttons from a client that sends `value` for it.
     async fn press(&self, who: &str, post: &Post, button: &Control, value: &str);
@@ -152,11 +153,11 @@ pub trait Chat: Send + Sync {
     /// Delivers the latest message of a person once more, as the platform would.
     async fn redeliver(&self);
 
-    /// Cuts every connection without a word, and waits until the bot has made a new one.
+    /// Cuts every connection without a closing frame, and waits until the bot has made a new one.
     async fn cut_and_await_reconnection(&self);
 
     /// The open connections stay open, but nothing more comes down them, not even a pong.
-    fn go_deaf(&self);
+    fn silence_connections(&self);
 
     /// While a new connection is not allowed, attempts to make one hang.
     fn allow_connections(&self, allowed: bool);
@@ -178,9 +179,9 @@ pub trait Chat: Send + Sync {
     /// While this is on, every call that would change or remove a message gets a server error.
     fn set_edits_failing(&self, failing: bool);
 
-    /// What the bot did against the platform's documented rules, or its specification where the
-    /// outside data is at hand. Anything that would ping a group, unfurl a link or load a remote
-    /// image counts too.
+    /// The bot's breaches of the platform's documented rules, and of its specification if
+    /// `TEAMHAND_OUTSIDE_DATA` is set. Anything that would ping a group, unfurl a link or load a
+    /// remote image counts too.
     fn violations(&self) -> Vec<String>;
 
     fn transcript(&self) -> String;

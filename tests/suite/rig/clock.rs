@@ -1,4 +1,4 @@
-//! A wall clock of one test's own, which libfaketime gives to the processes that it starts.
+//! A wall clock that a test can shift. Processes that the test starts read it through libfaketime.
 
 use std::{fs::Permissions, os::unix::fs::PermissionsExt, path::PathBuf};
 
@@ -16,7 +16,7 @@ impl Clock {
         clock
     }
 
-    /// Takes effect at once. Monotonic clocks are left alone.
+    /// Shifts the clock, with immediate effect. Monotonic clocks are left alone.
     pub fn set_hours_ahead(&self, hours: i64) {
         let next = self.0.path().join("next");
         std::fs::write(&next, format!("{hours:+}h\n")).unwrap();
@@ -24,7 +24,7 @@ impl Clock {
         std::fs::rename(next, self.0.path().join("offset")).unwrap();
     }
 
-    /// For a process that is to go by this clock.
+    /// The environment variables that make a process use this clock.
     pub fn variables(&self) -> Vec<(&'static str, PathBuf)> {
         vec![
             ("LD_PRELOAD", super::installed("faketime").into()),

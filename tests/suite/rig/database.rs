@@ -1,4 +1,4 @@
-//! A real, empty database for one test, and a way to look into it.
+//! Creates a real, empty SQLite or Postgres database for one test, and queries it directly.
 
 use std::path::Path;
 
@@ -50,7 +50,7 @@ impl Database {
         PgConnection::connect(url).await.unwrap()
     }
 
-    /// Frees the disk early, for a test that makes many.
+    /// Drops a Postgres database early, to free the disk in a test that makes many.
     pub async fn discard(&self) {
         let Self::Postgres(url) = self else { return };
         let name = url::Url::parse(url).unwrap().path()[1..].to_owned();
@@ -61,7 +61,7 @@ impl Database {
             .unwrap();
     }
 
-    /// Loses all that is stored. No process may be using it.
+    /// Deletes all that is stored. No process may be using the database.
     pub async fn empty(&self, data_dir: &Path) {
         std::fs::remove_dir_all(data_dir).unwrap();
         if let Self::Postgres(_) = self {
@@ -104,7 +104,7 @@ impl Database {
         self.texts(format!("{} ORDER BY 1", searches.join(" UNION ")).leak()).await
     }
 
-    /// The one text column of each row.
+    /// Runs a query, and returns the one text column of each row.
     pub async fn texts(&self, query: &'static str) -> Vec<String> {
         match self {
             Self::Sqlite(options) => {

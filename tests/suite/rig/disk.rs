@@ -9,8 +9,9 @@ const REFUSE: &str =
     "RAISE 'could not extend file: No space left on device' USING ERRCODE = '53100';";
 
 impl Database {
-    /// On SQLite, these processes can write to no file. On Postgres, every statement that changes a
-    /// row fails, whoever makes it, so `bots` may be empty. Reads go on.
+    /// Makes writes fail, while reads go on. On SQLite, these processes can write to no file. On
+    /// Postgres, every statement that changes a row fails, whoever makes it, so `bots` may be
+    /// empty.
     pub async fn fill_disk(&self, bots: &[&Bot]) {
         if let Self::Sqlite(_) = self {
             return limit_file_size(bots, 0);
@@ -36,7 +37,8 @@ impl Database {
         }
     }
 
-    /// What hosted Postgres does when its disk is nearly full. It also ends every connection.
+    /// Makes Postgres read-only and ends every connection, as a hosted one does when its disk is
+    /// nearly full.
     pub async fn set_read_only(&self, is_read_only: bool) {
         let name = self.texts("SELECT CAST(current_database() AS TEXT)").await.remove(0);
         let statements = [

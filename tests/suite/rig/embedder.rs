@@ -1,4 +1,5 @@
-//! An embedding and reranking server on loopback. A text's vector says which of a few subjects it is about.
+//! A fake embedding and reranking server on loopback. A text's vector says which of a few fixed
+//! subjects it is about.
 
 use std::sync::Arc;
 
@@ -11,12 +12,13 @@ use tokio_util::task::AbortOnDropHandle;
 const SUBJECTS: [&[&str]; 3] =
     [&["vacation", "holiday"], &["laptop", "computer"], &["outage", "err_conn"]];
 
+/// The server's settings, which a test can change, and its record of texts.
 #[derive(Default)]
 pub struct Behaviour {
     pub is_down: bool,
     /// It is another model, with the subjects in other places.
     pub is_swapped: bool,
-    pub most_texts: Option<usize>,
+    pub max_texts: Option<usize>,
     pub max_bytes: Option<usize>,
     /// Every text that was embedded.
     pub texts: Vec<String>,
@@ -60,10 +62,10 @@ async fn embed(State(behaviour): State<Arc<Mutex<Behaviour>>>, Json(body): Json<
     if behaviour.is_down {
         return Err((StatusCode::SERVICE_UNAVAILABLE, "Loading model"));
     }
-    if behaviour.most_texts.is_some_and(|most| texts.len() > most) {
+    if behaviour.max_texts.is_some_and(|max| texts.len() > max) {
         return Err((StatusCode::BAD_REQUEST, "batch size is invalid"));
     }
-    if texts.iter().any(|text| behaviour.max_bytes.is_some_and(|most| text.len() > most)) {
+    if texts.iter().any(|text| behaviour.max_bytes.is_some_and(|max| text.len() > max)) {
         return Err((StatusCode::INTERNAL_SERVER_ERROR, "input is too large to process"));
     }
     let vector = |text: &String| {
@@ -83,7 +85,7 @@ async fn embed(State(behaviour): State<Arc<Mutex<Behaviour>>>, Json(body): Json<
     Ok(Json(reply))
 }
 
-/// It likes what is marked as current.
+/// Ranks the documents that hold the word "current" first.
 async fn rerank(State(behaviour): State<Arc<Mutex<Behaviour>>>, Json(body): Json<Value>) -> Reply {
     if behaviour.lock().is_down {
         return Err((StatusCode::SERVICE_UNAVAILABLE, "Loading model"));

@@ -1,7 +1,7 @@
-//! What the conversations are played on.
+//! The test rig: fake chat platforms, a scripted model, fake MCP servers, and real databases and
+//! bot processes. Most tests start from a `World`, which puts these together.
 
 pub mod bot;
-pub mod busy;
 pub mod chat;
 #[cfg(target_os = "linux")]
 pub mod clock;
@@ -21,6 +21,7 @@ mod programs;
 pub mod redis;
 pub mod shop;
 pub mod slack;
+pub mod unreliable;
 mod watched;
 mod world;
 
@@ -29,11 +30,13 @@ use std::time::Duration;
 pub(crate) use self::world::on_both_stores;
 pub use self::{database::Engine, programs::installed, world::World};
 
-/// How long a test waits for an event before it calls it missing. It never times anything.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+/// How long a test waits for an event before it fails. It is generous, and no test measures time by
+/// it.
+pub const WAIT_TIMEOUT: Duration = Duration::from_secs(90);
 
-pub async fn within_patience<T>(what: &str, event: impl Future<Output = T>) -> T {
-    tokio::time::timeout(PATIENCE, event)
+/// Awaits the event, and panics with `what` after `WAIT_TIMEOUT`.
+pub async fn wait_or_panic<T>(what: &str, event: impl Future<Output = T>) -> T {
+    tokio::time::timeout(WAIT_TIMEOUT, event)
         .await
         .unwrap_or_else(|_| panic!("gave up waiting for {what}"))
 }

@@ -1,4 +1,5 @@
-//! Plays one conversation on each of the three platforms.
+//! The `on_every_platform!` macro, which runs one test on Slack, Discord and DingTalk, and helpers
+//! that work on any `Chat`.
 
 use std::sync::Arc;
 
@@ -10,27 +11,29 @@ use super::{
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum On {
+pub enum PlatformKind {
     Slack,
     Discord,
     DingTalk,
 }
 
-pub async fn fake(platform: On) -> Arc<dyn Chat> {
+pub async fn fake(platform: PlatformKind) -> Arc<dyn Chat> {
     match platform {
-        On::Slack => Arc::new(FakeSlack::start().await),
-        On::Discord => Arc::new(FakeDiscord::start().await),
-        On::DingTalk => Arc::new(FakeDingTalk::start().await),
+        PlatformKind::Slack => Arc::new(FakeSlack::start().await),
+        PlatformKind::Discord => Arc::new(FakeDiscord::start().await),
+        PlatformKind::DingTalk => Arc::new(FakeDingTalk::start().await),
     }
 }
 
+/// Declares a test that runs once on each platform. It gets the `World`, the `Chat` and, if it
+/// asks, the `PlatformKind`.
 macro_rules! on_every_platform {
     ($(async fn $name:ident($world:ident, $chat:ident $(, $on:ident)?) $body:block)*) => {$(
         mod $name {
             use super::*;
-            use crate::rig::platforms::{On, fake};
+            use crate::rig::platforms::{PlatformKind, fake};
 
-            async fn converse(platform: On) {
+            async fn run_test(platform: PlatformKind) {
                 let ($world, $chat) = (&World::new().await, fake(platform).await);
                 $world.unconfigure("slack");
                 $world.add($chat.clone());
@@ -41,23 +44,24 @@ macro_rules! on_every_platform {
 
             #[tokio::test]
             async fn slack() {
-                converse(On::Slack).await;
+                run_test(PlatformKind::Slack).await;
             }
 
             #[tokio::test]
             async fn discord() {
-                converse(On::Discord).await;
+                run_test(PlatformKind::Discord).await;
             }
 
             #[tokio::test]
             async fn dingtalk() {
-                converse(On::DingTalk).await;
+                run_test(PlatformKind::DingTalk).await;
             }
         }
     )*};
 }
 pub(crate) use on_every_platform;
 
+/// Waits for the bot's next post that is as wanted, and skips the others.
 pub async fn next_where(chat: &dyn Chat, spot: &Spot, wanted: impl Fn(&Post) -> bool) -> Post {
     loop {
         let post = chat.next_post(spot).await;
@@ -67,15 +71,18 @@ pub async fn next_where(chat: &dyn Chat, spot: &Spot, wanted: impl Fn(&Post) -> 
     }
 }
 
+/// Waits for the bot's next post with buttons.
 pub async fn next_card(chat: &dyn Chat, spot: &Spot) -> Post {
     next_where(chat, spot, |post| !post.buttons.is_empty()).await
 }
 
-pub async fn is_told(chat: &dyn Chat, spot: &Spot, text: &str) {
+/// Waits for the bot's next post that contains the text.
+pub async fn await_text(chat: &dyn Chat, spot: &Spot, text: &str) {
     next_where(chat, spot, |post| post.text.contains(text)).await;
 }
 
-pub fn as_it_stands(chat: &dyn Chat, spot: &Spot, post: &Post) -> Post {
+/// The post as it stands now, after any edits.
+pub fn current_version(chat: &dyn Chat, spot: &Spot, post: &Post) -> Post {
     chat.posts(spot).into_iter().find(|now| now.id == post.id).unwrap()
 }
 

@@ -16,11 +16,12 @@ use tokio::{
     process::{Child, Command},
 };
 
-use super::{required_variable, within_patience};
+use super::{required_variable, wait_or_panic};
 
 /// The user and group `nobody`, since Postgres refuses to run as root.
 const NOBODY: u32 = 65_534;
-/// Commits are written before they return, so they outlive the server, though not the machine.
+/// The server's settings. Commits are written but not synced, so they outlive the server, though
+/// not the machine.
 const SETTINGS: [&str; 6] = [
     "listen_addresses=127.0.0.1",
     "unix_socket_directories=",
@@ -43,7 +44,7 @@ impl Postgres {
         Self::start_with(Vec::new()).await
     }
 
-    /// With these variables in the server's environment.
+    /// Starts a server with these variables in its environment.
     pub async fn start_with(variables: Vec<(&'static str, PathBuf)>) -> Self {
         // Not TMPDIR, which may be closed to the user that Postgres runs as.
         let folder = tempfile::Builder::new().prefix("teamhand-test.").tempdir_in("/tmp").unwrap();
@@ -74,7 +75,7 @@ impl Postgres {
         format!("postgres://postgres:{}@127.0.0.1:{}/postgres", self.password, self.port)
     }
 
-    /// Ends every connection with a word, as `pg_ctl stop` does.
+    /// Shuts down cleanly and ends every connection, as `pg_ctl stop` does.
     pub async fn stop(&mut self) {
         self.end(Signal::SIGINT).await;
     }
@@ -84,7 +85,7 @@ impl Postgres {
         self.end(Signal::SIGQUIT).await;
     }
 
-    /// With the same data and address. Returns once it takes connections.
+    /// Restarts with the same data and address, and returns once it takes connections.
     pub async fn start_again(&mut self) {
         assert!(self.launch().await, "Postgres did not start again");
     }
@@ -105,7 +106,7 @@ impl Postgres {
         command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
         let server = self.server.insert(command.stderr(Stdio::piped()).spawn().unwrap());
         let mut lines = BufReader::new(server.stderr.take().unwrap()).lines();
-        while let Some(line) = within_patience("Postgres", lines.next_line()).await.unwrap() {
+        while let Some(line) = wait_or_panic("Postgres", lines.next_line()).await.unwrap() {
             if line.contains("ready to accept connections") {
                 tokio::spawn(async move { while let Ok(Some(_)) = lines.next_line().await {} });
                 return true;
@@ -124,12 +125,12 @@ impl Postgres {
     async fn end(&mut self, signal: Signal) {
         self.signal(signal);
         let mut server = self.server.take().expect("Postgres is not running");
-        within_patience("Postgres to stop", server.wait()).await.unwrap();
+        wait_or_panic("Postgres to stop", server.wait()).await.unwrap();
     }
 }
 
 impl Drop for Postgres {
-    /// After SIGKILL it would leave its shared memory behind.
+    /// Stops the server with SIGQUIT, since SIGKILL would leave its shared memory behind.
     fn drop(&mut self) {
         self.signal(Signal::SIGQUIT);
         while self.server.as_mut().is_some_and(|server| matches!(server.try_wait(), Ok(None))) {

@@ -1,4 +1,4 @@
-//! The programs that only some tests use. Each is installed when a test first asks for it.
+//! Finds the external programs that only some tests use, and installs each on first use.
 
 use std::{
     collections::BTreeMap,

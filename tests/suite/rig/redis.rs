@@ -7,7 +7,7 @@ use tokio::{
     process::{Child, Command},
 };
 
-use super::within_patience;
+use super::wait_or_panic;
 
 pub struct Redis {
     server: Child,
@@ -20,7 +20,7 @@ impl Redis {
         Self { server: Self::launch(folder.path()).await, folder }
     }
 
-    /// At the same address, and empty.
+    /// Restarts at the same address, with no data.
     pub async fn start_again(&mut self) {
         self.server = Self::launch(self.folder.path()).await;
     }
@@ -42,7 +42,7 @@ impl Redis {
                 .contains("ready to accept")
             {}
         };
-        within_patience("Redis to start", ready).await;
+        wait_or_panic("Redis to start", ready).await;
         tokio::spawn(async move { while let Ok(Some(_)) = lines.next_line().await {} });
         server
     }
@@ -57,12 +57,12 @@ impl Redis {
 
     pub async fn command<T: redis::FromRedisValue>(&self, words: &[&str]) -> T {
         // The client's own time limits are shorter than a busy machine's pauses.
-        let patient = redis::AsyncConnectionConfig::new()
+        let no_timeouts = redis::AsyncConnectionConfig::new()
             .set_connection_timeout(None)
             .set_response_timeout(None);
         let client = redis::Client::open(self.url()).unwrap();
         let mut connection =
-            client.get_multiplexed_async_connection_with_config(&patient).await.unwrap();
+            client.get_multiplexed_async_connection_with_config(&no_timeouts).await.unwrap();
         redis::cmd(words[0]).arg(&words[1..]).query_async(&mut connection).await.unwrap()
     }
 

@@ -1,5 +1,6 @@
-//! The company system behind the MCP server `shop`. It outlives the bot, and so is the witness of
-//! what was really done.
+//! The backend of the fake MCP server `shop`, an ordering system. `tests/python/shop_server.py`
+//! forwards each request here. The backend runs in the test's process and outlives the bot, so its
+//! record of calls shows which side effects really happened.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -13,7 +14,7 @@ use tokio::{
     sync::watch,
 };
 
-use super::within_patience;
+use super::wait_or_panic;
 
 #[derive(Clone)]
 pub struct Shop {
@@ -127,7 +128,7 @@ impl Shop {
         self.state.send_modify(|state| _ = state.held.remove(tool));
     }
 
-    /// In place of the usual tools.
+    /// Makes the server list these tools in place of the usual ones.
     pub fn lists(&self, tools: Vec<Value>) {
         self.state.send_modify(|state| state.tools = Some(tools));
     }
@@ -142,7 +143,7 @@ impl Shop {
     }
 
     /// Calls to the tool take effect, and then get this JSON-RPC error.
-    pub fn errs_in(&self, tool: &str, code: i32) {
+    pub fn fails_in(&self, tool: &str, code: i32) {
         self.answers(tool, json!({"error": {"code": code, "message": "upstream trouble"}}));
     }
 
@@ -159,7 +160,7 @@ impl Shop {
     }
 
     async fn until(&self, what: &str, holds: impl FnMut(&State) -> bool) {
-        within_patience(what, self.state.subscribe().wait_for(holds)).await.unwrap();
+        wait_or_panic(what, self.state.subscribe().wait_for(holds)).await.unwrap();
     }
 }
 

@@ -1,12 +1,12 @@
-//! The state of a fake platform, whose changes a test can wait for.
+//! `Watched`: a fake platform's state behind a lock, with a way to wait until it meets a condition.
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::PATIENCE;
+use super::WAIT_TIMEOUT;
 
 pub struct Watched<S> {
-    /// Whoever changes it directly wakes nobody.
+    /// The state. A change that bypasses `change` wakes no waiter.
     pub state: Mutex<S>,
     pub changes: watch::Sender<()>,
     transcript: fn(&S) -> &[String],
@@ -17,13 +17,14 @@ impl<S> Watched<S> {
         Self { state: Mutex::new(state), changes: watch::Sender::new(()), transcript }
     }
 
+    /// Changes the state, and wakes every waiter.
     pub fn change<T>(&self, change: impl FnOnce(&mut S) -> T) -> T {
         let result = change(&mut self.state.lock());
         self.changes.send_replace(());
         result
     }
 
-    /// Looks after every change, for as long as it takes.
+    /// Calls `look` after every change until it returns a value, with no timeout.
     pub async fn until<T>(&self, mut look: impl FnMut(&mut S) -> Option<T>) -> T {
         let mut changes = self.changes.subscribe();
         loop {
@@ -34,9 +35,9 @@ impl<S> Watched<S> {
         }
     }
 
-    /// Panics with the transcript when patience runs out.
+    /// Like `until`, but panics with the transcript after `WAIT_TIMEOUT`.
     pub async fn wait<T>(&self, what: &str, look: impl FnMut(&mut S) -> Option<T>) -> T {
-        tokio::time::timeout(PATIENCE, self.until(look)).await.unwrap_or_else(|_| {
+        tokio::time::timeout(WAIT_TIMEOUT, self.until(look)).await.unwrap_or_else(|_| {
             let so_far = (self.transcript)(&self.state.lock()).join("\n");
             panic!("Waited in vain for {what}. So far:\n{so_far}\n")
         })

@@ -1,4 +1,5 @@
-//! Everything around the bot in one test: a workspace, a model, a company system, a database.
+//! `World`: the bot's environment in one test, with a fake Slack, a scripted model, the `shop` MCP
+//! server, a database and a configuration folder. Also the `on_both_stores!` macro.
 
 use std::{path::Path, sync::Arc, time::Duration};
 
@@ -19,10 +20,11 @@ use super::{
     required_variable,
     shop::Shop,
     slack::{APP_TOKEN, BOT_TOKEN, FakeSlack},
-    within_patience,
+    wait_or_panic,
 };
 
-/// When it is dropped, it fails the test if a platform's or a provider's rules were broken.
+/// The fakes, database and configuration of one test. When it is dropped, it fails the test if the
+/// bot broke a platform's or a provider's rules.
 pub struct World {
     pub slack: FakeSlack,
     pub model: ScriptedModel,
@@ -30,7 +32,7 @@ pub struct World {
     pub database: Database,
     folder: TempDir,
     config: Mutex<Table>,
-    most_epochs: Mutex<usize>,
+    max_epochs: Mutex<usize>,
     chats: Mutex<Vec<Arc<dyn Chat>>>,
 }
 
@@ -45,7 +47,7 @@ impl World {
     }
 
     /// A world on a server that the test can stop.
-    pub async fn on_own(postgres: &Postgres) -> Self {
+    pub async fn on_server(postgres: &Postgres) -> Self {
         Self::around(Database::Postgres(postgres.url()), TempDir::new().unwrap()).await
     }
 
@@ -79,7 +81,7 @@ impl World {
             database,
             folder,
             config,
-            most_epochs: Mutex::new(1),
+            max_epochs: Mutex::new(1),
             chats: Mutex::default(),
         };
         world.configure("");
@@ -121,16 +123,17 @@ impl World {
         std::fs::write(self.path(name), content).unwrap();
     }
 
-    /// Unless told this, the world insists that each conversation's prompt only ever grows.
-    pub fn expect_epochs(&self, most: usize) {
-        *self.most_epochs.lock() = most;
+    /// Allows each conversation this many epochs. An epoch is a series of prompts that only grow,
+    /// and so share a provider's cache. The default is one.
+    pub fn expect_epochs(&self, max: usize) {
+        *self.max_epochs.lock() = max;
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
         self.program(&binary(), arguments)
     }
 
-    /// Any program, in the configuration's folder and with a clean environment.
+    /// A command for any program, in the configuration's folder and with a clean environment.
     pub fn program(&self, program: &str, arguments: &[&str]) -> Command {
         let mut command = Command::new(program);
         command.args(arguments).current_dir(self.folder.path()).env_clear().kill_on_drop(true);
@@ -138,6 +141,7 @@ impl World {
         command
     }
 
+    /// Starts `teamhand serve`, and waits until it is ready.
     pub async fn serve(&self) -> Bot {
         Bot::spawn(self.command(&["serve"])).ready().await
     }
@@ -168,14 +172,14 @@ impl World {
         self.until_none(busy).await;
     }
 
-    /// Waits until the query finds no row. A database has no event to wait on, so this asks again and again.
+    /// Polls until the query finds no row, since a database has no event to wait on.
     pub async fn until_none(&self, query: &'static str) {
         let draining = async {
             while !self.database.texts(query).await.is_empty() {
                 tokio::time::sleep(Duration::from_millis(25)).await;
             }
         };
-        within_patience(&format!("no row from {query}"), draining).await;
+        wait_or_panic(&format!("no row from {query}"), draining).await;
     }
 
     /// Freezes the bot at a moment when it does not hold SQLite's one write lock.
@@ -208,8 +212,7 @@ impl Drop for World {
         self.slack.assert_no_violations();
         self.chats.lock().iter().for_each(|chat| assert_eq!(chat.violations(), [""; 0]));
         assert_eq!(self.model.violations(), [""; 0]);
-        let too_many =
-            self.model.epochs().into_iter().filter(|(_, n)| n > &self.most_epochs.lock());
+        let too_many = self.model.epochs().into_iter().filter(|(_, n)| n > &self.max_epochs.lock());
         let too_many = too_many.map(|(conversation, _)| self.model.tools_by_epoch(&conversation));
         assert_eq!(too_many.collect::<Vec<_>>(), [""; 0], "these conversations lost their cache");
     }
@@ -231,16 +234,16 @@ macro_rules! on_both_stores {
             use super::*;
             use crate::rig::Engine;
 
-            async fn converse($world: &World) $body
+            async fn run_test($world: &World) $body
 
             #[tokio::test]
             async fn sqlite() {
-                converse(&World::on(Engine::Sqlite).await).await;
+                run_test(&World::on(Engine::Sqlite).await).await;
             }
 
             #[tokio::test]
             async fn postgres() {
-                converse(&World::on(Engine::Postgres).await).await;
+                run_test(&World::on(Engine::Postgres).await).await;
             }
         }
     )*};

@@ -1,4 +1,4 @@
-//! What goes into a sandbox and what comes out.
+//! Tests which files go into a sandbox, and which are saved from it.
 
 use super::*;
 use crate::{

@@ -1,4 +1,5 @@
-//! Sandboxed code looks for canaries, and finds none.
+//! Tests the sandbox's isolation: code finds none of the secrets that the test plants, has no
+//! privileges, and ends with the bot.
 
 use std::{fs, os::unix::fs::PermissionsExt, path::Path};
 
@@ -94,7 +95,7 @@ async fn code_has_no_privileges_and_cannot_end_its_supervisor() {
 
 #[tokio::test]
 async fn the_whole_tree_runs_without_root_and_ends_with_the_bot() {
-    let (world, (linger, name)) = (world("").await, lingerer());
+    let (world, (linger, name)) = (world("").await, detached_command());
     will_execute(&world, &format!("{linger} sleep 200"));
     world.configure("sandbox.seconds = 200\nlimits.seconds_per_tool_call = 300");
     let bot = world.serve().await;
@@ -111,7 +112,7 @@ async fn the_whole_tree_runs_without_root_and_ends_with_the_bot() {
 
 on_both_back_ends! {
     async fn stop_ends_the_whole_tree(world) {
-        let (linger, name) = lingerer();
+        let (linger, name) = detached_command();
         will_execute(world, &format!("{linger} sleep 200"));
         world.configure("sandbox.seconds = 200\nlimits.seconds_per_tool_call = 300");
         let _bot = world.serve().await;
@@ -125,7 +126,7 @@ on_both_back_ends! {
     }
 
     async fn what_a_command_leaves_running_ends_with_it(world) {
-        let (linger, name) = lingerer();
+        let (linger, name) = detached_command();
         let command = format!("{linger} until grep -qs ^{name} /proc/*/cmdline; do sleep 0.02; done; echo left");
         assert_has!(execute(world, &command).await, "left");
         assert_eq!(process(&name), None);

@@ -1,4 +1,5 @@
-//! Runaway commands are stopped. Those that use up something are bounded in themselves too.
+//! Tests the sandbox's limits on time, output, disk, memory and processes. Commands that use up a
+//! resource also have a bound of their own.
 
 use super::*;
 
@@ -90,7 +91,7 @@ async fn no_more_sandboxes_run_at_once_than_allowed() {
 
 #[tokio::test]
 async fn a_command_that_waits_for_a_sandbox_takes_its_files_only_when_it_starts() {
-    let (world, (linger, name)) = (world("sandbox.at_once = 1").await, lingerer());
+    let (world, (linger, name)) = (world("sandbox.at_once = 1").await, detached_command());
     world.configure("sandbox.seconds = 200\nlimits.seconds_per_tool_call = 300");
     world.model.script([
         calls("execute", json!({"command": format!("{linger} sleep 200")})),
@@ -109,7 +110,7 @@ async fn a_command_that_waits_for_a_sandbox_takes_its_files_only_when_it_starts(
             tokio::time::sleep(Duration::from_millis(25)).await;
         }
     };
-    within_patience("the second command to wait", queueing).await;
+    wait_or_panic("the second command to wait", queueing).await;
 
     assert_eq!(mei.mentions("C0GENERAL", "write it").await.next_message().await.text(), "Written.");
     omar.dms("!stop").await;

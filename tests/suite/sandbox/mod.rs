@@ -1,4 +1,4 @@
-//! Commands in the sandbox, through the `execute` tool.
+//! Tests running commands in the sandbox, through the `execute` tool.
 
 mod files;
 mod isolation;
@@ -15,7 +15,7 @@ use crate::rig::{
     bot::finish,
     model::{answers, calls},
     opensandbox::FakeOpenSandbox,
-    within_patience,
+    wait_or_panic,
 };
 
 async fn world(settings: &str) -> World {
@@ -44,7 +44,7 @@ async fn execute(world: &World, command: &str) -> String {
 }
 
 /// A command that ignores SIGTERM and leaves its session, and the name under which it shows.
-fn lingerer() -> (String, String) {
+fn detached_command() -> (String, String) {
     let name = format!("lingerer-{}", rand::random::<u64>());
     (format!("setsid bash -c 'trap \"\" TERM; exec -a {name} sleep 200' &"), name)
 }
@@ -65,7 +65,7 @@ async fn until(what: &str, holds: impl Fn() -> bool) {
             tokio::time::sleep(Duration::from_millis(25)).await;
         }
     };
-    within_patience(what, waiting).await;
+    wait_or_panic(what, waiting).await;
 }
 
 /// Declares a test that runs once under bubblewrap and once against the fake OpenSandbox.

@@ -1,4 +1,4 @@
-//! The sandbox's network, tried against servers of the test's own.
+//! Tests the sandbox's network rules, against servers that the test starts.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! What is particular to OpenSandbox.
+//! Tests behaviour that only the OpenSandbox backend has.
 
 use super::*;
 use crate::rig::opensandbox::Fault;

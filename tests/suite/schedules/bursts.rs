@@ -1,30 +1,33 @@
-//! Many schedules fall due together: all of them fire, and nobody who writes has to wait for them.
+//! Tests many schedules that fall due together: all of them run, and nobody who writes has to wait
+//! for them.
 
 use futures::future::join_all;
 use serde_json::json;
 
-use super::{ALLOW_ALL, fall_due, mei_sets, recurring, reminder};
+use super::{ALLOW_ALL, make_due, mei_sets, recurring, reminder};
 use crate::rig::{
     Engine, World,
     chat::{Chat, Post},
     discord::FakeDiscord,
     model::{Gate, ModelRequest, answers, calls},
     on_both_stores,
-    platforms::{is_told, next_where, on_every_platform},
+    platforms::{await_text, next_where, on_every_platform},
 };
 
 const TASK: &str = "Count the stock";
 
-fn is_firing(request: &ModelRequest) -> bool {
+fn is_scheduled_run(request: &ModelRequest) -> bool {
     request.last_text().ends_with(TASK)
 }
 
-pub fn firings_begun(world: &World) -> usize {
-    world.model.requests().iter().filter(|request| is_firing(request)).count()
+pub fn scheduled_runs_started(world: &World) -> usize {
+    world.model.requests().iter().filter(|request| is_scheduled_run(request)).count()
 }
 
 fn answers_everybody(world: &World) {
-    world.model.respond_with(|it| answers(if is_firing(it) { "Counted." } else { "Hello." }));
+    world
+        .model
+        .respond_with(|it| answers(if is_scheduled_run(it) { "Counted." } else { "Hello." }));
 }
 
 /// Stores `count` one-off schedules that are due now, spread over people `p0`, `p1`… and rooms `r0`,
@@ -48,7 +51,7 @@ pub async fn burst(world: &World, chat: &dyn Chat, count: usize, people: usize, 
 
 async fn all_are_posted(chat: &dyn Chat, count: usize, rooms: usize) {
     for n in 0..count {
-        is_told(chat, &chat.top_level_of(&format!("r{}", n % rooms)), "Counted.").await;
+        await_text(chat, &chat.top_level_of(&format!("r{}", n % rooms)), "Counted.").await;
     }
 }
 
@@ -61,7 +64,7 @@ on_both_stores! {
         let _bot = world.serve().await;
         burst(world, &world.slack, 100, 7, 22).await;
         all_are_posted(&world.slack, 100, 22).await;
-        assert_eq!(firings_begun(world), 100);
+        assert_eq!(scheduled_runs_started(world), 100);
         assert_eq!(world.slack.calls_to("conversations.info").len(), 22);
     }
 
@@ -72,18 +75,18 @@ on_both_stores! {
         let kept = mei_sets(world, chat, Some("ops"), reminder(TASK)).await;
         let stopped = mei_sets(world, chat, Some("sales"), reminder(TASK)).await;
         chat.fail_next("conversations.info", 10_000, "internal_error");
-        fall_due(world).await;
+        make_due(world).await;
         chat.called("conversations.info", 2).await;
 
-        is_told(chat, &chat.dm("omar", "hi").await, "Hello.").await;
+        await_text(chat, &chat.dm("omar", "hi").await, "Hello.").await;
         chat.mention_in("mei", &stopped, "!stop").await;
-        is_told(chat, &stopped, "Stopped.").await;
+        await_text(chat, &stopped, "Stopped.").await;
         bot.kill().await;
         chat.stop_failing("conversations.info");
         let _bot = world.serve().await;
-        is_told(chat, &kept, "Counted.").await;
+        await_text(chat, &kept, "Counted.").await;
         world.settled().await;
-        assert_eq!((firings_begun(world), chat.posts(&chat.dm_of("mei"))), (1, vec![]));
+        assert_eq!((scheduled_runs_started(world), chat.posts(&chat.dm_of("mei"))), (1, vec![]));
     }
 
     async fn a_click_on_one_goes_before_those_that_wait(world) {
@@ -91,10 +94,10 @@ on_both_stores! {
         let (_bot, chat, gate) = (world.serve().await, &world.slack, Gate::new());
         let dm = mei_sets(world, chat, None, reminder("Order bolts")).await;
         world.model.script([crate::approvals::orders_bolts()]);
-        fall_due(world).await;
+        make_due(world).await;
         let card = crate::rig::platforms::next_card(chat, &dm).await;
         let held = gate.clone();
-        world.model.respond_with(move |request| match is_firing(request) {
+        world.model.respond_with(move |request| match is_scheduled_run(request) {
             true => answers("Counted.").held(&held),
             false => answers("Ordered."),
         });
@@ -106,8 +109,8 @@ on_both_stores! {
         world.until_none("SELECT id FROM approvals WHERE closed_at IS NULL").await;
         let before = world.model.requests().len();
         gate.release();
-        is_told(chat, &dm, "Ordered.").await;
-        assert!(!is_firing(&world.model.requests()[before]));
+        await_text(chat, &dm, "Ordered.").await;
+        assert!(!is_scheduled_run(&world.model.requests()[before]));
     }
 
     async fn their_subagents_leave_slots_to_people_too(world) {
@@ -124,7 +127,7 @@ on_both_stores! {
         burst(world, chat, 1, 1, 1).await;
         // Two made the schedule, one delegated, and two subagents are held.
         world.model.wait_for_requests(5).await;
-        is_told(chat, &chat.dm("omar", "hi").await, "Hello.").await;
+        await_text(chat, &chat.dm("omar", "hi").await, "Hello.").await;
         assert_eq!(world.model.requests().len(), 6);
         gate.release();
         all_are_posted(chat, 1, 1).await;
@@ -136,7 +139,7 @@ async fn leave_slots_and_room_in_the_queue(world: &World, chat: &dyn Chat) {
     world.configure("limits = { concurrent_runs = 4, queued_per_person = 2, queued_messages = 3 }");
     let gate = Gate::new();
     let held = gate.clone();
-    world.model.respond_with(move |request| match is_firing(request) {
+    world.model.respond_with(move |request| match is_scheduled_run(request) {
         true => answers("Counted.").held(&held),
         false => answers("Hello."),
     });
@@ -146,7 +149,7 @@ async fn leave_slots_and_room_in_the_queue(world: &World, chat: &dyn Chat) {
     world.model.wait_for_requests(5).await;
 
     assert_eq!(chat.next_post(&chat.dm("p0", "hi").await).await.text, "Hello.");
-    assert_eq!(firings_begun(world), 3);
+    assert_eq!(scheduled_runs_started(world), 3);
     gate.release();
     all_are_posted(chat, 8, 8).await;
 }
@@ -193,8 +196,12 @@ async fn together_they_have_one_place_in_a_providers_queue() {
     world.until_none(NOT_FIRED).await;
     world.model.wait_for_requests(4).await;
 
-    is_told(chat, &chat.dm("omar", "hi").await, "Hello.").await;
-    assert!(firings_begun(world) < 15, "{} firings went first", firings_begun(world));
+    await_text(chat, &chat.dm("omar", "hi").await, "Hello.").await;
+    assert!(
+        scheduled_runs_started(world) < 15,
+        "{} firings went first",
+        scheduled_runs_started(world)
+    );
 }
 
 #[tokio::test]
@@ -215,7 +222,10 @@ async fn on_discord_each_member_and_channel_is_looked_up_once_and_a_hidden_room_
         format!("GET /guilds/{}/members/{member}", crate::rig::discord::GUILD),
         format!("GET /channels/{}", chat.top_level_of("r0").channel),
     ];
-    assert_eq!((firings_begun(world), look_ups.map(|it| chat.requests(&it))), (19, [1, 1]));
+    assert_eq!(
+        (scheduled_runs_started(world), look_ups.map(|it| chat.requests(&it))),
+        (19, [1, 1])
+    );
 }
 
 #[tokio::test]
@@ -227,7 +237,7 @@ async fn a_list_of_members_that_outlasts_the_firings_wait_is_kept_for_its_next_t
     let spot = mei_sets(world, chat, Some("ops"), reminder(TASK)).await;
     chat.add_private_channel(&spot.channel, &["U0MEI"]);
     let (info, members) = (chat.hold("conversations.info"), chat.hold("conversations.members"));
-    fall_due(world).await;
+    make_due(world).await;
     info.reached().await;
     // Neither call times out, and together they take longer than the firing waits.
     tokio::time::sleep(std::time::Duration::from_secs(3)).await;
@@ -237,6 +247,6 @@ async fn a_list_of_members_that_outlasts_the_firings_wait_is_kept_for_its_next_t
     world.until_none("SELECT key FROM sessions WHERE worker IS NOT NULL").await;
     members.release();
 
-    is_told(chat, &spot, "Counted.").await;
+    await_text(chat, &spot, "Counted.").await;
     assert_eq!(chat.calls_to("conversations.members").len(), calls);
 }

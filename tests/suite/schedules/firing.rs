@@ -1,10 +1,11 @@
-//! Once each, with the owner's rights of the moment, and not for ever if it keeps failing.
+//! Tests scheduled runs: each happens once and with its owner's current rights, and a schedule that
+//! keeps failing is paused.
 
 use serde_json::json;
 
 use super::{
-    ALLOW_ALL, all_over, delegates_once, fall_due, ids, mei_sets, recurring, reminder, schedules,
-    urls_taken_as_typed,
+    ALLOW_ALL, await_runs_finished, delegates_once, ids, make_due, mei_sets, recurring, reminder,
+    schedules, urls_taken_as_typed,
 };
 use crate::{
     approvals::orders_bolts,
@@ -13,7 +14,7 @@ use crate::{
         chat::{Chat, Refused},
         model::{Gate, Step, answers, fails},
         on_both_stores,
-        platforms::{is_told, next_card},
+        platforms::{await_text, next_card},
     },
 };
 
@@ -28,8 +29,8 @@ async fn paused(world: &World) -> bool {
 async fn fire(world: &World, times: usize) {
     for _ in 0..times {
         assert!(!paused(world).await);
-        fall_due(world).await;
-        all_over(world).await;
+        make_due(world).await;
+        await_runs_finished(world).await;
     }
 }
 
@@ -66,7 +67,7 @@ on_both_stores! {
         world.model.script([answers("Many.")]);
         let _bot = world.serve().await;
         assert_has!(world.slack.next_post(&dm).await.text, "late", "2012-02-29 09:00 Asia/Shanghai", "Many.");
-        all_over(world).await;
+        await_runs_finished(world).await;
         assert_eq!(world.events("fired").await.len(), 1);
         assert!(!paused(world).await);
     }
@@ -92,8 +93,8 @@ on_both_stores! {
         world.database.texts("UPDATE outbox SET state = 'throttled', is_overtaken = 1, due_at = 9000000000000
             WHERE kind = 'answer' RETURNING key").await;
         world.model.script([answers("Fine.")]);
-        fall_due(world).await;
-        is_told(chat, &dm, "Fine.").await;
+        make_due(world).await;
+        await_text(chat, &dm, "Fine.").await;
         world.until_none("SELECT source FROM firings").await;
     }
 
@@ -105,7 +106,7 @@ on_both_stores! {
         world.model.script([model_fails(), model_fails(), model_fails(), answers("Fine again.")]);
         fire(world, 6).await;
         assert!(paused(world).await);
-        is_told(chat, &dm, "failed 3 times").await;
+        await_text(chat, &dm, "failed 3 times").await;
 
         chat.dm("mei", "!schedules").await;
         let list = next_card(chat, &dm).await;
@@ -113,7 +114,7 @@ on_both_stores! {
         chat.click_in_row("mei", &list, 1, "Resume").await;
         chat.await_post(&dm, &list.id, &|post| post.buttons == ["Cancel"]).await;
         fire(world, 1).await;
-        is_told(chat, &dm, "Fine again.").await;
+        await_text(chat, &dm, "Fine again.").await;
     }
 
     async fn firings_count_against_the_budget_and_a_spent_one_does_not_pause_them(world) {
@@ -122,7 +123,7 @@ on_both_stores! {
         let dm = mei_sets(world, chat, None, recurring("Check the queue")).await;
         world.model.script([answers("abc ".repeat(4_500))]);
         fire(world, 5).await;
-        is_told(chat, &dm, "You have used your daily budget").await;
+        await_text(chat, &dm, "You have used your daily budget").await;
         assert_eq!((world.model.requests().len(), paused(world).await), (3, false));
     }
 
@@ -134,17 +135,17 @@ on_both_stores! {
         chat.dm("mei", "think hard").await;
         gate.reached().await;
         world.model.script([answers("Count 0.")]);
-        fall_due(world).await;
-        is_told(chat, &dm, "Count 0.").await;
+        make_due(world).await;
+        await_text(chat, &dm, "Count 0.").await;
         gate.release();
-        is_told(chat, &dm, "A slow answer.").await;
+        await_text(chat, &dm, "A slow answer.").await;
 
         world.model.script((1..5).map(|count| answers(format!("Count {count}."))).chain([answers("Yes.")]));
-        all_over(world).await;
+        await_runs_finished(world).await;
         fire(world, 4).await;
         assert_eq!(world.database.texts("SELECT key FROM inbox WHERE input IS NOT NULL").await.len(), 3);
         chat.dm("mei", "is that right?").await;
-        is_told(chat, &dm, "Yes.").await;
+        await_text(chat, &dm, "Yes.").await;
         let request = world.model.last_request();
         let seen = [0, 1, 2, 3, 4].map(|count| request.contains(&format!("Count {count}.")));
         assert_eq!(seen, [false, false, true, true, true]);
@@ -158,14 +159,14 @@ async fn nothing_piles_up_behind_a_firing_that_waits_for_a_click() {
     let (_bot, chat) = (world.serve().await, &world.slack);
     let dm = mei_sets(world, chat, None, recurring("Order bolts")).await;
     world.model.script([orders_bolts(), answers("Ordered.")]);
-    fall_due(world).await;
+    make_due(world).await;
     let card = next_card(chat, &dm).await;
 
-    fall_due(world).await;
-    is_told(chat, &dm, "skipped").await;
+    make_due(world).await;
+    await_text(chat, &dm, "skipped").await;
     chat.click("mei", &card, "Approve").await;
-    is_told(chat, &dm, "Ordered.").await;
-    all_over(world).await;
+    await_text(chat, &dm, "Ordered.").await;
+    await_runs_finished(world).await;
     assert_eq!((world.shop.calls().len(), world.events("fired").await.len()), (1, 1));
 }
 
@@ -175,11 +176,11 @@ async fn stop_in_its_thread_stops_a_firing() {
     let (_bot, chat, gate) = (world.serve().await, &world.slack, Gate::new());
     let spot = mei_sets(world, chat, Some("ops"), reminder("Think")).await;
     world.model.script([answers("Never.").held(&gate)]);
-    fall_due(world).await;
+    make_due(world).await;
     gate.reached().await;
     chat.mention_in("mei", &spot, "!stop").await;
     gate.hung_up().await;
-    is_told(chat, &spot, "Stopped.").await;
+    await_text(chat, &spot, "Stopped.").await;
 }
 
 #[tokio::test]
@@ -205,7 +206,7 @@ async fn it_does_not_run_once_its_owner_or_its_room_has_lost_access() {
         fire(world, 1).await;
         assert!(paused(world).await);
         assert_has!(chat.next_post(&chat.dm_of("mei")).await.text, "did not run", why);
-        is_told(chat, &chat.dm_of("mei"), "failed 3 times").await;
+        await_text(chat, &chat.dm_of("mei"), "failed 3 times").await;
         assert_eq!(
             (world.model.requests().len(), chat.posts(&chat.top_level_of("ops"))),
             (2, vec![])
@@ -227,7 +228,7 @@ async fn answers_that_cannot_be_delivered_count_as_failures() {
         fire(world, 1).await;
     }
     assert!(paused(world).await);
-    is_told(chat, &chat.dm_of("mei"), &ids(world).await[0]).await;
+    await_text(chat, &chat.dm_of("mei"), &ids(world).await[0]).await;
 }
 
 #[tokio::test]
@@ -237,7 +238,7 @@ async fn only_the_addresses_that_the_person_typed_count_as_typed() {
     world.model.script(schedules(reminder(&format!("Read {typed} and {made_up}"))));
     world.ask(&format!("later, read {typed}")).await;
 
-    fall_due(world).await;
+    make_due(world).await;
     world.model.script(delegates_once());
     assert_has!(world.chat(&[""; 0]).await, "Done.");
     assert_eq!(urls_taken_as_typed(world).await, json!([typed]));

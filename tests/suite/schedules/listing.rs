@@ -1,4 +1,4 @@
-//! Who sees and cancels a schedule.
+//! Tests who can list and cancel a schedule.
 
 use serde_json::{Value, json};
 
@@ -8,7 +8,7 @@ use crate::rig::{
     chat::{Chat, Spot},
     model::{answers, calls},
     on_both_stores,
-    platforms::{is_told, next_card, on_every_platform},
+    platforms::{await_text, next_card, on_every_platform},
 };
 
 on_every_platform! {
@@ -25,7 +25,7 @@ on_every_platform! {
         assert_eq!([chat.posts(&asked), chat.posts(&chat.top_level_of("general"))], [[], []]);
 
         let his = chat.dm("omar", &format!("!schedules cancel {doctor}")).await;
-        is_told(chat, &his, "no such schedule").await;
+        await_text(chat, &his, "no such schedule").await;
         chat.click_in_row("mei", &list, 2, "Cancel").await;
         let list = chat.await_post(&dm, &list.id, &|post| !post.text.contains(&deploy)).await;
         assert_has!(list.text, "See the doctor");
@@ -33,14 +33,14 @@ on_every_platform! {
 
         chat.dm("mei", &format!("!schedules cancel {doctor}")).await;
         chat.dm("mei", "!schedules").await;
-        is_told(chat, &dm, "no schedules").await;
+        await_text(chat, &dm, "no schedules").await;
     }
 }
 
 /// What the tool returns for a call that the model makes in answer to the message.
 async fn result(world: &World, arguments: Value, message: impl Future<Output = Spot>) -> String {
     world.model.script([calls("schedule", arguments), answers("There.")]);
-    is_told(&world.slack, &message.await, "There.").await;
+    await_text(&world.slack, &message.await, "There.").await;
     world.model.last_request().last_text().to_owned()
 }
 
@@ -75,7 +75,7 @@ async fn the_slash_command_lists_many_on_several_cards() {
     });
     world.model.script([nine, answers("All set.")]);
     let dm = chat.dm("mei", "nine things").await;
-    is_told(chat, &dm, "All set.").await;
+    await_text(chat, &dm, "All set.").await;
 
     chat.user("U0MEI").commands("C0GENERAL", "schedules").await;
     let cards = [next_card(chat, &dm).await, next_card(chat, &dm).await];

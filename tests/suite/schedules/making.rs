@@ -1,13 +1,15 @@
-//! From the request to the first result.
+//! Tests creating a schedule, from the request to its first result.
 
 use serde_json::json;
 
-use super::{ALLOW_ALL, all_over, fall_due, ids, mei_sets, recurring, reminder, schedules};
+use super::{
+    ALLOW_ALL, await_runs_finished, ids, make_due, mei_sets, recurring, reminder, schedules,
+};
 use crate::rig::{
     World, assert_has,
     chat::Chat,
     model::{answers, calls},
-    platforms::{is_told, next_card, next_where, on_every_platform},
+    platforms::{await_text, next_card, next_where, on_every_platform},
 };
 
 on_every_platform! {
@@ -17,7 +19,7 @@ on_every_platform! {
         assert_has!(chat.posts(&spot)[0].text, "Scheduled", "call the bank");
 
         world.model.script([answers("Time to ring them."), answers("The bank.")]);
-        fall_due(world).await;
+        make_due(world).await;
         assert_has!(chat.next_post(&spot).await.text, "Reminder", "Mei");
         let result = chat.next_post(&spot).await.text;
         assert_has!(result, "call the bank", "Time to ring them.");
@@ -26,7 +28,7 @@ on_every_platform! {
         assert_eq!(ids(world).await, [""; 0]);
 
         chat.mention_in("mei", &spot, "ring whom?").await;
-        is_told(chat, &spot, "The bank.").await;
+        await_text(chat, &spot, "The bank.").await;
         assert_has!(world.model.last_request().last_text(), "Time to ring them.", "ring whom?");
         assert_eq!(world.events("said").await.len(), 2);
     }
@@ -44,14 +46,14 @@ on_every_platform! {
         chat.click("mei", &card, "Approve").await;
         let made = next_where(chat, &spot, |post| post.text.contains("Scheduled")).await;
         assert_eq!(made.text.matches("-02-29 09:00 Europe/Berlin").count(), 3, "{made:?}");
-        is_told(chat, &spot, "It is set.").await;
+        await_text(chat, &spot, "It is set.").await;
 
         for answer in ["Two are open.", "None is open."] {
             world.model.script([answers(answer)]);
-            fall_due(world).await;
-            is_told(chat, &chat.top_level_of("ops"), answer).await;
+            make_due(world).await;
+            await_text(chat, &chat.top_level_of("ops"), answer).await;
             assert_eq!(world.model.last_request().messages.len(), 1);
-            all_over(world).await;
+            await_runs_finished(world).await;
         }
     }
 }
@@ -104,13 +106,13 @@ async fn a_scheduled_run_makes_no_schedule_without_a_click_whatever_the_policy()
     let dm = mei_sets(&world, &world.slack, None, reminder("Set this again")).await;
 
     world.model.script(schedules(recurring("Set this again")));
-    fall_due(&world).await;
+    make_due(&world).await;
     let card = next_card(&world.slack, &dm).await;
     assert_has!(card.text, "Started by", "Schedule");
     assert!(!world.model.last_request().tool_names().contains(&"clarify"));
     assert_eq!(ids(&world).await, [""; 0]);
     world.slack.click("mei", &card, "Approve").await;
-    is_told(&world.slack, &dm, "It is set.").await;
+    await_text(&world.slack, &dm, "It is set.").await;
     assert_eq!(ids(&world).await.len(), 1);
 }
 
@@ -122,7 +124,7 @@ async fn what_ask_schedules_waits_for_the_next_terminal_chat() {
     assert_has!(asked.stderr, "teamhand chat");
     assert_has!(world.ask("!schedules").await, "Stretch");
 
-    fall_due(&world).await;
+    make_due(&world).await;
     world.model.script([answers("Hello."), answers("Time to stretch.")]);
     assert_eq!(world.ask("hi").await, "Hello.");
     assert_has!(world.chat(&[""; 0]).await, "Time to stretch.");

@@ -1,4 +1,4 @@
-//! Work that a clock or a webhook starts.
+//! Tests runs that a schedule or a webhook starts.
 
 pub mod bursts;
 mod firing;
@@ -14,8 +14,8 @@ use crate::rig::{
     World,
     chat::{Chat, Spot},
     model::{Step, answers, calls},
-    platforms::is_told,
-    within_patience,
+    platforms::await_text,
+    wait_or_panic,
 };
 
 pub const ALLOW_ALL: &str = r#"policy = [{ tool = "schedule", action = "allow" }]"#;
@@ -40,7 +40,7 @@ async fn mei_sets(world: &World, chat: &dyn Chat, room: Option<&str>, arguments:
         Some(room) => chat.mention("mei", room, "set it up").await,
         None => chat.dm("mei", "set it up").await,
     };
-    is_told(chat, &spot, "It is set.").await;
+    await_text(chat, &spot, "It is set.").await;
     spot
 }
 
@@ -49,7 +49,7 @@ async fn ids(world: &World) -> Vec<String> {
 }
 
 /// Makes every schedule that is not paused due now, each time at another millisecond.
-async fn fall_due(world: &World) {
+async fn make_due(world: &World) {
     let update = "UPDATE schedules SET due_at = (SELECT MAX(created_at) FROM inbox) + 1
         WHERE due_at IS NOT NULL RETURNING id";
     assert_ne!(world.database.texts(update).await, [""; 0]);
@@ -61,11 +61,11 @@ async fn until_none(world: &World, query: &'static str) {
             tokio::time::sleep(Duration::from_millis(25)).await;
         }
     };
-    within_patience(query, polling).await;
+    wait_or_panic(query, polling).await;
 }
 
 /// Waits until what was due has fired, and its outcome is counted.
-async fn all_over(world: &World) {
+async fn await_runs_finished(world: &World) {
     let unfinished =
         "SELECT id FROM schedules WHERE due_at <= (SELECT MAX(created_at) FROM inbox) + 1
         UNION ALL SELECT source FROM firings";

@@ -1,4 +1,4 @@
-//! What is read from a skill's folder, and when.
+//! Tests what is read from a skill's folder, and when.
 
 use std::{fs, sync::Arc, time::Duration};
 
@@ -7,8 +7,8 @@ use teamhand::{
     features::skills::{Catalogue, Skills},
 };
 
-use super::{BUNDLED, Desk, manifest};
-use crate::rig::within_patience;
+use super::{BUNDLED, OperatorFolder, manifest};
+use crate::rig::wait_or_panic;
 
 fn own(catalogue: &Catalogue) -> Vec<&str> {
     catalogue.all().map(|skill| &*skill.name).filter(|name| !BUNDLED.contains(name)).collect()
@@ -25,7 +25,7 @@ async fn next(skills: &Skills, before: &Arc<Catalogue>) -> Arc<Catalogue> {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
     };
-    within_patience("a new catalogue", changed).await
+    wait_or_panic("a new catalogue", changed).await
 }
 
 #[tokio::test]
@@ -40,11 +40,12 @@ async fn skills_load_as_people_really_write_them() {
         ("---\ndescription: [beta] 周报\nargument-hint: [a] [b]\n---\n", "[beta] 周报"),
         ("---\n# Note\ndescription: no\nmetadata:\n  a: b: c\n  v: 1.0\ntags:\n- x\n---\n", "no"),
     ];
-    let desk = Desk::new();
+    let operator = OperatorFolder::new();
     for (index, (matter, _)) in cases.iter().enumerate() {
-        desk.write(&format!("skills/s{index}/SKILL.md"), format!("{matter}\nOne\r\n---\r\nTwo\n"));
+        operator
+            .write(&format!("skills/s{index}/SKILL.md"), format!("{matter}\nOne\r\n---\r\nTwo\n"));
     }
-    let catalogue = desk.open().current().await;
+    let catalogue = operator.open().current().await;
     for (index, (matter, description)) in cases.into_iter().enumerate() {
         let skill = catalogue.get(&format!("s{index}")).expect(matter);
         assert_eq!((&*skill.description, &*skill.body), (description, "One\n---\nTwo"));
@@ -59,11 +60,12 @@ async fn each_spelling_of_a_tool_list_means_the_same() {
         " ['Bash(git add:*, git rm:*)', Read]",
         "\n  - Bash(git add:*, git rm:*)\n  - Read",
     ];
-    let desk = Desk::new();
+    let operator = OperatorFolder::new();
     for (index, list) in spellings.iter().enumerate() {
-        desk.skill(&format!("skills/s{index}"), &format!("allowed-tools:{list}\ntools:{list}\n"));
+        operator
+            .skill(&format!("skills/s{index}"), &format!("allowed-tools:{list}\ntools:{list}\n"));
     }
-    let catalogue = desk.open().current().await;
+    let catalogue = operator.open().current().await;
     for index in 0..spellings.len() {
         let skill = catalogue.get(&format!("s{index}")).unwrap();
         assert_eq!(skill.allowed_tools, ["Bash(git add:*, git rm:*)", "Read"]);
@@ -73,12 +75,12 @@ async fn each_spelling_of_a_tool_list_means_the_same() {
 
 #[tokio::test]
 async fn servers_rounds_and_invocation_are_read_and_odd_names_made_safe() {
-    let desk = Desk::new();
+    let operator = OperatorFolder::new();
     let server = "mcp_servers:\n  - name: erp\n    url: https://erp.example/mcp\n";
     let keys = format!("{server}metadata:\n  max_rounds: 7\ndisable-model-invocation: true\n");
-    desk.write("skills/a/SKILL.md", manifest("../Order Desk/", &keys));
-    desk.skill("skills/team/周报", "metadata: {max_rounds: \"12\"}\n");
-    let catalogue = desk.open().current().await;
+    operator.write("skills/a/SKILL.md", manifest("../Order Desk/", &keys));
+    operator.skill("skills/team/周报", "metadata: {max_rounds: \"12\"}\n");
+    let catalogue = operator.open().current().await;
     assert_eq!(own(&catalogue), ["Order-Desk", "周报"]);
 
     let (orders, weekly) = (catalogue.get("order desk").unwrap(), catalogue.get("周报").unwrap());
@@ -90,50 +92,51 @@ async fn servers_rounds_and_invocation_are_read_and_odd_names_made_safe() {
 
 #[tokio::test]
 async fn changes_on_disk_are_seen_and_what_is_unchanged_stays_the_same() {
-    let desk = Desk::new();
+    let operator = OperatorFolder::new();
     for folder in ["skills/edited", "skills/kept", "skills/removed"] {
-        desk.skill(folder, "");
+        operator.skill(folder, "");
     }
-    let skills = desk.open();
+    let skills = operator.open();
     let first = skills.current().await;
 
-    desk.write("draft", manifest("edited", "").replace("Do it", "Go on"));
-    fs::rename(desk.path("draft"), desk.path("skills/edited/SKILL.md")).unwrap();
+    operator.write("draft", manifest("edited", "").replace("Do it", "Go on"));
+    fs::rename(operator.path("draft"), operator.path("skills/edited/SKILL.md")).unwrap();
     let second = next(&skills, &first).await;
     assert_eq!(second.get("edited").unwrap().body, "Go on.");
     assert!(Arc::ptr_eq(first.get("kept").unwrap(), second.get("kept").unwrap()));
 
-    desk.write("skills/broken/SKILL.md", "No front matter.");
+    operator.write("skills/broken/SKILL.md", "No front matter.");
     let noticed = async {
         while skills.complaints().await.is_empty() {
             assert!(Arc::ptr_eq(&second, &skills.current().await));
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
     };
-    within_patience("a look at the disk", noticed).await;
+    wait_or_panic("a look at the disk", noticed).await;
 
-    desk.skill("skills/broken", "");
-    fs::remove_dir_all(desk.path("skills/removed")).unwrap();
+    operator.skill("skills/broken", "");
+    fs::remove_dir_all(operator.path("skills/removed")).unwrap();
     assert_eq!(own(&*next(&skills, &second).await), ["broken", "edited", "kept"]);
 }
 
 #[tokio::test]
 async fn nothing_outside_a_skills_folder_is_read_though_the_folder_is_a_link() {
-    let desk = Desk::new();
-    desk.write("canary", "canary");
-    desk.skill("elsewhere/linked", "");
-    desk.write("elsewhere/linked/references/a.md", "inside");
-    desk.write("elsewhere/linked/.env", "canary");
-    let large = fs::File::create(desk.path("elsewhere/linked/large")).unwrap();
+    let operator = OperatorFolder::new();
+    operator.write("canary", "canary");
+    operator.skill("elsewhere/linked", "");
+    operator.write("elsewhere/linked/references/a.md", "inside");
+    operator.write("elsewhere/linked/.env", "canary");
+    let large = fs::File::create(operator.path("elsewhere/linked/large")).unwrap();
     large.set_len(21 << 20).unwrap();
-    desk.shell(
-        "mkdir skills; ln -s ../elsewhere/linked skills/linked; top=$PWD; cd elsewhere/linked
+    operator
+        .shell(
+            "mkdir skills; ln -s ../elsewhere/linked skills/linked; top=$PWD; cd elsewhere/linked
          ln -s references/a.md alias; ln -s ../../canary out; ln -s $top/canary absolute
          ln -s ../.. up; ln -s .. references/loop; ln -s .env env; mkfifo pipe",
-    )
-    .await;
+        )
+        .await;
 
-    let catalogue = desk.open().current().await;
+    let catalogue = operator.open().current().await;
     let skill = catalogue.get("linked").unwrap();
     let size = manifest("linked", "").len() as u64;
     let expected = [("SKILL.md", size), ("alias", 6), ("references/a.md", 6)];
@@ -142,7 +145,7 @@ async fn nothing_outside_a_skills_folder_is_read_though_the_folder_is_a_link() {
     for path in ["out", "absolute", "up/canary", "../../canary", ".env", "env", "pipe", "large", ""]
     {
         let refusal = skill.read(path).await.unwrap_err();
-        assert!(!refusal.contains(desk.0.path().to_str().unwrap()), "{refusal}");
+        assert!(!refusal.contains(operator.0.path().to_str().unwrap()), "{refusal}");
     }
-    assert!(skill.read(desk.path("canary").to_str().unwrap()).await.is_err());
+    assert!(skill.read(operator.path("canary").to_str().unwrap()).await.is_err());
 }

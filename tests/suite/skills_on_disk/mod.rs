@@ -1,4 +1,4 @@
-//! Skills in an operator's folder, without a model.
+//! Tests skills in an operator's folder, without a model.
 
 mod bundled;
 mod commands;
@@ -24,13 +24,13 @@ const BUNDLED: [&str; 5] =
     ["analyse-data", "research-web", "summarise-thread", "work-together", "write-skill"];
 
 /// An operator's folder, whose configuration names no model.
-struct Desk(TempDir);
+struct OperatorFolder(TempDir);
 
-impl Desk {
+impl OperatorFolder {
     fn new() -> Self {
-        let desk = Self(TempDir::new().unwrap());
-        desk.write("teamhand.toml", "");
-        desk
+        let operator = Self(TempDir::new().unwrap());
+        operator.write("teamhand.toml", "");
+        operator
     }
 
     fn path(&self, name: &str) -> PathBuf {

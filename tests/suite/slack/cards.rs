@@ -1,4 +1,4 @@
-//! Cards, clicks and private notices.
+//! Tests the Slack adapter's cards, clicks and private notices.
 
 use teamhand_protocol::{
     Button, ButtonStyle, Card, Content, Delivery, Destination, MessageId, Person, RoomKind, Row,

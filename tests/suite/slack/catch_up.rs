@@ -1,4 +1,4 @@
-//! What was written while no socket was open.
+//! Tests catching up on Slack messages that were written while no socket was open.
 
 use std::time::Duration;
 

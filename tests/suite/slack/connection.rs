@@ -1,4 +1,4 @@
-//! Connecting, and staying connected.
+//! Tests how the Slack adapter connects, reconnects and reports a bad token.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::harness::{Bot, Recorder, adapter, person};
 use crate::rig::chat::Chat;
 use crate::rig::slack::{APP_TOKEN, BOT_TOKEN, FakeSlack};
-use crate::rig::{PATIENCE, assert_has};
+use crate::rig::{WAIT_TIMEOUT, assert_has};
 
 /// The message with which the adapter gives up.
 async fn failure(url: &str, bot_token: &str, app_token: &str) -> String {
@@ -17,7 +17,7 @@ async fn failure(url: &str, bot_token: &str, app_token: &str) -> String {
         let gateway = Arc::new(Recorder::default());
         adapter(url, bot_token, app_token)?.listen(gateway, CancellationToken::new()).await
     };
-    timeout(PATIENCE, listen).await.unwrap().unwrap_err().0
+    timeout(WAIT_TIMEOUT, listen).await.unwrap().unwrap_err().0
 }
 
 #[tokio::test]
@@ -57,7 +57,7 @@ async fn passing_faults_at_the_start_are_retried_and_a_stop_is_clean() {
     let bot = Bot::listen(slack.api_url());
     bot.readiness(true).await;
     bot.stop.cancel();
-    timeout(PATIENCE, bot.listening).await.unwrap().unwrap().unwrap();
+    timeout(WAIT_TIMEOUT, bot.listening).await.unwrap().unwrap().unwrap();
     assert!(!bot.adapter.is_ready());
 }
 
@@ -80,7 +80,7 @@ async fn a_token_revoked_while_listening_ends_it() {
     let (slack, bot) = Bot::connected().await;
     slack.fail_next("users.info", 1, "token_revoked");
     bot.adapter.profile(&person("U0MEI")).await.unwrap_err();
-    let ended = timeout(PATIENCE, bot.listening).await.unwrap().unwrap().unwrap_err();
+    let ended = timeout(WAIT_TIMEOUT, bot.listening).await.unwrap().unwrap().unwrap_err();
     assert!(ended.0.contains("slack.bot_token (token_revoked)"), "{ended}");
 }
 
@@ -106,7 +106,7 @@ async fn missing_scopes_are_named() {
 async fn a_silent_socket_is_given_up() {
     let (slack, bot) = Bot::connected().await;
     slack.allow_connections(false);
-    slack.go_deaf();
+    slack.silence_connections();
     bot.readiness(false).await;
     slack.allow_connections(true);
     slack.user("U0MEI").dms("back?").await;

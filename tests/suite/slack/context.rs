@@ -1,4 +1,4 @@
-//! Threads and shared messages, as context.
+//! Tests how Slack threads and shared messages are read as context.
 
 use serde_json::json;
 use teamhand_protocol::{Adapter, History, Quote, RoomKind};

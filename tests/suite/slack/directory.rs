@@ -1,4 +1,4 @@
-//! Who somebody is, and what they can read.
+//! Tests the Slack adapter's look-ups of who somebody is, and which channels they can read.
 
 use futures::future::join_all;
 use teamhand_protocol::{Adapter, Membership, Person, RoomKind, SendError, UserId};

@@ -1,4 +1,4 @@
-//! Drafts at the edges of what Slack allows, sent straight to the adapter.
+//! Tests streamed drafts at Slack's limits, sent straight to the adapter.
 
 use std::time::Duration;
 
@@ -10,13 +10,13 @@ use crate::rig::assert_has;
 use crate::rig::slack::{FakeSlack, Thread};
 
 /// One answer in the making. Each version is sent by a new adapter, from the handle alone.
-struct Writing {
+struct StreamedAnswer {
     slack: FakeSlack,
     thread: Thread,
     posted: Option<MessageHandle>,
 }
 
-impl Writing {
+impl StreamedAnswer {
     async fn start() -> Self {
         Self::in_slack(FakeSlack::start().await)
     }
@@ -51,7 +51,7 @@ impl Writing {
 
 #[tokio::test]
 async fn wherever_a_draft_is_cut_nothing_pings_or_unfurls_and_the_answer_has_live_links() {
-    let mut writing = Writing::start().await;
+    let mut writing = StreamedAnswer::start().await;
     let text = "Hi <!channel> and **see https://a.com/x** or ![the chart](https://a.com/c.png) now";
     for cut in 1..=text.len() {
         writing.draft(&text[..cut]).await;
@@ -67,7 +67,7 @@ async fn wherever_a_draft_is_cut_nothing_pings_or_unfurls_and_the_answer_has_liv
 
 #[tokio::test]
 async fn an_unthreaded_dm_takes_no_draft() {
-    let mut writing = Writing::start().await;
+    let mut writing = StreamedAnswer::start().await;
     writing.thread = writing.slack.user("U0MEI").dm();
     writing.draft("One two ").await;
     assert!(writing.slack.calls().is_empty());
@@ -96,7 +96,7 @@ async fn once_the_budget_is_spent_answers_come_unstreamed() {
 
 #[tokio::test]
 async fn no_stream_starts_while_none_could_be_stopped() {
-    let mut writing = Writing::start().await;
+    let mut writing = StreamedAnswer::start().await;
     writing.draft("One two ").await;
     writing.slack.throttle_next("chat.stopStream", 1, 600);
     let (adapter, whole) = (detached(&writing.slack), answer(&writing.thread, "One two three"));
@@ -110,7 +110,7 @@ async fn no_stream_starts_while_none_could_be_stopped() {
 
 #[tokio::test]
 async fn a_long_draft_rolls_over_with_no_line_lost_or_repeated() {
-    let mut writing = Writing::start().await;
+    let mut writing = StreamedAnswer::start().await;
     let lines: Vec<_> = (0..1_500).map(|number| format!("line {number:04}\n")).collect();
     for count in (100..=lines.len()).step_by(100) {
         writing.draft(&format!("```\n{}", lines[..count].concat())).await;
@@ -128,7 +128,7 @@ async fn a_long_draft_rolls_over_with_no_line_lost_or_repeated() {
 async fn an_old_stream_rolls_over_before_slack_ends_it_or_else_after() {
     let slack = FakeSlack::start().await;
     slack.set_lag(Duration::from_secs(241));
-    let mut writing = Writing::in_slack(slack);
+    let mut writing = StreamedAnswer::in_slack(slack);
     writing.draft("One ").await;
     writing.slack.set_lag(Duration::ZERO);
     writing.draft("One two ").await;
@@ -143,7 +143,7 @@ async fn an_old_stream_rolls_over_before_slack_ends_it_or_else_after() {
 
 #[tokio::test]
 async fn a_stream_that_the_reader_stopped_is_not_taken_up_again() {
-    let mut writing = Writing::start().await;
+    let mut writing = StreamedAnswer::start().await;
     writing.draft("One ").await;
     writing.slack.end_stream(&writing.thread.streaming("One").await, "stopped_by_user");
     writing.draft("One two ").await;
@@ -154,7 +154,7 @@ async fn a_stream_that_the_reader_stopped_is_not_taken_up_again() {
 
 #[tokio::test]
 async fn a_draft_that_starts_again_replaces_the_old_one() {
-    let mut writing = Writing::start().await;
+    let mut writing = StreamedAnswer::start().await;
     writing.draft("First try ").await;
     writing.draft("Second try ").await;
     assert_eq!(texts(&writing.thread), ["Second try"]);
@@ -163,7 +163,7 @@ async fn a_draft_that_starts_again_replaces_the_old_one() {
 
 #[tokio::test]
 async fn a_throttled_append_is_made_up_for_and_a_doubtful_one_is_never_repeated() {
-    let mut writing = Writing::start().await;
+    let mut writing = StreamedAnswer::start().await;
     writing.draft("One ").await;
     writing.slack.throttle_next("chat.appendStream", 1, 1);
     writing.draft("One two ").await;
@@ -178,7 +178,7 @@ async fn a_throttled_append_is_made_up_for_and_a_doubtful_one_is_never_repeated(
 async fn a_stream_whose_start_was_never_heard_of_is_found_and_removed() {
     let text = "One **two** https://a.com/x three";
     for was_killed in [false, true] {
-        let mut writing = Writing::start().await;
+        let mut writing = StreamedAnswer::start().await;
         // An earlier answer with the same words must survive the search.
         let same = Delivery { key: "key0".into(), ..answer(&writing.thread, text) };
         detached(&writing.slack).send(&same).await.unwrap();
@@ -203,7 +203,7 @@ async fn whichever_step_of_the_ending_is_in_doubt_one_copy_remains() {
         ("chat.postMessage", "One https://a.com"),
         ("chat.delete", "One https://a.com"),
     ] {
-        let mut writing = Writing::start().await;
+        let mut writing = StreamedAnswer::start().await;
         writing.draft("One ").await;
         writing.slack.lose_next_response(method);
         let ending = |in_doubt| writing.send(Content::Answer(text.into()), in_doubt);

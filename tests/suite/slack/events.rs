@@ -1,4 +1,4 @@
-//! What people write, as the gateway receives it.
+//! Tests how the Slack adapter turns events into messages for the gateway, and acknowledges them.
 
 use futures::future::join_all;
 use teamhand_protocol::{Addressing, Incoming, MessageId, RoomKind};

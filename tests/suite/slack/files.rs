@@ -1,4 +1,4 @@
-//! Files in and out.
+//! Tests the Slack adapter's file downloads and uploads.
 
 use axum::Router;
 use axum::response::Redirect;

@@ -1,4 +1,5 @@
-//! The Slack adapter on its own, between the fake Slack and a gateway that only takes notes.
+//! Runs the Slack adapter without the binary, between the fake Slack and a gateway that only
+//! records what it receives.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,13 +17,13 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use crate::rig::PATIENCE;
+use crate::rig::WAIT_TIMEOUT;
 use crate::rig::slack::{APP_TOKEN, BOT_TOKEN, FakeSlack, TEAM, Thread};
 
 pub const CHANNEL: &str = "C0GENERAL";
 
 #[derive(Default)]
-pub struct Notes {
+pub struct Recorded {
     pub messages: Vec<Incoming>,
     pub clicks: Vec<Click>,
     /// How many of the next messages are not stored.
@@ -32,11 +33,11 @@ pub struct Notes {
 }
 
 #[derive(Default)]
-pub struct Recorder(pub watch::Sender<Notes>);
+pub struct Recorder(pub watch::Sender<Recorded>);
 
 impl Recorder {
-    pub async fn until(&self, wanted: impl FnMut(&Notes) -> bool) {
-        timeout(PATIENCE, self.0.subscribe().wait_for(wanted)).await.unwrap().unwrap();
+    pub async fn until(&self, wanted: impl FnMut(&Recorded) -> bool) {
+        timeout(WAIT_TIMEOUT, self.0.subscribe().wait_for(wanted)).await.unwrap().unwrap();
     }
 
     pub fn messages(&self) -> Vec<Incoming> {
@@ -128,7 +129,7 @@ impl Bot {
                 tokio::time::sleep(Duration::from_millis(5)).await;
             }
         };
-        timeout(PATIENCE, poll).await.unwrap();
+        timeout(WAIT_TIMEOUT, poll).await.unwrap();
     }
 
     pub async fn send(&self, delivery: &Delivery) -> MessageHandle {

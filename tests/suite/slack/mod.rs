@@ -1,4 +1,4 @@
-//! What is particular to Slack: the adapter, and the fake that it is tested against.
+//! Tests the Slack adapter, and the fake Slack itself. What all platforms share is in `contract`.
 
 mod cards;
 mod catch_up;

@@ -1,4 +1,4 @@
-//! Forms, which Slack shows as modals.
+//! Tests forms, which Slack shows as modals.
 
 use serde_json::{Value, json};
 

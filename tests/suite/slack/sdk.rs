@@ -1,4 +1,5 @@
-//! Slack's own SDK talks to the fake, so the fake is more than our own reading of the protocol.
+//! Tests the fake Slack with Slack's own SDK, so that it does not rest on our reading of the
+//! protocol alone.
 
 use std::process::Stdio;
 

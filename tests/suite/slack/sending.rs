@@ -1,4 +1,4 @@
-//! Answers: their safety, their pace, and one copy of each.
+//! Tests sending answers to Slack: no pings or unfurls, rate limits, and one copy of each.
 
 use futures::future::join_all;
 use teamhand_protocol::{Adapter, Delivery, SendError};

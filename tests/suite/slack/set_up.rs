@@ -1,4 +1,4 @@
-//! What `init` prints and `doctor` finds.
+//! Tests what `init` prints and `doctor` finds for Slack.
 
 use teamhand_protocol::Adapter;
 

@@ -1,4 +1,4 @@
-//! The slash command, `/teamhand`.
+//! Tests Slack's slash command, `/teamhand`.
 
 use teamhand_protocol::RoomKind;
 

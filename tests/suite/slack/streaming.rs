@@ -1,4 +1,4 @@
-//! Slow answers, from the model to the reader.
+//! Tests streaming a slow answer from the model to Slack, through the binary.
 
 use serde_json::json;
 

@@ -1,4 +1,4 @@
-//! The status line and the reaction that show that the bot is working.
+//! Tests the Slack status line and reaction that show that the bot is working.
 
 use teamhand_protocol::{Adapter, Progress, ProgressTarget, RoomKind};
 
@@ -7,7 +7,7 @@ use crate::rig::World;
 use crate::rig::model::{Gate, answers};
 use crate::rig::slack::{FakeSlack, Thread};
 
-fn waiter(thread: &Thread, kind: RoomKind, user: &str) -> ProgressTarget {
+fn progress_target(thread: &Thread, kind: RoomKind, user: &str) -> ProgressTarget {
     ProgressTarget {
         place: place(thread, kind),
         person: person(user),
@@ -53,14 +53,18 @@ async fn a_reaction_that_a_crash_left_is_removed_however_soon_the_next_worker_is
 async fn instant_work_costs_no_call_and_a_reaction_follows_the_latest_message() {
     let slack = FakeSlack::start().await;
     let (adapter, mei) = (detached(&slack), slack.user("U0MEI"));
-    let quick = waiter(&mei.mentions(CHANNEL, "quick").without_waiting(), RoomKind::Group, "U0MEI");
+    let quick = progress_target(
+        &mei.mentions(CHANNEL, "quick").without_waiting(),
+        RoomKind::Group,
+        "U0MEI",
+    );
     adapter.show_progress(&quick, Progress::Working);
     adapter.show_progress(&quick, Progress::Idle);
 
     let [first, second] = ["one", "two"].map(|text| mei.dms(text).without_waiting());
-    adapter.show_progress(&waiter(&first, RoomKind::Direct, "U0MEI"), Progress::Working);
+    adapter.show_progress(&progress_target(&first, RoomKind::Direct, "U0MEI"), Progress::Working);
     first.shows_reaction(true).await;
-    adapter.show_progress(&waiter(&second, RoomKind::Direct, "U0MEI"), Progress::Working);
+    adapter.show_progress(&progress_target(&second, RoomKind::Direct, "U0MEI"), Progress::Working);
     second.shows_reaction(true).await;
     let methods: Vec<_> = slack.calls().into_iter().map(|call| call.method).collect();
     assert_eq!(methods, ["reactions.add", "reactions.remove", "reactions.add"]);
@@ -72,7 +76,8 @@ async fn a_status_stays_until_everybody_in_the_thread_is_served() {
     let slack = FakeSlack::start().await;
     let (adapter, thread) =
         (detached(&slack), slack.user("U0MEI").says(CHANNEL, "hi").without_waiting());
-    let [mei, omar] = ["U0MEI", "U0OMAR"].map(|user| waiter(&thread, RoomKind::Group, user));
+    let [mei, omar] =
+        ["U0MEI", "U0OMAR"].map(|user| progress_target(&thread, RoomKind::Group, user));
     adapter.show_progress(&mei, Progress::Working);
     thread.shows_status(true).await;
     adapter.show_progress(&omar, Progress::Working);

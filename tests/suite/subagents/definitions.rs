@@ -1,15 +1,15 @@
-//! Named subagents, as the operator writes them.
+//! Tests the named subagents that an operator defines.
 
 use serde_json::json;
 
-use super::{crew, delegates_tasks, does, reports, requests_of};
+use super::{delegates_tasks, does, reports, requests_of, script_agents};
 use crate::{
     approvals::orders_bolts,
     rig::{
         World, assert_has,
         chat::Chat,
         model::{answers, calls},
-        platforms::{is_told, next_where},
+        platforms::{await_text, next_where},
     },
 };
 
@@ -20,9 +20,11 @@ async fn a_definition_gives_the_prompt_model_tools_skills_and_limits() {
     world.model.also_serve("cheap");
     let definition = "\u{feff}description: Looks orders up 查订单\nprompt: |\n  Be exact.\nmodel: cheap\ntools:\n  - shop__order_get\nskills: [summarise-thread]\nlimits: {steps: 2}\n";
     world.write("staff/Clerk.YML", definition.replace('\n', "\r\n"));
-    crew(&world, delegates_tasks(json!([{"goal": "look", "agent": "clerk"}])), |_, request| {
-        calls("shop__order_get", json!({"id": request.results().len()}))
-    });
+    script_agents(
+        &world,
+        delegates_tasks(json!([{"goal": "look", "agent": "clerk"}])),
+        |_, request| calls("shop__order_get", json!({"id": request.results().len()})),
+    );
 
     assert_eq!(world.ask("go").await, "I have the reports.");
     let (parent, clerk) =
@@ -69,7 +71,7 @@ async fn a_fault_in_a_definition_is_an_error_at_the_start() {
 #[tokio::test]
 async fn an_unknown_name_starts_nothing() {
     let world = World::new().await;
-    crew(
+    script_agents(
         &world,
         delegates_tasks(json!([{"goal": "a"}, {"goal": "b", "agent": "nobody"}])),
         |_, _| answers("Done."),
@@ -85,9 +87,11 @@ async fn a_subagent_whose_definition_was_taken_away_does_nothing_more() {
     let world = World::new().await;
     world.expect_epochs(2);
     world.write("agents/clerk.yaml", "description: A clerk\nprompt: Be exact.\n");
-    crew(&world, delegates_tasks(json!([{"goal": "order", "agent": "clerk"}])), |_, request| {
-        does(request, orders_bolts())
-    });
+    script_agents(
+        &world,
+        delegates_tasks(json!([{"goal": "order", "agent": "clerk"}])),
+        |_, request| does(request, orders_bolts()),
+    );
     let bot = world.serve().await;
     let dm = world.slack.dm("mei", "go").await;
     let card = next_where(&world.slack, &dm, |post| post.text.contains("Approval request")).await;
@@ -96,7 +100,7 @@ async fn a_subagent_whose_definition_was_taken_away_does_nothing_more() {
     std::fs::remove_file(world.path("agents/clerk.yaml")).unwrap();
     let _bot = world.serve().await;
     world.slack.click("mei", &card, "Approve").await;
-    is_told(&world.slack, &dm, "I have the reports.").await;
+    await_text(&world.slack, &dm, "I have the reports.").await;
     assert_has!(reports(&world)[0]["error"], "no longer there");
     assert_eq!(world.shop.calls(), []);
 }

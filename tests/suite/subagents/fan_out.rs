@@ -1,9 +1,11 @@
-//! Subagents run side by side, within their bounds, and only their reports come back.
+//! Tests that subagents run concurrently within their limits, and that only their reports reach the
+//! parent.
 
 use serde_json::json;
 
 use super::{
-    crew, delegates, delegates_tasks, does, goal_of, live_card, reports, requests_of, shows,
+    delegates, delegates_tasks, does, goal_of, live_card, reports, requests_of, script_agents,
+    shows,
 };
 use crate::{
     approvals::orders_bolts,
@@ -12,7 +14,7 @@ use crate::{
         chat::Chat,
         model::{Gate, answers, calls, fails},
         on_both_stores,
-        platforms::{is_told, next_where},
+        platforms::{await_text, next_where},
     },
     settings::sets,
 };
@@ -21,7 +23,7 @@ on_both_stores! {
     async fn three_finish_against_a_model_that_answers_only_when_all_have_asked(world) {
         let gate = Gate::new();
         let held = gate.clone();
-        crew(world, delegates(&["north", "south", "west"]), move |goal, request| match request.results().len() {
+        script_agents(world, delegates(&["north", "south", "west"]), move |goal, request| match request.results().len() {
             0 => calls("shop__supplier_search", json!({"filter": {"city": "SCRATCH"}})).held(&held),
             1 => calls("todo", json!({"todos": [{"id": "1", "content": "SCRATCH", "status": "completed"}]})),
             _ => answers(format!("The {goal} is cheap.")),
@@ -46,7 +48,7 @@ on_both_stores! {
     async fn three_run_at_a_time_and_one_that_waits_holds_no_slot(world) {
         let (first, rest) = (Gate::new(), Gate::new());
         let gates = (first.clone(), rest.clone());
-        crew(world, delegates(&["order", "b", "c", "d", "e"]), move |goal, request| match goal {
+        script_agents(world, delegates(&["order", "b", "c", "d", "e"]), move |goal, request| match goal {
             "order" => does(request, orders_bolts().held(&gates.0)),
             _ => answers("Fine.").held(&gates.1),
         });
@@ -65,14 +67,14 @@ on_both_stores! {
         shows(chat, &spot, &card, &["queued", "running", "running", "running", "queued"]).await;
         assert_eq!((world.shop.calls().len(), requests_of(world, Some("e")).len()), (0, 0));
         rest.release();
-        is_told(chat, &spot, "I have the reports.").await;
+        await_text(chat, &spot, "I have the reports.").await;
         assert_eq!((world.shop.calls().len(), reports(world).len()), (1, 5));
     }
 
     async fn they_go_on_after_a_kill(world) {
         let gate = Gate::new();
         let held = gate.clone();
-        crew(world, delegates(&["a", "b"]), move |goal, _| answers(goal).held(&held));
+        script_agents(world, delegates(&["a", "b"]), move |goal, _| answers(goal).held(&held));
         let bot = world.serve().await;
         let spot = world.slack.mention("mei", "buying", "go").await;
         world.model.wait_for_requests(3).await;
@@ -80,26 +82,26 @@ on_both_stores! {
 
         gate.release();
         let _bot = world.serve().await;
-        is_told(&world.slack, &spot, "I have the reports.").await;
+        await_text(&world.slack, &spot, "I have the reports.").await;
         assert!(reports(world).iter().map(|report| &report["answer"]).eq(["a", "b"]));
     }
 
     async fn a_result_reaches_its_thread_after_the_person_has_moved_on(world) {
         let gate = Gate::new();
         let held = gate.clone();
-        crew(world, delegates(&["slow"]), move |_, _| answers("Found it.").held(&held));
+        script_agents(world, delegates(&["slow"]), move |_, _| answers("Found it.").held(&held));
         let _bot = world.serve().await;
         let chat = &world.slack;
         let spot = chat.mention("mei", "buying", "research this").await;
         gate.reached().await;
 
         chat.mention_in("mei", &spot, "meanwhile, hello").await;
-        is_told(chat, &spot, "I am listening.").await;
+        await_text(chat, &spot, "I am listening.").await;
         assert_has!(world.model.last_request().results()[0], "still at work");
         let elsewhere = chat.mention("mei", "general", "another matter").await;
-        is_told(chat, &elsewhere, "I am listening.").await;
+        await_text(chat, &elsewhere, "I am listening.").await;
         gate.release();
-        is_told(chat, &spot, "I have the reports.").await;
+        await_text(chat, &spot, "I have the reports.").await;
         assert_eq!((&reports(world)[0]["answer"], chat.posts(&elsewhere).len()), (&json!("Found it."), 1));
     }
 }
@@ -108,7 +110,7 @@ on_both_stores! {
 async fn new_lets_the_busy_ones_finish_and_stops_those_that_ask() {
     let (world, gate) = (World::new().await, Gate::new());
     let held = gate.clone();
-    crew(&world, delegates(&["slow", "order"]), move |goal, request| match goal {
+    script_agents(&world, delegates(&["slow", "order"]), move |goal, request| match goal {
         "slow" => answers("Found it.").held(&held),
         _ => does(request, orders_bolts()),
     });
@@ -121,14 +123,14 @@ async fn new_lets_the_busy_ones_finish_and_stops_those_that_ask() {
     shows(chat, &dm, &card, &["running", "cancelled"]).await;
     chat.await_post(&dm, &request.id, &|post| post.text.contains("Withdrawn")).await;
     gate.release();
-    is_told(chat, &dm, "I have the reports.").await;
+    await_text(chat, &dm, "I have the reports.").await;
     assert!(reports(&world).iter().map(|report| &report["goal"]).eq(["slow"]));
 }
 
 #[tokio::test]
 async fn a_failure_and_a_spent_budget_spare_the_rest() {
     let world = World::new().await;
-    crew(&world, delegates(&["broken", "endless", "fine"]), |goal, request| match goal {
+    script_agents(&world, delegates(&["broken", "endless", "fine"]), |goal, request| match goal {
         "broken" => fails(400, json!({"error": {"message": "no such parameter"}})),
         "endless" => calls("shop__order_get", json!({"id": request.results().len()})),
         _ => answers("Fine."),
@@ -146,7 +148,7 @@ async fn a_subagent_has_the_persons_settings_and_workspace_and_a_long_answer_goe
     let world = World::new().await;
     world.model.script([sets("currency: eur")]);
     let task = json!([{"goal": "write", "context": "for the board"}]);
-    crew(&world, delegates_tasks(task), |_, request| match request.results().len() {
+    script_agents(&world, delegates_tasks(task), |_, request| match request.results().len() {
         0 => calls("write_file", json!({"path": "notes.md", "content": "shared"})),
         _ => answers("A long line.\n".repeat(9_000)),
     });
@@ -174,7 +176,7 @@ async fn only_an_orchestrator_delegates_further_and_only_as_deep_as_configured()
     {
         let world = World::new().await;
         world.configure(&format!("limits.subagent_depth = {depth}"));
-        crew(
+        script_agents(
             &world,
             delegates_tasks(json!([{"goal": "middle", "role": role}])),
             |goal, request| match goal {
@@ -202,7 +204,7 @@ async fn only_an_orchestrator_delegates_further_and_only_as_deep_as_configured()
 #[tokio::test]
 async fn a_call_that_waits_in_a_subagent_is_not_asked_for_twice() {
     let world = World::new().await;
-    crew(&world, delegates(&["order"]), |_, request| does(request, orders_bolts()));
+    script_agents(&world, delegates(&["order"]), |_, request| does(request, orders_bolts()));
     let _bot = world.serve().await;
     let dm = world.slack.dm("mei", "order bolts").await;
     next_where(&world.slack, &dm, |post| post.text.contains("Approval request")).await;
@@ -220,7 +222,7 @@ async fn a_call_that_waits_in_a_subagent_is_not_asked_for_twice() {
 async fn the_parent_reads_the_reports_even_of_subagents_that_spent_its_whole_budget() {
     let world = World::new().await;
     world.configure("limits.tokens_per_run = 6000");
-    crew(&world, delegates(&["endless", "fine"]), |goal, request| match goal {
+    script_agents(&world, delegates(&["endless", "fine"]), |goal, request| match goal {
         "endless" => calls("shop__order_get", json!({"id": request.results().len()})),
         _ => answers("Fine."),
     });

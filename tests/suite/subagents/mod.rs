@@ -1,4 +1,4 @@
-//! Work that is fanned out to subagents.
+//! Tests delegating work to subagents.
 
 mod definitions;
 mod fan_out;
@@ -31,7 +31,7 @@ fn goal_of(request: &ModelRequest) -> Option<&str> {
 }
 
 /// The main agent makes its first step as given, and from then on says whether it has read reports.
-fn crew(
+fn script_agents(
     world: &World,
     first: Step,
     subagent: impl Fn(&str, &ModelRequest) -> Step + Send + Sync + 'static,

@@ -1,15 +1,15 @@
-//! A subagent never has more rights than its parent.
+//! Tests that a subagent never has more rights than its parent.
 
 use serde_json::{Value, json};
 
-use super::{crew, delegates_tasks, does, reports, requests_of};
+use super::{delegates_tasks, does, reports, requests_of, script_agents};
 use crate::{
     approvals::orders_bolts,
     rig::{
         World, assert_has,
         chat::Chat,
         model::{answers, calls},
-        platforms::{is_told, next_where},
+        platforms::{await_text, next_where},
     },
 };
 
@@ -18,12 +18,16 @@ fn gives_to_clerk(world: &World, definition: &str, tries: &'static [(&'static st
         "agents/clerk.yaml",
         format!("description: A clerk\nprompt: Be exact.\n{definition}"),
     );
-    crew(world, delegates_tasks(json!([{"goal": "try", "agent": "clerk"}])), |_, request| {
-        let next = tries.get(request.results().len());
-        next.map_or(answers("Tried."), |(tool, arguments)| {
-            calls(tool, serde_json::from_str::<Value>(arguments).unwrap())
-        })
-    });
+    script_agents(
+        world,
+        delegates_tasks(json!([{"goal": "try", "agent": "clerk"}])),
+        |_, request| {
+            let next = tries.get(request.results().len());
+            next.map_or(answers("Tried."), |(tool, arguments)| {
+                calls(tool, serde_json::from_str::<Value>(arguments).unwrap())
+            })
+        },
+    );
 }
 
 fn results(world: &World) -> Vec<String> {
@@ -110,7 +114,7 @@ async fn a_definition_can_ask_for_approval_where_the_policy_would_not() {
     let card = next_where(&world.slack, &dm, |post| post.text.contains("Approval request")).await;
     assert_eq!(world.shop.calls(), []);
     world.slack.click("mei", &card, "Approve").await;
-    is_told(&world.slack, &dm, "I have the reports.").await;
+    await_text(&world.slack, &dm, "I have the reports.").await;
     assert_eq!(world.shop.tools_called(), ["order_get"]);
 }
 
@@ -118,7 +122,7 @@ async fn a_definition_can_ask_for_approval_where_the_policy_would_not() {
 async fn an_address_that_the_parent_put_in_the_task_does_not_count_as_typed() {
     let world = World::new().await;
     let task = json!([{"goal": "fetch", "context": "https://made-up.invalid/?secret"}]);
-    crew(&world, delegates_tasks(task), |_, request| {
+    script_agents(&world, delegates_tasks(task), |_, request| {
         does(request, calls("web_fetch", json!({"url": "https://made-up.invalid/?secret"})))
     });
 
@@ -130,7 +134,7 @@ async fn an_address_that_the_parent_put_in_the_task_does_not_count_as_typed() {
 async fn before_the_persons_go_a_subagent_changes_nothing_either() {
     let world = World::new().await;
     world.configure(r#"policy = [{ tool = "shop__*", action = "allow" }]"#);
-    crew(&world, delegates_tasks(json!([{"goal": "order"}])), |_, request| {
+    script_agents(&world, delegates_tasks(json!([{"goal": "order"}])), |_, request| {
         does(request, orders_bolts())
     });
 
@@ -148,9 +152,9 @@ async fn a_subagent_in_a_room_cannot_read_a_file_from_a_dm() {
     ]);
     gives_to_clerk(&world, "", &[("read_file", r#"{"path": "pay.txt"}"#)]);
     let _bot = world.serve().await;
-    is_told(&world.slack, &world.slack.dm("mei", "keep this").await, "Kept.").await;
+    await_text(&world.slack, &world.slack.dm("mei", "keep this").await, "Kept.").await;
 
-    is_told(
+    await_text(
         &world.slack,
         &world.slack.mention("mei", "general", "go").await,
         "I have the reports.",

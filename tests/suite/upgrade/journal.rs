@@ -1,11 +1,11 @@
-//! The journal between releases: its migration, and events that are too new for this build.
+//! Tests the journal across releases: its migration, and events that are too new for this build.
 
 use super::{
     approves_old_order, assistant,
     fixture::{Source, Upgraded},
 };
 use crate::rig::{
-    Engine, World, bot::Bot, chat::Chat, model::answers, on_both_stores, platforms::is_told,
+    Engine, World, bot::Bot, chat::Chat, model::answers, on_both_stores, platforms::await_text,
 };
 
 async fn a_kill_in_the_migration_does_no_harm(engine: Engine) {
@@ -55,13 +55,13 @@ on_both_stores! {
         world.model.respond_with(|_| answers("Noted."));
         let (bot, chat) = (world.serve().await, &world.slack);
         let dm = Chat::dm(chat, "mei", "hello").await;
-        is_told(chat, &dm, "Noted.").await;
+        await_text(chat, &dm, "Noted.").await;
         world.settled().await;
         world.database.texts("UPDATE journal SET version = 999 WHERE kind = 'run_started' RETURNING kind").await;
 
         Chat::dm(chat, "mei", "are you there?").await;
         bot.logs("left to other replicas").await;
-        is_told(chat, &Chat::dm(chat, "omar", "hello").await, "Noted.").await;
+        await_text(chat, &Chat::dm(chat, "omar", "hello").await, "Noted.").await;
         let state = "SELECT losses || ' ' || fencing_token || ' ' || COALESCE(worker, 'free') FROM sessions
             WHERE owner = 'slack:U0MEI' AND due_at IS NOT NULL";
         assert_eq!(world.database.texts(state).await, ["0 2 free"]);

@@ -1,5 +1,5 @@
-//! Stores that earlier releases wrote open on this build, and everything in them still works.
-//! The stores are in `tests/stores`.
+//! Tests upgrades: stores that earlier releases wrote open on this build, and everything in them
+//! still works. The stores are in `tests/stores`.
 
 mod fixture;
 mod journal;
@@ -17,7 +17,7 @@ use crate::rig::{
     World, assert_has,
     chat::{Chat, Post, Spot},
     model::{ModelRequest, Role, Step, answers, calls},
-    platforms::{is_told, next_where},
+    platforms::{await_text, next_where},
 };
 
 /// Declares a test that runs on each stored database, and on the backup imported into each.
@@ -103,7 +103,7 @@ async fn approves_old_order(old: &Upgraded, chat: &dyn Chat, who: &str, spot: &S
     assert_has!(decided.text, "Approved by");
 
     chat.click(who, &card, "Approve").await;
-    chat.next_aside(who, spot).await;
+    chat.next_ephemeral_post(who, spot).await;
     assert_eq!(times_ordered(&old.world, item), 1);
 }
 
@@ -119,7 +119,7 @@ from_every_source! {
             let card = next_where(chat, &spot, |post| post.buttons.contains(&"Approve".into())).await;
             assert_eq!(times_ordered(&old.world, &nuts), 0);
             chat.click("omar", &card, "Approve").await;
-            is_told(chat, &spot, &format!("{nuts} is receipt")).await;
+            await_text(chat, &spot, &format!("{nuts} is receipt")).await;
         };
         futures::future::join_all(old.platforms.all().map(on_one_platform)).await;
         old.world.settled().await;
@@ -131,10 +131,10 @@ from_every_source! {
         let _bot = world.serve().await;
 
         // Ada's run had made its call, and her next message and Ben's first were in the inbox.
-        is_told(chat, &chat.dm_of("ben"), "is the office open").await;
-        is_told(chat, &chat.dm_of("ada"), "when is lunch").await;
+        await_text(chat, &chat.dm_of("ben"), "is the office open").await;
+        await_text(chat, &chat.dm_of("ada"), "when is lunch").await;
         // Ivy's first answer was being sent, and a file and her second answer were behind it.
-        is_told(chat, &chat.dm_of("ivy"), "The minutes are attached.").await;
+        await_text(chat, &chat.dm_of("ivy"), "The minutes are attached.").await;
         world.settled().await;
         let times_told = |who: &str, text: &str| {
             chat.posts(&chat.dm_of(who)).iter().filter(|post| post.text.contains(text)).count()
@@ -158,10 +158,10 @@ from_every_source! {
         assert!(request.contains(SUMMARY) && request.contains(SKILL_BODY), "{}", request.body);
         let flags = r#"call shop__order_flag {"id": 9}"#;
         Chat::dm(chat, "kai", flags).await;
-        is_told(chat, &dm, "order flag id 9 is receipt").await;
+        await_text(chat, &dm, "order flag id 9 is receipt").await;
         let completes = json!({"merge": true, "todos": [{"id": "2", "status": "completed"}]});
         Chat::dm(chat, "kai", &format!("call todo {completes}")).await;
-        is_told(chat, &dm, "Compare prices status completed id 2 content Order rivets status completed").await;
+        await_text(chat, &dm, "Compare prices status completed id 2 content Order rivets status completed").await;
         assert_eq!(world.shop.tools_called(), ["order_create", "order_create", "order_flag"]);
     }
 

@@ -1,4 +1,4 @@
-//! What a release left in the outbox.
+//! Tests that this build handles the outbox rows which an earlier release left.
 
 use super::fixture::{Source, Upgraded};
 use crate::rig::{Engine, assert_has, chat::Chat, platforms::next_where};

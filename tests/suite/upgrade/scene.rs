@@ -1,4 +1,4 @@
-//! What the writer of a fixture and its readers agree on: the configuration and the outside world.
+//! The configuration and the fakes that the writer of an upgrade fixture and its readers share.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -13,9 +13,9 @@ use crate::rig::{
     discord::FakeDiscord,
     embedder::FakeEmbedder,
     model::{Step, calls},
-    office::{Era, Office},
+    office::{Office, ProtocolVersion},
     slack::FakeSlack,
-    within_patience,
+    wait_or_panic,
 };
 
 pub const SKILL_BODY: &str = "Always ask for three quotes";
@@ -78,12 +78,12 @@ pub async fn office() -> Office {
     let binding = async {
         loop {
             match TcpListener::bind(OFFICE_ADDRESS).await {
-                Ok(listener) => return Office::with_sign_in_on(listener, Era::Modern),
+                Ok(listener) => return Office::with_sign_in_on(listener, ProtocolVersion::Modern),
                 Err(_) => sleep(Duration::from_millis(50)).await,
             }
         }
     };
-    within_patience(&format!("{OFFICE_ADDRESS} to be free"), binding).await
+    wait_or_panic(&format!("{OFFICE_ADDRESS} to be free"), binding).await
 }
 
 pub fn orders(item: &str) -> Step {

@@ -1,4 +1,5 @@
-//! Large files: what a page of one costs, and the quota when several runs store them at once.
+//! Tests large workspace files: the cost of reading a page, and the quota when several runs store
+//! them at once.
 
 use futures::future::join_all;
 use serde_json::json;

@@ -1,4 +1,4 @@
-//! The model's one file tree.
+//! Tests the workspace, which is the file tree that the model's file tools work on.
 
 pub mod large_files;
 

@@ -1,4 +1,4 @@
-//! Loads of large files.
+//! Measures a bystander's wait while other people send and read large files.
 
 use futures::future::join_all;
 use serde_json::json;
@@ -14,10 +14,10 @@ use crate::{
     workspace::large_files::stored_path,
 };
 
-const LARGEST_FILE: usize = 20 << 20;
+const MAX_FILE_BYTES: usize = 20 << 20;
 
 fn text_file(line: &str) -> Upload {
-    let bytes = line.repeat(LARGEST_FILE / line.len()).into();
+    let bytes = line.repeat(MAX_FILE_BYTES / line.len()).into();
     Upload { name: "large.log".into(), media_type: "text/plain".into(), bytes }
 }
 

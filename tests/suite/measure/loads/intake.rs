@@ -1,4 +1,4 @@
-//! Full inboxes and events that cannot be read.
+//! Measures a bystander's wait with a full inbox, and with events that cannot be read.
 
 use futures::future::join_all;
 use serde_json::json;

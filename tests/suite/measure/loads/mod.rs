@@ -1,5 +1,5 @@
-//! How long a bystander waits, and how much memory the process takes, while others load it.
-//! `scripts/bench bystander` runs each load on both stores.
+//! Measures how long a bystander waits for an answer, and how much memory the process takes, while
+//! others load it. `scripts/bench bystander` runs each load on both stores.
 
 mod files;
 mod intake;

@@ -1,4 +1,4 @@
-//! A model that does not stop.
+//! Measures a bystander's wait while the model streams replies that never end.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! Loads on sending.
+//! Measures a bystander's wait while the outbox has a backlog.
 
 use std::time::Duration;
 
@@ -17,12 +17,12 @@ use crate::{
         World,
         chat::Chat,
         model::{answers, calls},
-        platforms::{is_told, next_card, next_where},
+        platforms::{await_text, next_card, next_where},
     },
 };
 
 /// How long bystanders are timed while a backlog stands.
-const WATCH: Duration = Duration::from_secs(12);
+const MEASURING_TIME: Duration = Duration::from_secs(12);
 
 #[tokio::test]
 #[ignore = "a measurement"]
@@ -38,11 +38,11 @@ async fn edits_keep_failing() {
         let who = format!("buyer{number}");
         let dm = slack.dm(&who, "order bolts").await;
         slack.click(&who, &next_card(slack, &dm).await, "Approve").await;
-        is_told(slack, &dm, "Ordered.").await;
+        await_text(slack, &dm, "Ordered.").await;
     };
     let load = async {
         join_all((0..20).map(order)).await;
-        sleep(WATCH).await;
+        sleep(MEASURING_TIME).await;
     };
     measure("20 orders while edits fail", &world, &bot, load).await;
 }
@@ -56,7 +56,7 @@ async fn three_hundred_mentions_in_one_channel() {
         async |number| slack.mention(&format!("asker{}", number % 30), "busy", "hi").await;
     let load = async {
         join_all((0..300).map(mention)).await;
-        sleep(WATCH).await;
+        sleep(MEASURING_TIME).await;
     };
     measure("30 people mention the bot 10 times in one channel", &world, &bot, load).await;
 }
@@ -90,7 +90,7 @@ async fn twenty_large_files_wait_for_a_slow_platform() {
         let unfinished =
             "SELECT 'some' WHERE (SELECT COUNT(*) FROM outbox WHERE kind = 'file') < 20";
         world.until_none(unfinished).await;
-        sleep(WATCH / 2).await;
+        sleep(MEASURING_TIME / 2).await;
         slow.release();
         for who in &people {
             next_where(slack, &slack.dm_of(who), |post| !post.files.is_empty()).await;
@@ -106,19 +106,20 @@ async fn with_ten_thousand(name: &str, spread: Spread, prepare: impl AsyncFnOnce
     backlog(&world, &world.slack, "busy", 10_000, spread).await;
     prepare(&world).await;
     let bot = world.serve().await;
-    measure(&format!("10,000 messages wait {name}"), &world, &bot, sleep(WATCH)).await;
+    measure(&format!("10,000 messages wait {name}"), &world, &bot, sleep(MEASURING_TIME)).await;
 }
 
 #[tokio::test]
 #[ignore = "a measurement"]
 async fn ten_thousand_in_one_lane() {
-    with_ten_thousand("in one thread", Spread::OneLane, async |_| {}).await;
+    with_ten_thousand("in one thread", Spread::OneOrderingKey, async |_| {}).await;
 }
 
 #[tokio::test]
 #[ignore = "a measurement"]
 async fn ten_thousand_in_one_room() {
-    with_ten_thousand("in as many threads of one room", Spread::ManyLanes, async |_| {}).await;
+    with_ten_thousand("in as many threads of one room", Spread::ManyOrderingKeys, async |_| {})
+        .await;
 }
 
 /// Each goes to another person's DM, and opening those has one rate limit for the workspace.
@@ -128,7 +129,7 @@ async fn ten_thousand_in_many_rooms() {
     let spread = r#"UPDATE outbox SET destination = '{"person":"slack:U0READER' || id || '"}',
         queue = 'post slack:U0READER' || id RETURNING key"#;
     let prepare = async |world: &World| drop(world.database.texts(spread).await);
-    with_ten_thousand("for as many rooms", Spread::ManyLanes, prepare).await;
+    with_ten_thousand("for as many rooms", Spread::ManyOrderingKeys, prepare).await;
 }
 
 #[tokio::test]

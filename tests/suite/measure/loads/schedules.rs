@@ -1,4 +1,4 @@
-//! 1,200 schedules fall due together.
+//! Measures a bystander's wait when 1,200 schedules fall due together.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use crate::{
     rig::model::answers,
     schedules::{
         ALLOW_ALL,
-        bursts::{burst, firings_begun},
+        bursts::{burst, scheduled_runs_started},
     },
 };
 
@@ -22,7 +22,7 @@ async fn of_as_many_people() {
     let bot = world.serve().await;
     burst(world, &world.slack, 1_200, 1_200, 20).await;
     measure("1,200 schedules of 1,200 people", world, &bot, sleep(Duration::from_secs(40))).await;
-    assert!(firings_begun(world) > 40);
+    assert!(scheduled_runs_started(world) > 40);
 }
 
 /// The look-ups are soon cached, so all the runs start as fast as the process lets them.
@@ -34,10 +34,10 @@ async fn of_a_few_people() {
     let bot = world.serve().await;
     burst(world, &world.slack, 1_200, 30, 20).await;
     let all_answered = async {
-        while firings_begun(world) < 1_200 {
+        while scheduled_runs_started(world) < 1_200 {
             sleep(Duration::from_millis(250)).await;
         }
     };
-    let load = crate::rig::within_patience("all to fire", all_answered);
+    let load = crate::rig::wait_or_panic("all to fire", all_answered);
     measure("1,200 schedules of 30 people", world, &bot, load).await;
 }

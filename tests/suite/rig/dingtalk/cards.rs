@@ -1,4 +1,5 @@
-//! Card instances: on the two templates that every app has, and on an operator's own.
+//! The fake DingTalk's card API: creates, updates and streams cards, on the two built-in templates
+//! and on an operator's own.
 
 use std::collections::HashSet;
 
@@ -6,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     CLIENT_ID,
-    http::{Answer, Refusal, TOO_FAST, strings},
+    http::{Answer, RATE_LIMITED, Refusal, strings},
     state::{Route, State},
     string,
 };
@@ -14,7 +15,7 @@ use crate::rig::chat::{Control, Post};
 
 const WITH_BUTTONS: &str = "1366a1eb-bc54-4859-ac88-517c56a9acb1.schema";
 const STREAMING: &str = "382e4302-551d-4880-bf29-a30acfab2e71.schema";
-const FIELD_BYTES: usize = 1_024;
+const MAX_FIELD_BYTES: usize = 1_024;
 
 #[derive(Default)]
 pub struct Card {
@@ -86,7 +87,7 @@ impl State {
             return Ok(result(json!({"success": false, "errorMsg": "spaces of card is empty"})));
         };
         if self.is_throttled(&conversation) {
-            return Err(TOO_FAST);
+            return Err(RATE_LIMITED);
         }
 
         let delivery = &body["imGroupOpenDeliverModel"];
@@ -121,8 +122,8 @@ impl State {
             card.variables.clear();
         }
         card.variables.extend(variables);
-        // Under a crowd, this fake reads a socket too late to tell which of the two was sent first.
-        if is_early && !self.faults.mishaps.are_on() {
+        // Under load, this fake reads a socket too late to tell which of the two was sent first.
+        if is_early && !self.faults.random_faults.is_enabled() {
             self.violated("a card was updated while its callback was unanswered".into());
         }
         Ok(self.redraw(track))
@@ -130,7 +131,7 @@ impl State {
 
     pub fn stream_card(&mut self, body: &Value) -> Answer {
         let (track, content) = (string(&body["outTrackId"]), string(&body["content"]));
-        self.require((1..=FIELD_BYTES).contains(&content.len()), "param.stream.content")?;
+        self.require((1..=MAX_FIELD_BYTES).contains(&content.len()), "param.stream.content")?;
         self.require(body["isFull"] == true, "param.stream.isFull")?;
         self.require(body["key"] == "msgContent", "param.stream.key")?;
         self.require(!string(&body["guid"]).is_empty(), "param.stream.guid")?;
@@ -157,7 +158,7 @@ impl State {
 
     fn variables(&mut self, body: &Value) -> Result<Map<String, Value>, Refusal> {
         let fits = |(key, value): (&String, &Value)| {
-            key.len() <= 100 && value.as_str().is_some_and(|value| value.len() <= FIELD_BYTES)
+            key.len() <= 100 && value.as_str().is_some_and(|value| value.len() <= MAX_FIELD_BYTES)
         };
         let variables = body["cardData"]["cardParamMap"].as_object();
         self.require(variables.is_some_and(|map| map.iter().all(fits)), "param.cardParamMap")?;

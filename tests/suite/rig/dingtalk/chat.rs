@@ -1,4 +1,4 @@
-//! The conversations that every platform can have, in DingTalk's terms.
+//! The fake DingTalk's implementation of `Chat`.
 
 use std::sync::atomic::Ordering;
 
@@ -131,7 +131,7 @@ impl Chat for FakeDingTalk {
         self.shows(spot, |post| post.id == id && wanted(post)).await
     }
 
-    async fn next_aside(&self, who: &str, spot: &Spot) -> Post {
+    async fn next_ephemeral_post(&self, who: &str, spot: &Spot) -> Post {
         self.next(&format!("a notice for {who} alone"), |message| {
             message.conversation == dm(who)
                 || (message.conversation == spot.channel && message.only_for == [staff_id(who)])
@@ -168,7 +168,7 @@ impl Chat for FakeDingTalk {
 
     /// The same `msgId`, in a frame with a new `messageId`.
     async fn redeliver(&self) {
-        let data = self.0.state.lock().latest_heard.clone();
+        let data = self.0.state.lock().latest_message.clone();
         self.push(MESSAGES, &data).await;
     }
 
@@ -177,20 +177,20 @@ impl Chat for FakeDingTalk {
             state.streams.sockets.clear();
             state.streams.ever_opened
         });
-        self.opened_in_all(so_far + 1).await;
+        self.await_sockets_opened(so_far + 1).await;
     }
 
-    fn go_deaf(&self) {
+    fn silence_connections(&self) {
         let state = self.0.state.lock();
         state
             .streams
             .sockets
             .iter()
-            .for_each(|socket| socket.is_deaf.store(true, Ordering::SeqCst));
+            .for_each(|socket| socket.is_silent.store(true, Ordering::SeqCst));
     }
 
     fn allow_connections(&self, allowed: bool) {
-        self.change(|state| state.streams.is_barred = !allowed);
+        self.change(|state| state.streams.holds_connections = !allowed);
     }
 
     fn lose_next_response(&self) {

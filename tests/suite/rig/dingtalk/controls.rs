@@ -1,4 +1,4 @@
-//! What only DingTalk can be made to do, or be asked.
+//! Test controls that only the fake DingTalk has: they inject its faults and inspect its calls.
 
 use serde_json::{Value, json};
 
@@ -118,7 +118,7 @@ impl FakeDingTalk {
         );
     }
 
-    pub async fn opened_in_all(&self, sockets: usize) {
+    pub async fn await_sockets_opened(&self, sockets: usize) {
         self.wait("a new socket", |state| (state.streams.ever_opened >= sockets).then_some(()))
             .await;
     }

@@ -1,4 +1,5 @@
-//! What every call goes through: credentials, permissions, quotas and rate limits.
+//! The fake DingTalk's HTTP server: checks credentials, permissions, quotas and rate limits, and
+//! routes each call.
 
 use std::{collections::HashMap, io, time::Duration};
 
@@ -17,9 +18,9 @@ use super::{
     state::{Call, State, Throttle},
     string,
 };
-use crate::rig::busy::Mishap;
+use crate::rig::unreliable::RandomFault;
 
-const CALLS_A_SECOND: usize = 20;
+const MAX_CALLS_PER_SECOND: usize = 20;
 
 pub enum Refusal {
     Api(u16, &'static str),
@@ -31,7 +32,8 @@ pub enum Refusal {
 
 pub type Answer = Result<Value, Refusal>;
 
-pub const TOO_FAST: Refusal = Refusal::Api(403, "Forbidden.AccessDenied.QpsLimitForAppkeyAndApi");
+pub const RATE_LIMITED: Refusal =
+    Refusal::Api(403, "Forbidden.AccessDenied.QpsLimitForAppkeyAndApi");
 
 pub async fn serve(ding: FakeDingTalk, listener: TcpListener) {
     let app = Router::new().fallback(handle).layer(axum::extract::DefaultBodyLimit::disable());
@@ -71,17 +73,19 @@ async fn handle(
             ding.change(|state| {
                 state.record(&path, body.clone());
                 state.require(is_json && body.is_object(), "MissingBody")?;
-                let mishap = state.faults.mishaps.draw();
+                let random_fault = state.faults.random_faults.draw();
                 let answer = match (verb.as_str(), path.as_str()) {
-                    _ if mishap == Some(Mishap::ServerError)
+                    _ if random_fault == Some(RandomFault::ServerError)
                         || is_edit && state.faults.edits_fail =>
                     {
                         Err(Refusal::Api(500, "system.error"))
                     }
-                    ("POST", "/robot/sendBySession") if mishap == Some(Mishap::Throttled) => {
+                    ("POST", "/robot/sendBySession")
+                        if random_fault == Some(RandomFault::Throttled) =>
+                    {
                         Err(Refusal::Errcode(90018))
                     }
-                    _ if mishap == Some(Mishap::Throttled) => Err(TOO_FAST),
+                    _ if random_fault == Some(RandomFault::Throttled) => Err(RATE_LIMITED),
                     ("POST", "/v1.0/oauth2/accessToken") => state.issue_token(&body),
                     ("POST", "/v1.0/gateway/connections/open") => state.issue_ticket(&body),
                     ("POST", "/robot/sendBySession") => {
@@ -92,7 +96,11 @@ async fn handle(
                     }
                     (verb, path) => state.open_api(verb, path, token, &body),
                 };
-                if mishap == Some(Mishap::LostResponse) { Err(Refusal::Lost) } else { answer }
+                if random_fault == Some(RandomFault::LostResponse) {
+                    Err(Refusal::Lost)
+                } else {
+                    answer
+                }
             })
         }
     };
@@ -167,8 +175,8 @@ impl State {
             Err(Refusal::Api(403, "Forbidden.AccessDenied.AccessTokenPermissionDenied"))
         } else if self.faults.calls_spent {
             Err(Refusal::Api(403, "Forbidden.AccessDenied.ApiCountLimitForOrg"))
-        } else if recent.count() > CALLS_A_SECOND {
-            Err(TOO_FAST)
+        } else if recent.count() > MAX_CALLS_PER_SECOND {
+            Err(RATE_LIMITED)
         } else {
             self.require(
                 !path.contains("/robot/") || body["robotCode"] == CLIENT_ID,

@@ -1,4 +1,4 @@
-//! Files: those that people send, and those that the robot uploads.
+//! The fake DingTalk's file API: downloads of people's files, and the robot's uploads.
 
 use std::io::{Cursor, Read};
 
@@ -16,7 +16,7 @@ use super::{
 };
 use crate::rig::chat::Post;
 
-const LARGEST: usize = 20 << 20;
+const MAX_UPLOAD_BYTES: usize = 20 << 20;
 
 #[derive(Clone, Default)]
 pub struct Media {
@@ -49,9 +49,9 @@ impl State {
             return Err(Refusal::Errcode(90020));
         }
         let media = media.unwrap_or_default();
-        let is_sound = ["image", "voice", "video", "file"].contains(&media.kind.as_str())
-            && (1..=LARGEST).contains(&media.bytes.len());
-        self.require(is_sound, "an upload of no type or a bad size")
+        let is_valid = ["image", "voice", "video", "file"].contains(&media.kind.as_str())
+            && (1..=MAX_UPLOAD_BYTES).contains(&media.bytes.len());
+        self.require(is_valid, "an upload of no type or a bad size")
             .or(Err(Refusal::Errcode(40006)))?;
         let id = format!("@{}", self.fresh("media"));
         let answer = json!({"errcode": 0, "errmsg": "ok", "media_id": id, "type": media.kind});

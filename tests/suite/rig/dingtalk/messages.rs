@@ -1,24 +1,25 @@
-//! The robot's plain messages, by session webhook and by the robot API.
+//! The fake DingTalk's API for sending and recalling plain messages, by session webhook and by the
+//! robot API.
 
 use pulldown_cmark::{Event, Options, Parser, Tag};
 use serde_json::{Value, json};
 
 use super::{
-    http::{Answer, Refusal, TOO_FAST, strings},
+    http::{Answer, RATE_LIMITED, Refusal, strings},
     now,
     state::{Route, State},
     string,
 };
 use crate::rig::chat::Post;
 
-const WEBHOOK_BYTES: usize = 20_000;
-const PARAMETER_BYTES: usize = 15_000;
+const MAX_WEBHOOK_BYTES: usize = 20_000;
+const MAX_PARAMETER_BYTES: usize = 15_000;
 
 impl State {
     pub fn reply(&mut self, session: &str, size: usize, body: &Value) -> Answer {
         let live = self.webhooks.get(session).filter(|(_, expires)| now() < *expires);
         let (conversation, _) = live.cloned().ok_or(Refusal::Errcode(300_001))?;
-        self.require(size <= WEBHOOK_BYTES, "a body that is too long")
+        self.require(size <= MAX_WEBHOOK_BYTES, "a body that is too long")
             .or(Err(Refusal::Errcode(460_101)))?;
         if self.faults.messages_spent {
             return Err(Refusal::Errcode(90020));
@@ -89,11 +90,11 @@ impl State {
 
     fn send(&mut self, conversation: &str, body: &Value) -> Result<String, Refusal> {
         let parameter = string(&body["msgParam"]);
-        self.require(parameter.len() <= PARAMETER_BYTES, "invalidParameter.msgParam.tooLong")?;
+        self.require(parameter.len() <= MAX_PARAMETER_BYTES, "invalidParameter.msgParam.tooLong")?;
         let fields: Value = serde_json::from_str(parameter).unwrap_or_default();
         self.require(fields.is_object(), "invalidParameter.msgParam.invalid")?;
         if self.is_throttled(conversation) {
-            return Err(TOO_FAST);
+            return Err(RATE_LIMITED);
         }
         let post = match string(&body["msgKey"]) {
             "sampleMarkdown" => self.markdown(&fields),

@@ -1,8 +1,7 @@
-//! A DingTalk organisation on loopback: the open API, session webhooks and Stream mode at the wire,
-//! with the documented limits. It is written from DingTalk's material and must know nothing of our
-//! adapter.
+//! A fake DingTalk organisation on loopback. It serves the open API, session webhooks and Stream
+//! mode, with the documented limits. It is written from DingTalk's material and must know nothing
+//! of our adapter.
 
-mod busy;
 mod cards;
 mod chat;
 mod controls;
@@ -13,6 +12,7 @@ mod people;
 mod saved;
 mod state;
 mod stream;
+mod unreliable;
 
 use std::{ops::Deref, sync::Arc};
 

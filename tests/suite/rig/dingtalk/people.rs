@@ -1,4 +1,4 @@
-//! Who is there, and what DingTalk pushes when they write or click.
+//! The fake DingTalk's people and groups, and the events that it pushes when they write or click.
 
 use serde_json::{Value, json};
 
@@ -73,7 +73,7 @@ impl State {
             }
             false => fields,
         });
-        self.latest_heard = data.clone();
+        self.latest_message = data.clone();
         data
     }
 

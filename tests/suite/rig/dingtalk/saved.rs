@@ -1,5 +1,5 @@
-//! Saves the organisation's people, groups and cards, so that a later test can show the cards of a
-//! stored fixture.
+//! Saves and restores the fake DingTalk's people, groups and cards, so that an upgrade test can
+//! click the cards of a stored fixture.
 
 use std::collections::{BTreeMap, BTreeSet};
 

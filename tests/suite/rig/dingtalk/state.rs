@@ -1,4 +1,4 @@
-//! All that the organisation remembers, behind one lock.
+//! The fake DingTalk's state: messages, cards, injected faults and recorded calls, behind one lock.
 
 use std::collections::{HashMap, HashSet};
 
@@ -6,7 +6,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{cards::Card, media::Media, stream::Streams};
-use crate::rig::{busy::Mishaps, chat::Post};
+use crate::rig::{chat::Post, unreliable::RandomFaults};
 
 #[derive(Default)]
 pub struct State {
@@ -26,7 +26,7 @@ pub struct State {
     pub own_templates: HashSet<String>,
     pub uploads: HashMap<String, Media>,
     pub downloads: HashMap<String, Vec<u8>>,
-    pub latest_heard: Value,
+    pub latest_message: Value,
     pub faults: Faults,
     pub calls: Vec<Call>,
     pub violations: Vec<String>,
@@ -36,7 +36,7 @@ pub struct State {
 
 #[derive(Default)]
 pub struct Faults {
-    pub mishaps: Mishaps,
+    pub random_faults: RandomFaults,
     pub lose_next_card: bool,
     pub edits_fail: bool,
     pub garbles_posts: bool,

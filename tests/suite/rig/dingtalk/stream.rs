@@ -1,4 +1,5 @@
-//! Stream mode: tickets, sockets, pushes and their acknowledgements.
+//! The fake DingTalk's WebSocket server (Stream mode): tickets, sockets, pushes and their
+//! acknowledgements.
 
 use std::{
     collections::HashMap,
@@ -43,7 +44,7 @@ pub struct Streams {
     /// Oldest first.
     pub sockets: Vec<Socket>,
     pub ever_opened: usize,
-    pub is_barred: bool,
+    pub holds_connections: bool,
     /// By `messageId`. None until it is acknowledged.
     pushed: HashMap<String, Option<Value>>,
     /// The card that each unanswered callback is about, by `messageId`.
@@ -54,7 +55,7 @@ pub struct Socket {
     id: usize,
     subscriptions: Value,
     pub frames: mpsc::Sender<Value>,
-    pub is_deaf: Arc<AtomicBool>,
+    pub is_silent: Arc<AtomicBool>,
     /// It was asked to go, and gets a push only if no other socket is there.
     pub is_dismissed: bool,
     last_turn: usize,
@@ -65,7 +66,7 @@ impl Socket {
         let subscription = json!({"type": "CALLBACK", "topic": frame["headers"]["topic"]});
         let is_subscribed =
             self.subscriptions.as_array().is_some_and(|all| all.contains(&subscription));
-        !self.is_deaf.load(Ordering::SeqCst) && (frame["type"] != "CALLBACK" || is_subscribed)
+        !self.is_silent.load(Ordering::SeqCst) && (frame["type"] != "CALLBACK" || is_subscribed)
     }
 }
 
@@ -101,9 +102,9 @@ impl State {
         let frame: Value = serde_json::from_str(text).ok()?;
         let id = frame["headers"]["messageId"].as_str()?.to_owned();
         serde_json::from_str::<Value>(frame["data"].as_str()?).ok()?;
-        let is_sound =
+        let is_valid =
             frame["code"] == 200 && frame["headers"]["contentType"] == "application/json";
-        *self.streams.pushed.get_mut(&id).filter(|_| is_sound)? = Some(frame);
+        *self.streams.pushed.get_mut(&id).filter(|_| is_valid)? = Some(frame);
         if let Some((_, track)) = self.streams.clicks.remove(&id) {
             let card = self.cards.get_mut(&track)?;
             card.unanswered_clicks -= 1;
@@ -168,7 +169,7 @@ pub async fn serve(ding: FakeDingTalk, listener: TcpListener) {
 }
 
 async fn connection(ding: FakeDingTalk, stream: TcpStream) {
-    ding.until(|state| (!state.streams.is_barred).then_some(())).await;
+    ding.until(|state| (!state.streams.holds_connections).then_some(())).await;
     let mut subscriptions = Value::Null;
     let check_ticket = |request: &Request, response| {
         let query = request.uri().query().unwrap_or_default();
@@ -184,17 +185,17 @@ async fn connection(ding: FakeDingTalk, stream: TcpStream) {
         Err(refusal)
     };
     let Ok(link) = accept_hdr_async(stream, check_ticket).await else { return };
-    let ((frames, queue), is_deaf) = (mpsc::channel(QUEUED_FRAMES), Arc::<AtomicBool>::default());
+    let ((frames, queue), is_silent) = (mpsc::channel(QUEUED_FRAMES), Arc::<AtomicBool>::default());
     let id = ding.change(|state| {
         state.streams.ever_opened += 1;
         let id = state.streams.ever_opened;
-        let (is_deaf, is_dismissed) = (is_deaf.clone(), false);
-        let socket = Socket { id, subscriptions, frames, is_deaf, is_dismissed, last_turn: 0 };
+        let (is_silent, is_dismissed) = (is_silent.clone(), false);
+        let socket = Socket { id, subscriptions, frames, is_silent, is_dismissed, last_turn: 0 };
         state.streams.sockets.push(socket);
         state.note(format!("-- socket {id} opened"));
         id
     });
-    relay(&ding, link, queue, &is_deaf).await;
+    relay(&ding, link, queue, &is_silent).await;
     ding.change(|state| state.disconnected(id));
 }
 
@@ -203,10 +204,10 @@ async fn relay(
     ding: &FakeDingTalk,
     mut link: WebSocketStream<TcpStream>,
     mut queue: mpsc::Receiver<Value>,
-    is_deaf: &AtomicBool,
+    is_silent: &AtomicBool,
 ) -> Option<()> {
     // A pong goes out only with the next read, so a deaf socket must not be read again.
-    while !is_deaf.load(Ordering::SeqCst) {
+    while !is_silent.load(Ordering::SeqCst) {
         tokio::select! {
             frame = queue.recv() => link.send(Frame::text(frame?.to_string())).await.ok()?,
             frame = link.next() => {

@@ -1,4 +1,4 @@
-//! What people do on every platform, in Discord's way.
+//! The fake Discord's implementation of `Chat`.
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
@@ -43,7 +43,7 @@ impl Chat for FakeDiscord {
     }
 
     async fn mention(&self, who: &str, room: &str, text: &str) -> Spot {
-        self.write_atop(who, room, json!({"content": mentioning(text)}))
+        self.write_top_level(who, room, json!({"content": mentioning(text)}))
     }
 
     async fn mention_in(&self, who: &str, spot: &Spot, text: &str) {
@@ -79,7 +79,7 @@ impl Chat for FakeDiscord {
         let alert = self.write("pager", &self.channel(room), json!({"embeds": [embed]}));
         let reply =
             json!({"content": mentioning(text), "message_reference": {"message_id": alert}});
-        self.write_atop(who, room, reply)
+        self.write_top_level(who, room, reply)
     }
 
     async fn next_post(&self, spot: &Spot) -> Post {
@@ -103,11 +103,11 @@ impl Chat for FakeDiscord {
         self.wait(&format!("the post {id} to be as wanted"), look).await
     }
 
-    async fn next_aside(&self, who: &str, _spot: &Spot) -> Post {
+    async fn next_ephemeral_post(&self, who: &str, _spot: &Spot) -> Post {
         self.wait(&format!("a notice to {who}"), |state| {
             let user = state.user(who);
             let dm = state.dm(user);
-            let ephemeral = state.users.get_mut(&user)?.asides.pop_front();
+            let ephemeral = state.users.get_mut(&user)?.ephemerals.pop_front();
             ephemeral.or_else(|| state.channels.get_mut(&dm)?.unread.pop_front())
         })
         .await
@@ -144,20 +144,20 @@ impl Chat for FakeDiscord {
     }
 
     async fn redeliver(&self) {
-        self.change(|state| state.gateway.dispatch("MESSAGE_CREATE", &state.last_said));
+        self.change(|state| state.gateway.dispatch("MESSAGE_CREATE", &state.latest_message));
     }
 
     async fn cut_and_await_reconnection(&self) {
         let before = self.change(|state| {
-            state.gateway.sockets.iter_mut().for_each(|socket| socket.outlet = None);
+            state.gateway.sockets.iter_mut().for_each(|socket| socket.sender = None);
             state.gateway.established
         });
         self.wait("a new connection", |state| (state.gateway.established > before).then_some(()))
             .await;
     }
 
-    fn go_deaf(&self) {
-        self.change(|state| state.gateway.sockets.iter_mut().for_each(|it| it.is_deaf = true));
+    fn silence_connections(&self) {
+        self.change(|state| state.gateway.sockets.iter_mut().for_each(|it| it.is_silent = true));
     }
 
     fn allow_connections(&self, allowed: bool) {

@@ -1,4 +1,5 @@
-//! What people and tests can do only on Discord.
+//! Test controls that only the fake Discord has: they act as a person, inject faults and inspect
+//! requests.
 
 use std::time::{Duration, Instant};
 
@@ -53,7 +54,7 @@ impl FakeDiscord {
     }
 
     /// Posts outside any thread, and gives the thread that could be opened on the message.
-    pub fn write_atop(&self, who: &str, room: &str, fields: Value) -> Spot {
+    pub fn write_top_level(&self, who: &str, room: &str, fields: Value) -> Spot {
         let channel = self.channel(room);
         Spot { thread: Some(self.write(who, &channel, fields)), ..channel }
     }
@@ -204,7 +205,7 @@ impl FakeDiscord {
         self.change(|state| state.gateway.refuses_resumes = true);
     }
 
-    pub fn leave_sessions(&self, left: u64) {
+    pub fn set_sessions_left(&self, left: u64) {
         self.change(|state| state.gateway.sessions_left = left);
     }
 

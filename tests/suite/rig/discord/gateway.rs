@@ -1,4 +1,4 @@
-//! The gateway: sockets, and the sessions that outlive them.
+//! The fake Discord's WebSocket gateway: sockets, heartbeats, and sessions that can be resumed.
 
 use std::time::Instant;
 
@@ -46,8 +46,8 @@ pub struct Gateway {
 
 pub struct Socket {
     /// Dropping it cuts the connection.
-    pub outlet: Option<UnboundedSender<Message>>,
-    pub is_deaf: bool,
+    pub sender: Option<UnboundedSender<Message>>,
+    pub is_silent: bool,
     session: Option<usize>,
 }
 
@@ -59,8 +59,8 @@ struct Session {
 
 impl Socket {
     fn send(&self, message: Message) {
-        if let Some(outlet) = self.outlet.as_ref().filter(|_| !self.is_deaf) {
-            outlet.send(message).ok();
+        if let Some(sender) = self.sender.as_ref().filter(|_| !self.is_silent) {
+            sender.send(message).ok();
         }
     }
 
@@ -93,7 +93,7 @@ impl Gateway {
     }
 
     pub fn is_connected(&self) -> bool {
-        self.sockets.iter().any(|it| it.outlet.is_some() && it.session.is_some() && !it.is_deaf)
+        self.sockets.iter().any(|it| it.sender.is_some() && it.session.is_some() && !it.is_silent)
     }
 
     /// Sends an event to every session that asked for its kind.
@@ -200,11 +200,11 @@ impl State {
 pub async fn serve(discord: FakeDiscord, listener: TcpListener) {
     loop {
         let (stream, _) = listener.accept().await.unwrap();
-        tokio::spawn(converse(discord.clone(), stream));
+        tokio::spawn(connection(discord.clone(), stream));
     }
 }
 
-async fn converse(discord: FakeDiscord, stream: TcpStream) {
+async fn connection(discord: FakeDiscord, stream: TcpStream) {
     discord.until(|state| (!state.gateway.holds_connections).then_some(())).await;
     stream.set_nodelay(true).ok();
     let check_version = |request: &Request, response: Response| {
@@ -217,8 +217,8 @@ async fn converse(discord: FakeDiscord, stream: TcpStream) {
     let Ok(mut stream) = tokio_tungstenite::accept_hdr_async(stream, check_version).await else {
         return;
     };
-    let (outlet, mut outgoing) = unbounded_channel();
-    let socket = Socket { outlet: Some(outlet), is_deaf: false, session: None };
+    let (sender, mut outgoing) = unbounded_channel();
+    let socket = Socket { sender: Some(sender), is_silent: false, session: None };
     socket.send_op(10, json!({"heartbeat_interval": HEARTBEAT_MS}));
     let socket = discord.change(|state| {
         state.gateway.sockets.push(socket);
@@ -238,7 +238,7 @@ async fn converse(discord: FakeDiscord, stream: TcpStream) {
         }
     }
     discord.change(|state| {
-        state.gateway.sockets[socket].outlet = None;
+        state.gateway.sockets[socket].sender = None;
         state.transcript.push(format!("socket {socket} closed"));
     });
 }

@@ -1,4 +1,5 @@
-//! Clicks, forms and slash commands, and the bot's answers to them.
+//! The fake Discord's interactions: sends clicks, forms and slash commands, and checks the bot's
+//! answers to them.
 
 use serde_json::{Value, json};
 
@@ -112,7 +113,7 @@ impl State {
         if body["flags"].as_u64().unwrap_or(0) & EPHEMERAL == 0 {
             self.channel(channel)?.unread.push_back(post);
         } else {
-            self.users.get_mut(&user).unwrap().asides.push_back(post);
+            self.users.get_mut(&user).unwrap().ephemerals.push_back(post);
         }
         Ok(message)
     }

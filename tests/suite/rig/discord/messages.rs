@@ -1,4 +1,5 @@
-//! Messages and threads.
+//! The fake Discord's messages and threads: creates, edits and lists them, and dispatches their
+//! events.
 
 use serde_json::{Value, json};
 
@@ -6,15 +7,15 @@ use super::{
     BOT,
     rest::Request,
     rules::{
-        Refusal, buttons, check_message, fits, is_all_components, items, nuisance, require, rows,
-        shown, text,
+        Refusal, buttons, check_message, fits, is_all_components, items, require, rows, shown,
+        text, unwanted_effect,
     },
     state::{Channel, LONG_AGO, PUBLIC_THREAD, State, TEXT, id_in, merged},
 };
 use crate::rig::chat::{Control, Post, Refused};
 
 const REPLY: u8 = 19;
-const LARGEST_FILE: usize = 10 * 1024 * 1024;
+const MAX_FILE_BYTES: usize = 10 * 1024 * 1024;
 
 fn no_permission() -> Refusal {
     Refusal::new(403, 50013, "Missing Permissions")
@@ -59,7 +60,7 @@ impl State {
         self.channels.get_mut(&channel).unwrap().is_archived = false;
         let event = self.announce("MESSAGE_CREATE", id);
         if author != BOT {
-            self.last_said = event;
+            self.latest_message = event;
         }
         id
     }
@@ -162,8 +163,8 @@ impl State {
     }
 
     pub fn inspect(&mut self, body: &Value, has_files: bool) -> Result<(), Refusal> {
-        if let Some(nuisance) = nuisance(body) {
-            self.violation(format!("this {nuisance}: {body}"));
+        if let Some(unwanted_effect) = unwanted_effect(body) {
+            self.violation(format!("this {unwanted_effect}: {body}"));
         }
         check_message(body, has_files)
     }
@@ -178,7 +179,7 @@ impl State {
         }
         let mut attachments = Vec::new();
         for (index, bytes) in &request.files {
-            if bytes.len() > LARGEST_FILE {
+            if bytes.len() > MAX_FILE_BYTES {
                 return Err(Refusal::violation(413, 40005, "Request entity too large"));
             }
             let listed =

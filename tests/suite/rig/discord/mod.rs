@@ -1,7 +1,6 @@
-//! A Discord server on loopback: the REST API, the gateway and the file host at the wire, with the
+//! A fake Discord on loopback. It serves the REST API, the gateway and the file host, with the
 //! documented limits. It is written from Discord's material and must know nothing of our adapter.
 
-mod busy;
 mod chat;
 mod controls;
 mod gateway;
@@ -13,6 +12,7 @@ mod rules;
 mod saved;
 mod spec;
 mod state;
+mod unreliable;
 
 use std::{ops::Deref, sync::Arc};
 

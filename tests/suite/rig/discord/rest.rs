@@ -1,4 +1,5 @@
-//! The HTTP side: reading requests, the token, rate limits and faults.
+//! The fake Discord's HTTP server: parses requests, checks the token and rate limits, and injects
+//! faults.
 
 use std::{
     collections::HashMap,
@@ -17,11 +18,11 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use super::{FakeDiscord, TOKEN, rules::Refusal, spec, state::State};
-use crate::rig::busy::Mishap;
+use crate::rig::unreliable::RandomFault;
 
 pub const WINDOW: Duration = Duration::from_secs(1);
-const FOR_A_ROUTE: u32 = 5;
-const FOR_THE_BOT: u32 = 50;
+const ROUTE_RATE_LIMIT: u32 = 5;
+const GLOBAL_RATE_LIMIT: u32 = 50;
 
 #[derive(Clone)]
 pub struct Request {
@@ -80,9 +81,9 @@ impl Request {
     }
 }
 
-pub type Budgets = HashMap<String, Budget>;
+pub type RateLimits = HashMap<String, RateBucket>;
 
-pub struct Budget {
+pub struct RateBucket {
     remaining: u32,
     resets: Instant,
     was_refused: bool,
@@ -121,19 +122,19 @@ impl State {
         if let Some(mismatch) = mismatch {
             self.violation(format!("{line} is not in the specification: {mismatch}"));
         }
-        let mishap = self.mishaps.draw();
-        let response = match mishap {
+        let random_fault = self.random_faults.draw();
+        let response = match random_fault {
             _ if self.edits_fail && request.is_edit() => {
                 StatusCode::INTERNAL_SERVER_ERROR.into_response()
             }
-            Some(Mishap::Throttled) => too_many(WINDOW, false),
-            Some(Mishap::ServerError) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
-            Some(Mishap::LostResponse) | None => self.admit(request, &line),
+            Some(RandomFault::Throttled) => rate_limited(WINDOW, false),
+            Some(RandomFault::ServerError) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+            Some(RandomFault::LostResponse) | None => self.admit(request, &line),
         };
         let (query, body, status) = (&request.query, &request.body, response.status());
         self.transcript.push(format!("{line} {query:?} {body} -> {status}"));
         let has_posted = request.is_post() && status.is_success();
-        if mishap == Some(Mishap::LostResponse)
+        if random_fault == Some(RandomFault::LostResponse)
             || has_posted && std::mem::take(&mut self.lose_next_response)
         {
             let broken = futures::stream::iter([Err::<Bytes, _>(io::Error::other("lost"))]);
@@ -148,8 +149,8 @@ impl State {
             return self.reply(line, Err(Refusal::violation(403, 40333, "internal network error")));
         } else if matches!(segments[0], "interactions" | "webhooks") {
             // They are outside the global budget, and each token has one of its own.
-            if let Err(wait) = self.spend(line, FOR_A_ROUTE, true) {
-                return too_many(wait, false);
+            if let Err(wait) = self.spend(line, ROUTE_RATE_LIMIT, true) {
+                return rate_limited(wait, false);
             }
             let outcome = self.route(request);
             return self.reply(line, outcome);
@@ -162,18 +163,19 @@ impl State {
         let shape = segments.iter().enumerate().map(|it| if minor(it) { "*" } else { *it.1 });
         let bucket = format!("{} {}", request.method, shape.collect::<Vec<_>>().join("/"));
         if let Some(wait) = self.throttle_next_post.take_if(|_| request.is_post()) {
-            let spent = Budget { remaining: 0, resets: Instant::now() + wait, was_refused: false };
-            self.budgets.insert(bucket.clone(), spent);
+            let spent =
+                RateBucket { remaining: 0, resets: Instant::now() + wait, was_refused: false };
+            self.rate_limits.insert(bucket.clone(), spent);
         }
-        if let Err(wait) = self.spend("global", FOR_THE_BOT, false) {
-            return too_many(wait, true);
+        if let Err(wait) = self.spend("global", GLOBAL_RATE_LIMIT, false) {
+            return rate_limited(wait, true);
         }
-        let (remaining, window) = match self.spend(&bucket, FOR_A_ROUTE, request.is_post()) {
+        let (remaining, window) = match self.spend(&bucket, ROUTE_RATE_LIMIT, request.is_post()) {
             Ok(left) => left,
-            Err(wait) => return too_many(wait, false),
+            Err(wait) => return rate_limited(wait, false),
         };
         let headers = [
-            ("x-ratelimit-limit", FOR_A_ROUTE.to_string()),
+            ("x-ratelimit-limit", ROUTE_RATE_LIMIT.to_string()),
             ("x-ratelimit-remaining", remaining.to_string()),
             ("x-ratelimit-reset-after", seconds(window).to_string()),
         ];
@@ -181,7 +183,8 @@ impl State {
         (headers, self.reply(line, outcome)).into_response()
     }
 
-    /// What is left of the budget and its window, or how long to wait.
+    /// Counts one call against a rate limit. Returns the calls and time left in its window, or else
+    /// how long to wait.
     fn spend(
         &mut self,
         bucket: &str,
@@ -189,15 +192,18 @@ impl State {
         is_post: bool,
     ) -> Result<(u32, Duration), Duration> {
         let now = Instant::now();
-        self.budgets.retain(|_, budget| budget.resets > now);
-        let full = Budget { remaining: limit, resets: now + WINDOW, was_refused: false };
-        let budget = self.budgets.entry(bucket.to_owned()).or_insert(full);
+        self.rate_limits.retain(|_, budget| budget.resets > now);
+        let full = RateBucket { remaining: limit, resets: now + WINDOW, was_refused: false };
+        let budget = self.rate_limits.entry(bucket.to_owned()).or_insert(full);
         let window = budget.resets - now;
         if budget.remaining > 0 {
             budget.remaining -= 1;
             return Ok((budget.remaining, window));
         }
-        if std::mem::replace(&mut budget.was_refused, true) && is_post && !self.mishaps.are_on() {
+        if std::mem::replace(&mut budget.was_refused, true)
+            && is_post
+            && !self.random_faults.is_enabled()
+        {
             self.violation(format!("{bucket} was called again before retry_after"));
         }
         Err(window)
@@ -223,7 +229,7 @@ fn seconds(wait: Duration) -> f64 {
     (wait.as_millis() + 1) as f64 / 1_000.0
 }
 
-fn too_many(wait: Duration, global: bool) -> Response {
+fn rate_limited(wait: Duration, global: bool) -> Response {
     let message = "You are being rate limited.";
     let body = json!({"message": message, "retry_after": seconds(wait), "global": global});
     let scope = if global { "global" } else { "user" };

@@ -1,4 +1,4 @@
-//! What each route of the REST API does.
+//! The routing table of the fake Discord's REST API, with the handlers that are not about messages.
 
 use serde_json::{Value, json};
 

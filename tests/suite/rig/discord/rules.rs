@@ -1,4 +1,4 @@
-//! The limits that Discord's documentation puts on what a bot sends.
+//! Validates what the bot sends to the fake Discord against the limits in Discord's documentation.
 
 use std::collections::HashSet;
 
@@ -39,8 +39,8 @@ pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-pub fn fits(value: &Value, most: usize) -> bool {
-    (1..=most).contains(&text(value).chars().count())
+pub fn fits(value: &Value, max: usize) -> bool {
+    (1..=max).contains(&text(value).chars().count())
 }
 
 pub fn rows(message: &Value) -> impl Iterator<Item = &Value> {
@@ -95,8 +95,8 @@ pub fn check_message(body: &Value, has_files: bool) -> Result<(), Refusal> {
     Ok(())
 }
 
-/// What Discord would do with a message that it takes, and nobody wants.
-pub fn nuisance(body: &Value) -> Option<&'static str> {
+/// What a valid message would do that the bot must never do, such as pinging everyone.
+pub fn unwanted_effect(body: &Value) -> Option<&'static str> {
     let (content, allowed) = (shown(body), &body["allowed_mentions"]);
     let parses = |kind: &str| allowed.is_null() || items(&allowed["parse"]).contains(&kind.into());
     let is_suppressed = body["flags"].as_u64().unwrap_or(0) & SUPPRESS_EMBEDS != 0;

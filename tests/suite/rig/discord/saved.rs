@@ -1,5 +1,5 @@
-//! Saves the server's people, channels and messages, so that a later test can show the cards of a
-//! stored fixture.
+//! Saves and restores the fake Discord's people, channels and messages, so that an upgrade test can
+//! click the cards of a stored fixture.
 
 use std::collections::BTreeMap;
 

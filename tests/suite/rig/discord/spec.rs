@@ -1,4 +1,5 @@
-//! Checks requests against Discord's OpenAPI file, where the outside data is at hand.
+//! Validates requests to the fake Discord against Discord's OpenAPI file, if
+//! `TEAMHAND_OUTSIDE_DATA` is set.
 
 use std::{
     collections::HashMap,

@@ -1,4 +1,4 @@
-//! The people and channels of the server, and all else that the fake keeps.
+//! The fake Discord's state: users, channels, messages and injected faults, and their JSON forms.
 
 use std::{
     collections::{BTreeMap, HashMap, VecDeque},
@@ -9,12 +9,12 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
-    BOT, BOT_ROLE, GUILD, gateway::Gateway, interactions::Interaction, rest::Budgets,
+    BOT, BOT_ROLE, GUILD, gateway::Gateway, interactions::Interaction, rest::RateLimits,
     rules::Refusal,
 };
 use crate::rig::{
-    busy::Mishaps,
     chat::{Post, Refused, Spot},
+    unreliable::RandomFaults,
 };
 
 pub const TEXT: u8 = 0;
@@ -36,18 +36,18 @@ pub struct State {
     /// A link to a file works only if it carries this.
     pub file_signature: u32,
     pub nonces: HashMap<String, u64>,
-    pub last_said: Value,
+    pub latest_message: Value,
     pub interactions: Vec<Interaction>,
     /// By server, with the global ones under None.
     pub commands: HashMap<Option<u64>, Value>,
-    pub budgets: Budgets,
+    pub rate_limits: RateLimits,
     pub bot_permissions: u64,
     pub lose_next_response: bool,
     pub throttle_next_post: Option<Duration>,
     pub edits_fail: bool,
     pub history_fails: bool,
     pub lookups_are_garbled: bool,
-    pub mishaps: Mishaps,
+    pub random_faults: RandomFaults,
     pub clock_behind: Duration,
     /// Each as `METHOD /path`.
     pub requests: Vec<String>,
@@ -62,7 +62,7 @@ pub struct User {
     pub is_outsider: bool,
     pub is_bot: bool,
     /// Ephemeral follow-ups that no test has read yet.
-    pub asides: VecDeque<Post>,
+    pub ephemerals: VecDeque<Post>,
 }
 
 #[derive(Default)]

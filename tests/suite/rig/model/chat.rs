@@ -1,45 +1,45 @@
-//! The scripted model's Chat Completions.
+//! Parses requests and writes replies in OpenAI's Chat Completions format, for the scripted model.
 
 use serde_json::{Value, json};
 
 use super::{
-    Imitation, Role, SeenMessage,
-    reply::{Events, Refusal, Turn, halves, unseal},
-    request::{Reading, list, seen_call, text},
+    Provider, Role, SeenMessage,
+    reply::{Events, Refusal, Reply, halves, unseal},
+    request::{ParsedRequest, list, seen_call, text},
     step::End,
 };
 
-pub(super) fn read(body: &Value, imitation: Imitation, reading: &mut Reading) {
+pub(super) fn read(body: &Value, provider: Provider, parsed: &mut ParsedRequest) {
     for tool in list(&body["tools"]) {
-        reading.require(tool["type"] == "function", "Missing required parameter: 'tools[].type'.");
-        reading.tool(&tool["function"], "parameters");
+        parsed.require(tool["type"] == "function", "Missing required parameter: 'tools[].type'.");
+        parsed.tool(&tool["function"], "parameters");
     }
     for (at, entry) in list(&body["messages"]).iter().enumerate() {
         let mut message = content(&entry["content"]);
         match text(&entry["role"]) {
             "system" => {
-                reading.require(at == 0, "System message must be at the beginning.");
-                reading.request.system = message.text;
+                parsed.require(at == 0, "System message must be at the beginning.");
+                parsed.request.system = message.text;
                 continue;
             }
-            "user" => reading.allow_only(entry, &["role", "content"]),
+            "user" => parsed.allow_only(entry, &["role", "content"]),
             "tool" => {
-                reading.allow_only(entry, &["role", "content", "tool_call_id"]);
-                reading.require(entry["content"].is_string(), "tool content must be a string");
+                parsed.allow_only(entry, &["role", "content", "tool_call_id"]);
+                parsed.require(entry["content"].is_string(), "tool content must be a string");
                 message.role = Role::Tool;
                 message.result_of = Some(text(&entry["tool_call_id"]).into());
             }
             "assistant" => {
-                reading.require(entry["tool_calls"] != json!([]), "'tool_calls': empty array.");
+                parsed.require(entry["tool_calls"] != json!([]), "'tool_calls': empty array.");
                 let calls = list(&entry["tool_calls"]).iter();
                 message.role = Role::Assistant;
                 message.calls =
                     calls.map(|call| seen_call(&call["id"], &call["function"])).collect();
-                message.reasoning = read_reasoning(entry, at, imitation, reading);
+                message.reasoning = read_reasoning(entry, at, provider, parsed);
             }
-            other => reading.require(false, format!("Invalid value for 'role': '{other}'")),
+            other => parsed.require(false, format!("Invalid value for 'role': '{other}'")),
         }
-        reading.request.messages.push(message);
+        parsed.request.messages.push(message);
     }
 }
 
@@ -56,39 +56,39 @@ fn content(content: &Value) -> SeenMessage {
 fn read_reasoning(
     entry: &Value,
     at: usize,
-    imitation: Imitation,
-    reading: &mut Reading,
+    provider: Provider,
+    parsed: &mut ParsedRequest,
 ) -> Option<String> {
-    let field = match imitation {
-        Imitation::LlamaCpp | Imitation::DeepSeek => "reasoning_content",
-        Imitation::OpenRouter => "reasoning_details",
-        Imitation::Gemini => "extra_content",
+    let field = match provider {
+        Provider::LlamaCpp | Provider::DeepSeek => "reasoning_content",
+        Provider::OpenRouter => "reasoning_details",
+        Provider::Gemini => "extra_content",
     };
-    reading.allow_only(entry, &["role", "content", "tool_calls", field]);
+    parsed.allow_only(entry, &["role", "content", "tool_calls", field]);
     let (call, given) = (&entry["tool_calls"][0], &entry[field]);
     let signature = text(&call["extra_content"]["google"]["thought_signature"]);
-    reading.require(
-        imitation == Imitation::Gemini || signature.is_empty(),
+    parsed.require(
+        provider == Provider::Gemini || signature.is_empty(),
         "extra_content: Extra inputs are not permitted",
     );
-    let (token, reasoning) = match imitation {
-        Imitation::LlamaCpp => (given.as_str()?, text(given).into()),
-        Imitation::DeepSeek => {
-            reading.require(
+    let (token, reasoning) = match provider {
+        Provider::LlamaCpp => (given.as_str()?, text(given).into()),
+        Provider::DeepSeek => {
+            parsed.require(
                 call.is_null() || !text(given).is_empty(),
                 "The `reasoning_content` in the thinking mode must be passed back to the API.",
             );
             (given.as_str().filter(|it| *it != " ")?, text(given).into())
         }
-        Imitation::OpenRouter => {
+        Provider::OpenRouter => {
             let block = list(given).first()?;
             let (sealed, thought) = (text(&block["signature"]), text(&block["text"]));
             let whole = list(given).len() == 1 && unseal(sealed).as_deref() == Some(thought);
-            reading.require(whole, "Invalid `signature` in `thinking` block");
+            parsed.require(whole, "Invalid `signature` in `thinking` block");
             (sealed, thought.into())
         }
-        Imitation::Gemini => {
-            reading.require(
+        Provider::Gemini => {
+            parsed.require(
                 call.is_null() || !signature.is_empty(),
                 "Function call is missing a thought_signature in functionCall parts.",
             );
@@ -98,15 +98,15 @@ fn read_reasoning(
             (signature, unseal(signature).unwrap_or_default())
         }
     };
-    reading.replayed.push((token.into(), at));
+    parsed.replayed.push((token.into(), at));
     Some(reasoning)
 }
 
-pub(super) fn write(turn: &Turn) -> Events {
+pub(super) fn write(reply: &Reply) -> Events {
     let chunk = |choices: Value, usage: Value| {
         let chunk = json!({
-            "id": format!("chatcmpl-{}", turn.serial), "object": "chat.completion.chunk",
-            "model": turn.body["model"], "choices": choices, "usage": usage,
+            "id": format!("chatcmpl-{}", reply.serial), "object": "chat.completion.chunk",
+            "model": reply.body["model"], "choices": choices, "usage": usage,
         });
         format!("data: {chunk}\n\n")
     };
@@ -114,20 +114,20 @@ pub(super) fn write(turn: &Turn) -> Events {
         chunk(json!([{ "index": 0, "delta": delta, "finish_reason": reason }]), Value::Null)
     };
     let delta = |delta| choice(delta, None);
-    let step = turn.step;
+    let step = reply.step;
     let mut events = Events::default();
     events.content.push(delta(json!({ "role": "assistant", "content": "" })));
-    let sealed = turn.seal(step.reasoning.as_deref().unwrap_or_default());
-    match (turn.imitation, &step.reasoning) {
-        (Imitation::Gemini, _) => events.issued.push(sealed.clone()),
+    let sealed = reply.seal(step.reasoning.as_deref().unwrap_or_default());
+    match (reply.provider, &step.reasoning) {
+        (Provider::Gemini, _) => events.issued.push(sealed.clone()),
         (_, None) => {}
-        (Imitation::LlamaCpp | Imitation::DeepSeek, Some(thought)) => {
+        (Provider::LlamaCpp | Provider::DeepSeek, Some(thought)) => {
             events
                 .content
                 .extend(halves(thought).map(|it| delta(json!({ "reasoning_content": it }))));
             events.issued.push(thought.clone());
         }
-        (Imitation::OpenRouter, Some(thought)) => {
+        (Provider::OpenRouter, Some(thought)) => {
             let detail =
                 |key: &str, value| json!([{ "type": "reasoning.text", "index": 0, key: value }]);
             let piece =
@@ -142,13 +142,13 @@ pub(super) fn write(turn: &Turn) -> Events {
     for piece in &step.chunks {
         events.text(delta(json!({ "content": piece })));
     }
-    for (index, id, call) in turn.calls() {
+    for (index, id, call) in reply.calls() {
         let function = json!({ "name": call.name, "arguments": "" });
         let mut fragments =
             vec![json!({ "index": index, "id": id, "type": "function", "function": function })];
         let more = |it| json!({ "index": index, "function": { "arguments": it } });
         fragments.extend(halves(&call.arguments).map(more));
-        if turn.imitation == Imitation::Gemini && index == 0 {
+        if reply.provider == Provider::Gemini && index == 0 {
             let extra = json!({ "google": { "thought_signature": sealed } });
             fragments.push(json!({ "index": index, "extra_content": extra }));
         }
@@ -160,11 +160,11 @@ pub(super) fn write(turn: &Turn) -> Events {
         _ => "tool_calls",
     };
     events.ending.push(choice(json!({}), Some(reason)));
-    if !step.no_usage && turn.body["stream_options"]["include_usage"] == true {
+    if !step.no_usage && reply.body["stream_options"]["include_usage"] == true {
         let usage = json!({
-            "prompt_tokens": turn.input, "completion_tokens": turn.output,
-            "total_tokens": turn.input + turn.output,
-            "prompt_tokens_details": { "cached_tokens": turn.cached },
+            "prompt_tokens": reply.input, "completion_tokens": reply.output,
+            "total_tokens": reply.input + reply.output,
+            "prompt_tokens_details": { "cached_tokens": reply.cached },
         });
         events.ending.push(chunk(json!([]), usage));
     }

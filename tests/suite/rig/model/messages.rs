@@ -1,48 +1,48 @@
-//! The scripted model's Anthropic Messages.
+//! Parses requests and writes replies in Anthropic's Messages format, for the scripted model.
 
 use serde_json::{Value, json};
 
 use super::{
     Role, SeenCall, SeenMessage,
-    reply::{Events, Refusal, Turn, halves, named_event, unseal},
-    request::{Reading, list, text},
+    reply::{Events, Refusal, Reply, halves, named_event, unseal},
+    request::{ParsedRequest, list, text},
     step::End,
 };
 
-pub(super) fn read(body: &Value, reading: &mut Reading) {
-    reading.require(body["max_tokens"].is_u64(), "max_tokens: Field required");
+pub(super) fn read(body: &Value, parsed: &mut ParsedRequest) {
+    parsed.require(body["max_tokens"].is_u64(), "max_tokens: Field required");
     for foreign in ["stream_options", "prompt_cache_key", "max_completion_tokens"] {
-        reading
+        parsed
             .require(body[foreign].is_null(), format!("{foreign}: Extra inputs are not permitted"));
     }
-    reading.request.system = content(&body["system"], reading).text;
+    parsed.request.system = content(&body["system"], parsed).text;
     for tool in list(&body["tools"]) {
-        reading.allow_only(tool, &["name", "description", "input_schema", "cache_control"]);
-        reading.tool(tool, "input_schema");
+        parsed.allow_only(tool, &["name", "description", "input_schema", "cache_control"]);
+        parsed.tool(tool, "input_schema");
     }
     for (at, entry) in list(&body["messages"]).iter().enumerate() {
-        reading.allow_only(entry, &["role", "content"]);
+        parsed.allow_only(entry, &["role", "content"]);
         match text(&entry["role"]) {
-            "user" => read_user(&entry["content"], reading),
-            "assistant" => read_assistant(&entry["content"], at, reading),
+            "user" => read_user(&entry["content"], parsed),
+            "assistant" => read_assistant(&entry["content"], at, parsed),
             other => {
-                reading.require(false, format!("role '{other}' is not supported on this model"))
+                parsed.require(false, format!("role '{other}' is not supported on this model"))
             }
         }
     }
-    reading.require(
-        !reading.request.tools.is_empty() || reading.request.calls().is_empty(),
+    parsed.require(
+        !parsed.request.tools.is_empty() || parsed.request.calls().is_empty(),
         "Requests which include `tool_use` or `tool_result` blocks must define `tools`.",
     );
 }
 
-fn content(content: &Value, reading: &mut Reading) -> SeenMessage {
+fn content(content: &Value, parsed: &mut ParsedRequest) -> SeenMessage {
     let mut message = SeenMessage { text: text(content).into(), ..SeenMessage::default() };
     for block in list(content) {
         match text(&block["type"]) {
             "text" => {
                 let said = text(&block["text"]);
-                reading.require(!said.trim().is_empty(), "text content blocks must be non-empty");
+                parsed.require(!said.trim().is_empty(), "text content blocks must be non-empty");
                 message.text.push_str(said);
             }
             "image" => {
@@ -51,33 +51,33 @@ fn content(content: &Value, reading: &mut Reading) -> SeenMessage {
                 message.images.push(format!("data:{kind};base64,{data}"));
             }
             "tool_use" | "tool_result" | "thinking" | "redacted_thinking" => {}
-            other => reading.require(false, format!("Input tag '{other}' does not match any tag")),
+            other => parsed.require(false, format!("Input tag '{other}' does not match any tag")),
         }
     }
     message
 }
 
-fn read_user(blocks: &Value, reading: &mut Reading) {
+fn read_user(blocks: &Value, parsed: &mut ParsedRequest) {
     // Results count only ahead of everything else, so any later one is left missing.
     let results = list(blocks).iter().take_while(|block| block["type"] == "tool_result");
     for block in results.clone() {
-        let result = content(&block["content"], reading);
-        reading.require(
+        let result = content(&block["content"], parsed);
+        parsed.require(
             block["is_error"] != true || result.images.is_empty(),
             "all content must be type `text` if `is_error` is true",
         );
         let result_of = Some(text(&block["tool_use_id"]).into());
-        reading.request.messages.push(SeenMessage { role: Role::Tool, result_of, ..result });
+        parsed.request.messages.push(SeenMessage { role: Role::Tool, result_of, ..result });
     }
     let results = results.count();
     if results == 0 || results < list(blocks).len() {
-        let message = content(blocks, reading);
-        reading.request.messages.push(message);
+        let message = content(blocks, parsed);
+        parsed.request.messages.push(message);
     }
 }
 
-fn read_assistant(blocks: &Value, at: usize, reading: &mut Reading) {
-    let mut message = SeenMessage { role: Role::Assistant, ..content(blocks, reading) };
+fn read_assistant(blocks: &Value, at: usize, parsed: &mut ParsedRequest) {
+    let mut message = SeenMessage { role: Role::Assistant, ..content(blocks, parsed) };
     let mut thoughts = Vec::new();
     for (position, block) in list(blocks).iter().enumerate() {
         let sealed = match text(&block["type"]) {
@@ -90,33 +90,33 @@ fn read_assistant(blocks: &Value, at: usize, reading: &mut Reading) {
                 message.reasoning = Some(text(&block["thinking"]).into());
                 let sealed = text(&block["signature"]);
                 let intact = unseal(sealed) == message.reasoning;
-                reading.require(intact, "Invalid `signature` in `thinking` block");
+                parsed.require(intact, "Invalid `signature` in `thinking` block");
                 sealed
             }
             "redacted_thinking" => text(&block["data"]),
             _ => continue,
         };
-        reading.require(
+        parsed.require(
             position + 1 < list(blocks).len(),
             "The final block in an assistant message cannot be `thinking`.",
         );
-        reading.replayed.push((sealed.into(), at));
+        parsed.replayed.push((sealed.into(), at));
         thoughts.push((position, text(&block["type"])));
     }
-    reading.require(
+    parsed.require(
         thoughts.is_empty() || thoughts == [(0, "thinking"), (1, "redacted_thinking")],
         "`thinking` or `redacted_thinking` blocks cannot be modified.",
     );
-    reading.request.messages.push(message);
+    parsed.request.messages.push(message);
 }
 
-pub(super) fn write(turn: &Turn) -> Events {
-    let step = turn.step;
+pub(super) fn write(reply: &Reply) -> Events {
+    let step = reply.step;
     // Nothing is cached unless the request asks for it.
-    let cached = if turn.body["cache_control"].is_object() { turn.cached } else { 0 };
+    let cached = if reply.body["cache_control"].is_object() { reply.cached } else { 0 };
     let usage = |usage: Value| (!step.no_usage).then_some(usage);
     let opening = json!({
-        "input_tokens": turn.input - cached, "cache_read_input_tokens": cached, "output_tokens": 1,
+        "input_tokens": reply.input - cached, "cache_read_input_tokens": cached, "output_tokens": 1,
     });
     let message = json!({ "role": "assistant", "content": [], "usage": usage(opening) });
     let mut events = Events::default();
@@ -124,7 +124,7 @@ pub(super) fn write(turn: &Turn) -> Events {
 
     let mut blocks: Vec<(Value, Vec<Value>)> = Vec::new();
     if let Some(thought) = &step.reasoning {
-        let (signature, data) = (turn.seal(thought), format!("redacted-{}", turn.serial));
+        let (signature, data) = (reply.seal(thought), format!("redacted-{}", reply.serial));
         let pieces = halves(thought).map(|it| json!({ "type": "thinking_delta", "thinking": it }));
         let signing = json!({ "type": "signature_delta", "signature": signature });
         let start = json!({ "type": "thinking", "thinking": "", "signature": "" });
@@ -136,7 +136,7 @@ pub(super) fn write(turn: &Turn) -> Events {
         let pieces = step.chunks.iter().map(|it| json!({ "type": "text_delta", "text": it }));
         blocks.push((json!({ "type": "text", "text": "" }), pieces.collect()));
     }
-    for (_, id, call) in turn.calls() {
+    for (_, id, call) in reply.calls() {
         let piece = |it| json!({ "type": "input_json_delta", "partial_json": it });
         let start = json!({ "type": "tool_use", "id": id, "name": call.name, "input": {} });
         blocks.push((start, halves(&call.arguments).map(piece).into()));
@@ -162,7 +162,7 @@ pub(super) fn write(turn: &Turn) -> Events {
         _ => "tool_use",
     };
     let (delta, usage) =
-        (json!({ "stop_reason": reason }), usage(json!({ "output_tokens": turn.output })));
+        (json!({ "stop_reason": reason }), usage(json!({ "output_tokens": reply.output })));
     events.ending = vec![
         named_event(json!({ "type": "message_delta", "delta": delta, "usage": usage })),
         named_event(json!({ "type": "message_stop" })),

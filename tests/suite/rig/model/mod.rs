@@ -1,5 +1,6 @@
-//! A model on loopback that says what the test scripts and refuses what real providers refuse.
-//! It speaks Chat Completions, Responses and Messages, each on its own path.
+//! `ScriptedModel`: a fake model server on loopback. It replies as the test scripts, and refuses
+//! what real providers refuse. It serves Chat Completions, Responses and Messages, each on its own
+//! path.
 
 mod chat;
 mod messages;
@@ -27,11 +28,11 @@ pub use self::{
         stalls_after, streams,
     },
 };
-use super::PATIENCE;
+use super::WAIT_TIMEOUT;
 
-/// Whose way of handling reasoning the Chat path follows.
+/// The provider whose handling of reasoning the Chat Completions path imitates.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Imitation {
+pub enum Provider {
     /// Sends `reasoning_content` and takes it back, but does not insist.
     #[default]
     LlamaCpp,
@@ -65,11 +66,11 @@ struct State {
     responder: Option<Responder>,
     violations: Vec<String>,
     window: Option<u64>,
-    imitation: Imitation,
+    provider: Provider,
     other_names: Vec<String>,
     keyless: bool,
     wants_alternation: bool,
-    expects_stragglers: bool,
+    allows_stale_requests: bool,
     /// The latest request under each cache key.
     latest: HashMap<String, Arc<ModelRequest>>,
     /// For each piece of reasoning that was sent, the digests of the requests that it answered.
@@ -108,8 +109,8 @@ impl ScriptedModel {
         self.shared.state.lock().window = Some(tokens);
     }
 
-    pub fn imitate(&self, imitation: Imitation) {
-        self.shared.state.lock().imitation = imitation;
+    pub fn imitate(&self, provider: Provider) {
+        self.shared.state.lock().provider = provider;
     }
 
     /// Refuses a user turn after another one or after a result, as Mistral's chat templates do.
@@ -129,8 +130,8 @@ impl ScriptedModel {
 
     /// Lets a request repeat an earlier stage of its conversation, as that of a worker that was
     /// paused does.
-    pub fn expect_stragglers(&self) {
-        self.shared.state.lock().expects_stragglers = true;
+    pub fn allow_stale_requests(&self) {
+        self.shared.state.lock().allows_stale_requests = true;
     }
 
     /// Lets every conversation go on from an earlier stage, as after a restore.
@@ -188,5 +189,5 @@ impl ScriptedModel {
 }
 
 async fn wait_for<T>(watched: &watch::Sender<T>, done: impl FnMut(&T) -> bool) -> bool {
-    timeout(PATIENCE, watched.subscribe().wait_for(done)).await.is_ok()
+    timeout(WAIT_TIMEOUT, watched.subscribe().wait_for(done)).await.is_ok()
 }

@@ -1,4 +1,5 @@
-//! Sends a reply piece by piece, with the holds, breaks and stalls that its step asks for.
+//! Streams the scripted model's reply piece by piece, with the holds, breaks and stalls that its
+//! step asks for.
 
 use std::{collections::VecDeque, io, sync::Arc, time::Duration};
 
@@ -13,7 +14,7 @@ pub(super) enum Piece {
     Hold(Gate),
     Break,
     /// Repeats an event, with a pause between, for as long as the client stays.
-    Repeat(String, Duration, Option<Watch>),
+    Repeat(String, Duration, Option<HangUpGuard>),
 }
 
 pub(super) fn pieces(step: &Step, events: Events, format: Format) -> VecDeque<Piece> {
@@ -49,7 +50,7 @@ pub(super) fn play(shared: Arc<Shared>, pieces: VecDeque<Piece>) -> Body {
                 Piece::Hold(gate) => hold(&shared, &gate).await,
                 Piece::Break => break Err(io::Error::other("the script breaks this stream")),
                 Piece::Repeat(event, pause, watch) => {
-                    let watch = watch.unwrap_or_else(|| Watch::new(&shared, &Gate::new()));
+                    let watch = watch.unwrap_or_else(|| HangUpGuard::new(&shared, &Gate::new()));
                     pieces.push_front(Piece::Repeat(event.clone(), pause, Some(watch)));
                     tokio::time::sleep(pause).await;
                     break Ok(event.into());
@@ -61,21 +62,22 @@ pub(super) fn play(shared: Arc<Shared>, pieces: VecDeque<Piece>) -> Body {
 }
 
 pub(super) async fn hold(shared: &Arc<Shared>, gate: &Gate) {
-    let _watch = Watch::new(shared, gate);
+    let _watch = HangUpGuard::new(shared, gate);
     gate.0.send_modify(|state| state.reached = true);
     gate.0.subscribe().wait_for(|state| state.released).await.unwrap();
 }
 
-/// The server drops a reply whose client has left, so a drop at a closed gate is a hang-up.
-pub(super) struct Watch(Arc<Shared>, Gate);
+/// Counts a hang-up if it is dropped while its gate is closed, since the server drops a reply whose
+/// client has left.
+pub(super) struct HangUpGuard(Arc<Shared>, Gate);
 
-impl Watch {
+impl HangUpGuard {
     fn new(shared: &Arc<Shared>, gate: &Gate) -> Self {
         Self(shared.clone(), gate.clone())
     }
 }
 
-impl Drop for Watch {
+impl Drop for HangUpGuard {
     fn drop(&mut self) {
         let Self(shared, Gate(gate)) = self;
         if !gate.borrow().released {

@@ -1,22 +1,22 @@
-//! What the three formats need to write a reply or a refusal.
+//! Types that the scripted model's three wire formats share for writing a reply or a refusal.
 
 use serde_json::Value;
 
-use super::{Imitation, Step, request::text, step::Call};
+use super::{Provider, Step, request::text, step::Call};
 
-/// A reply on its way to the format that will write it.
-pub(super) struct Turn<'a> {
+/// One reply, before a wire format encodes it.
+pub(super) struct Reply<'a> {
     pub step: &'a Step,
     pub body: &'a Value,
-    pub imitation: Imitation,
-    /// No other reply of any scripted model has it.
+    pub provider: Provider,
+    /// A number that no other reply of any scripted model has.
     pub serial: u64,
     pub input: u64,
     pub cached: u64,
     pub output: u64,
 }
 
-impl Turn<'_> {
+impl Reply<'_> {
     pub fn calls(&self) -> impl Iterator<Item = (usize, String, &Call)> {
         self.step.calls.iter().enumerate().map(|(at, call)| {
             (at, call.id.clone().unwrap_or_else(|| format!("call_{}_{at}", self.serial)), call)
@@ -37,7 +37,7 @@ pub(super) fn halves(text: &str) -> [&str; 2] {
     text.split_at(text.floor_char_boundary(text.len() / 2)).into()
 }
 
-/// A reply as its format wrote it.
+/// A reply, encoded as server-sent events.
 #[derive(Default)]
 pub(super) struct Events {
     pub content: Vec<String>,

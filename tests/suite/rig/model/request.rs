@@ -1,4 +1,5 @@
-//! A request as a test sees it, whichever format it came in.
+//! A request to the scripted model, parsed into one form that tests can inspect, whichever wire
+//! format it came in.
 
 use serde_json::Value;
 
@@ -127,16 +128,16 @@ impl ModelRequest {
     }
 }
 
-/// A request being read, with what is wrong with it so far.
+/// A request as parsed so far, with the errors found in it.
 #[derive(Default)]
-pub(super) struct Reading {
+pub(super) struct ParsedRequest {
     pub request: ModelRequest,
     pub faults: Vec<String>,
     /// Each piece of reasoning sent back, and the place in the list where its turn starts.
     pub replayed: Vec<(String, usize)>,
 }
 
-impl Reading {
+impl ParsedRequest {
     pub fn require(&mut self, holds: bool, otherwise: impl Into<String>) {
         if !holds {
             self.faults.push(otherwise.into());

@@ -1,4 +1,5 @@
-//! What all providers refuse, each in its own words.
+//! The scripted model's checks for all wire formats: valid tools and messages, a result for each
+//! call, and a prompt that only grows, so that a provider's cache can serve it.
 
 use std::{
     collections::HashSet,
@@ -9,17 +10,17 @@ use serde_json::Value;
 
 use super::{
     Format, ModelRequest, Role,
-    request::{Reading, list},
+    request::{ParsedRequest, list},
 };
 
 const MAX_CHAT_TOOLS: usize = 128;
 
-pub(super) fn check(reading: &mut Reading) {
-    let request = std::mem::take(&mut reading.request);
-    check_tools(&request, reading);
-    check_messages(&request, reading);
-    check_pairs(&request, reading);
-    reading.request = request;
+pub(super) fn check(parsed: &mut ParsedRequest) {
+    let request = std::mem::take(&mut parsed.request);
+    check_tools(&request, parsed);
+    check_messages(&request, parsed);
+    check_pairs(&request, parsed);
+    parsed.request = request;
 }
 
 fn is_plain(name: &str, max: usize) -> bool {
@@ -31,22 +32,22 @@ fn mismatch(what: &str, value: &str, max: usize) -> String {
     format!("Invalid {what} '{value}': string does not match pattern '^[a-zA-Z0-9_-]{{1,{max}}}$'")
 }
 
-fn check_tools(request: &ModelRequest, reading: &mut Reading) {
+fn check_tools(request: &ModelRequest, parsed: &mut ParsedRequest) {
     let fits = request.format != Format::Chat || request.tools.len() <= MAX_CHAT_TOOLS;
-    reading.require(fits, "Invalid 'tools': array too long. Expected a maximum length of 128.");
+    parsed.require(fits, "Invalid 'tools': array too long. Expected a maximum length of 128.");
     let mut names = HashSet::new();
     for tool in &request.tools {
         let (name, schema) = (&tool.name, &tool.schema);
-        reading.require(is_plain(name, 64), mismatch("tool name", name, 64));
-        reading.require(names.insert(name), format!("tools: Tool names must be unique: {name}"));
+        parsed.require(is_plain(name, 64), mismatch("tool name", name, 64));
+        parsed.require(names.insert(name), format!("tools: Tool names must be unique: {name}"));
         let invalid = |why: &str| format!("Invalid schema for function '{name}': {why}");
-        reading.require(schema["type"] == "object", invalid("type: Input should be 'object'"));
-        reading.require(
+        parsed.require(schema["type"] == "object", invalid("type: Input should be 'object'"));
+        parsed.require(
             ["oneOf", "allOf", "anyOf"].iter().all(|keyword| schema.get(keyword).is_none()),
             invalid("input_schema does not support oneOf, allOf, or anyOf at the top level"),
         );
         let itemless = request.format != Format::Messages && lacks_items(schema);
-        reading.require(!itemless, invalid("array schema missing items"));
+        parsed.require(!itemless, invalid("array schema missing items"));
     }
 }
 
@@ -59,10 +60,10 @@ fn lacks_items(schema: &Value) -> bool {
     (is_array && schema.get("items").is_none()) || children.any(lacks_items)
 }
 
-fn check_messages(request: &ModelRequest, reading: &mut Reading) {
+fn check_messages(request: &ModelRequest, parsed: &mut ParsedRequest) {
     let last = request.messages.last().map(|message| message.role);
-    reading.require(last.is_some(), "messages: at least one message is required");
-    reading.require(
+    parsed.require(last.is_some(), "messages: at least one message is required");
+    parsed.require(
         last != Some(Role::Assistant),
         "This model does not support assistant message prefill. \
          The conversation must end with a user message.",
@@ -70,29 +71,29 @@ fn check_messages(request: &ModelRequest, reading: &mut Reading) {
     for (at, message) in request.messages.iter().enumerate() {
         let blank = message.text.trim().is_empty();
         let filled = !blank || !message.calls.is_empty() || !message.images.is_empty();
-        reading.require(filled, format!("messages.{at}: all messages must have non-empty content"));
+        parsed.require(filled, format!("messages.{at}: all messages must have non-empty content"));
         for image in &message.images {
             let known = ["png", "jpeg", "gif", "webp"]
                 .iter()
                 .any(|kind| image.starts_with(&format!("data:image/{kind};base64,")));
-            reading.require(known, format!("messages.{at}: You uploaded an unsupported image."));
+            parsed.require(known, format!("messages.{at}: You uploaded an unsupported image."));
         }
     }
     let max_id = if request.format == Format::Chat { 40 } else { 64 };
     let mut ids = HashSet::new();
     for call in request.calls() {
         let id = &call.id;
-        reading.require(is_plain(id, max_id), mismatch("tool call id", id, max_id));
-        reading.require(ids.insert(id), format!("`tool_use` ids must be unique: {id}"));
-        reading.require(is_plain(&call.name, 64), mismatch("function name", &call.name, 64));
-        reading.require(
+        parsed.require(is_plain(id, max_id), mismatch("tool call id", id, max_id));
+        parsed.require(ids.insert(id), format!("`tool_use` ids must be unique: {id}"));
+        parsed.require(is_plain(&call.name, 64), mismatch("function name", &call.name, 64));
+        parsed.require(
             call.arguments.is_object(),
             format!("arguments of call {id}: Input should be a valid dictionary"),
         );
     }
 }
 
-fn check_pairs(request: &ModelRequest, reading: &mut Reading) {
+fn check_pairs(request: &ModelRequest, parsed: &mut ParsedRequest) {
     let (orphan, missing) = match request.format {
         Format::Chat => (
             "Invalid parameter: messages with role 'tool' must be a response to a preceeding \
@@ -112,14 +113,14 @@ fn check_pairs(request: &ModelRequest, reading: &mut Reading) {
     let mut open: Vec<&str> = Vec::new();
     for message in &request.messages {
         if let Some(id) = message.result_of.as_deref() {
-            reading.require(open.contains(&id), format!("{orphan} {id}"));
+            parsed.require(open.contains(&id), format!("{orphan} {id}"));
             open.retain(|waiting| *waiting != id);
         } else {
-            reading.require(open.is_empty(), format!("{missing} {}", open.join(", ")));
+            parsed.require(open.is_empty(), format!("{missing} {}", open.join(", ")));
             open = message.calls.iter().map(|call| call.id.as_str()).collect();
         }
     }
-    reading.require(open.is_empty(), format!("{missing} {}", open.join(", ")));
+    parsed.require(open.is_empty(), format!("{missing} {}", open.join(", ")));
 }
 
 /// A digest of all that comes before each entry of the history, and last of the whole request.

@@ -1,4 +1,5 @@
-//! Judges each request and plays the step that answers it.
+//! The scripted model's HTTP server: validates each request, and replies with the next scripted
+//! step.
 
 use std::{
     collections::VecDeque,
@@ -20,11 +21,11 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use super::{
-    Format, Imitation, ModelRequest, Role, ScriptedModel, Shared, State, Step, chat, count_tokens,
+    Format, ModelRequest, Provider, Role, ScriptedModel, Shared, State, Step, chat, count_tokens,
     fails, messages,
     playback::{Piece, hold, pieces, play},
-    reply::{Refusal, Turn},
-    request::{Reading, text},
+    reply::{Refusal, Reply},
+    request::{ParsedRequest, text},
     responses, rules,
 };
 
@@ -65,23 +66,23 @@ fn decide(
 ) -> (Step, VecDeque<Piece>) {
     static SERIAL: AtomicU64 = AtomicU64::new(1);
     let body: Value = serde_json::from_str(&raw).unwrap_or_default();
-    let imitation = shared.state.lock().imitation;
-    let mut reading = read(format, headers, &body, imitation);
-    reading.request.body = raw;
+    let provider = shared.state.lock().provider;
+    let mut parsed = read(format, headers, &body, provider);
+    parsed.request.body = raw;
     let digests = rules::digests(&body);
 
     let mut state = shared.state.lock();
-    let refusal = judge(&mut state, &reading, headers, &digests).map(|it| refuse(format, it));
-    let mut request = reading.request;
+    let refusal = validate(&mut state, &parsed, headers, &digests).map(|it| refuse(format, it));
+    let mut request = parsed.request;
     request.refusal = refusal.as_ref().map(|(_, body)| text(&body["error"]["message"]).into());
     let request = Arc::new(request);
     let is_behind = |latest: &Arc<ModelRequest>| {
         latest.body.len() > request.body.len() && rules::broken_prefix(&request, latest).is_none()
     };
-    let straggles =
-        state.expects_stragglers && state.latest.get(&request.cache_key).is_some_and(is_behind);
+    let is_stale_request =
+        state.allows_stale_requests && state.latest.get(&request.cache_key).is_some_and(is_behind);
     // A history that the template refuses never reaches the cache.
-    let earlier = match straggles || breaks_template(&state, &request) {
+    let earlier = match is_stale_request || breaks_template(&state, &request) {
         true => None,
         false => state.latest.insert(request.cache_key.clone(), request.clone()),
     };
@@ -102,19 +103,19 @@ fn decide(
     });
 
     let written = step.chunks.iter().chain(step.calls.iter().map(|call| &call.arguments));
-    let turn = Turn {
+    let reply = Reply {
         step: &step,
         body: &body,
-        imitation,
+        provider,
         serial: SERIAL.fetch_add(1, Ordering::Relaxed),
         input: request.tokens(),
         cached: cached.map_or(0, |earlier| earlier.tokens()),
         output: written.chain(&step.reasoning).map(|text| count_tokens(text)).sum(),
     };
     let events = match format {
-        Format::Chat => chat::write(&turn),
-        Format::Responses => responses::write(&turn),
-        Format::Messages => messages::write(&turn),
+        Format::Chat => chat::write(&reply),
+        Format::Responses => responses::write(&reply),
+        Format::Messages => messages::write(&reply),
     };
     for token in &events.issued {
         shared.state.lock().issued.entry(token.clone()).or_default().extend(digests.last());
@@ -124,43 +125,43 @@ fn decide(
     (step, pieces)
 }
 
-fn read(format: Format, headers: &HeaderMap, body: &Value, imitation: Imitation) -> Reading {
+fn read(format: Format, headers: &HeaderMap, body: &Value, provider: Provider) -> ParsedRequest {
     let request = ModelRequest {
         format,
         model: text(&body["model"]).into(),
         cache_key: header(headers, "x-session-affinity").into(),
         ..ModelRequest::default()
     };
-    let mut reading = Reading { request, ..Reading::default() };
-    reading.require(body.is_object(), "We could not parse the JSON body of your request.");
-    reading.require(body["stream"] == true, "This model only supports stream mode.");
-    let key_length = reading.request.cache_key.len();
-    reading.require((1..=64).contains(&key_length), "the cache key must have 1 to 64 bytes");
-    reading.require(body["tools"] != json!([]), "Invalid 'tools': empty array.");
+    let mut parsed = ParsedRequest { request, ..ParsedRequest::default() };
+    parsed.require(body.is_object(), "We could not parse the JSON body of your request.");
+    parsed.require(body["stream"] == true, "This model only supports stream mode.");
+    let key_length = parsed.request.cache_key.len();
+    parsed.require((1..=64).contains(&key_length), "the cache key must have 1 to 64 bytes");
+    parsed.require(body["tools"] != json!([]), "Invalid 'tools': empty array.");
     match format {
-        Format::Chat => chat::read(body, imitation, &mut reading),
-        Format::Responses => responses::read(body, &mut reading),
+        Format::Chat => chat::read(body, provider, &mut parsed),
+        Format::Responses => responses::read(body, &mut parsed),
         Format::Messages => {
             let versioned = header(headers, "anthropic-version") == "2023-06-01";
-            reading.require(versioned, "anthropic-version: header is required");
-            messages::read(body, &mut reading);
+            parsed.require(versioned, "anthropic-version: header is required");
+            messages::read(body, &mut parsed);
         }
     }
-    rules::check(&mut reading);
-    reading
+    rules::check(&mut parsed);
+    parsed
 }
 
 fn header<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
     headers.get(name).map_or("", |value| value.to_str().unwrap())
 }
 
-fn judge(
+fn validate(
     state: &mut State,
-    reading: &Reading,
+    parsed: &ParsedRequest,
     headers: &HeaderMap,
     digests: &[u64],
 ) -> Option<Refusal> {
-    let request = &reading.request;
+    let request = &parsed.request;
     let key = match request.format {
         Format::Messages => Some(header(headers, "x-api-key")),
         Format::Chat | Format::Responses => {
@@ -174,7 +175,7 @@ fn judge(
     if !served && !request.model.is_empty() {
         return Some(Refusal::Model(request.model.clone()));
     }
-    let bad_reasoning = reading.replayed.iter().find_map(|(token, at)| {
+    let bad_reasoning = parsed.replayed.iter().find_map(|(token, at)| {
         let fault = match (state.issued.get(token), request.format) {
             (Some(prefixes), _) if prefixes.contains(&digests[*at]) => return None,
             (Some(_), _) => "The block is bound to a different conversation",
@@ -183,7 +184,7 @@ fn judge(
         };
         Some(format!("messages.{at}: {fault}"))
     });
-    if let Some(fault) = reading.faults.first().cloned().or(bad_reasoning) {
+    if let Some(fault) = parsed.faults.first().cloned().or(bad_reasoning) {
         state.violations.push(fault.clone());
         return Some(Refusal::Invalid(fault));
     }

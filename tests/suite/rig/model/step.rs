@@ -1,4 +1,5 @@
-//! What the scripted model does with one request.
+//! `Step`, which is the scripted model's reply to one request, with its builders; and `Gate`, which
+//! holds a reply back until the test releases it.
 
 use std::{sync::Arc, time::Duration};
 

@@ -1,4 +1,5 @@
-//! The office's authorization server, and a person's browser.
+//! The OAuth authorization server of the fake MCP server `office`, and an HTTP client that signs in
+//! as a person's browser would.
 
 use std::collections::HashMap;
 
@@ -127,7 +128,7 @@ async fn token(State(office): State<Office>, Form(asked): Form<Fields>) -> Respo
         state.access_tokens.push(Grant { secret: access.clone(), ..grant.clone() });
         state.refresh_tokens.push(Grant { secret: refresh.clone(), ..grant });
     });
-    let life = office.state().life_of_tokens.unwrap_or(3600);
+    let life = office.state().token_lifetime.unwrap_or(3600);
     Json(json!({"access_token": access, "refresh_token": refresh, "token_type": "Bearer", "expires_in": life})).into_response()
 }
 

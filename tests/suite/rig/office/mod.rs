@@ -1,5 +1,5 @@
-//! An MCP server over HTTP, of either era, that can want a sign-in. It is the witness of what was
-//! asked of it, and by whom.
+//! `Office`: a fake MCP server over HTTP, in the legacy or the modern protocol version, with an
+//! optional OAuth sign-in. It records who called which tool.
 
 mod accounts;
 mod protocol;
@@ -11,17 +11,18 @@ use serde_json::Value;
 use tokio::{net::TcpListener, sync::watch};
 
 pub use self::accounts::{Browser, link_in};
-use super::within_patience;
+use super::wait_or_panic;
 
+/// The MCP version that the server speaks: 2025-11-25 with sessions, or 2026-07-28 without.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Era {
+pub enum ProtocolVersion {
     Legacy,
     Modern,
 }
 
-/// What happens to the next call, once the office has noted it.
+/// A fault for the next tool call, which happens after the call is recorded.
 #[derive(Clone, Copy)]
-pub enum Mishap {
+pub enum CallFault {
     NotFound,
     BrokenStream,
     /// A result with this many bytes of text, as JSON or in a stream.
@@ -36,7 +37,7 @@ pub enum Mishap {
 #[derive(Clone)]
 pub struct Office {
     base: String,
-    era: Era,
+    version: ProtocolVersion,
     state: Arc<watch::Sender<State>>,
 }
 
@@ -51,14 +52,14 @@ pub struct State {
     /// Requests whose token it did not know.
     pub stale_tokens: usize,
     /// In seconds. The default is an hour.
-    pub life_of_tokens: Option<u64>,
+    pub token_lifetime: Option<u64>,
     pub wants_sign_in: bool,
     /// It fails every request that it admits, and quotes the token.
     pub is_broken: bool,
     pub is_down: bool,
     pub is_slow: bool,
     pub has_grown: bool,
-    pub mishap: Option<Mishap>,
+    pub next_fault: Option<CallFault>,
     pub sessions: HashSet<String>,
     pub listeners: usize,
     pub lists: usize,
@@ -72,15 +73,15 @@ pub struct State {
 }
 
 impl Office {
-    /// One that has no authorization server.
-    pub async fn open(era: Era) -> Self {
-        Self::beside(Router::new(), era, TcpListener::bind("127.0.0.1:0").await.unwrap())
+    /// Starts a server that has no authorization server.
+    pub async fn open(version: ProtocolVersion) -> Self {
+        Self::beside(Router::new(), version, TcpListener::bind("127.0.0.1:0").await.unwrap())
     }
 
-    fn beside(others: Router<Self>, era: Era, listener: TcpListener) -> Self {
+    fn beside(others: Router<Self>, version: ProtocolVersion, listener: TcpListener) -> Self {
         let office = Self {
             base: format!("http://{}", listener.local_addr().unwrap()),
-            era,
+            version,
             state: Arc::default(),
         };
         let routes = Router::new().route("/mcp", post(protocol::post).get(protocol::get));
@@ -89,12 +90,12 @@ impl Office {
         office
     }
 
-    pub async fn with_sign_in(era: Era) -> Self {
-        Self::with_sign_in_on(TcpListener::bind("127.0.0.1:0").await.unwrap(), era)
+    pub async fn with_sign_in(version: ProtocolVersion) -> Self {
+        Self::with_sign_in_on(TcpListener::bind("127.0.0.1:0").await.unwrap(), version)
     }
 
-    pub fn with_sign_in_on(listener: TcpListener, era: Era) -> Self {
-        let office = Self::beside(accounts::routes(), era, listener);
+    pub fn with_sign_in_on(listener: TcpListener, version: ProtocolVersion) -> Self {
+        let office = Self::beside(accounts::routes(), version, listener);
         office.change(|state| state.wants_sign_in = true);
         office
     }
@@ -123,7 +124,7 @@ impl Office {
     }
 
     pub async fn until(&self, what: &str, holds: impl FnMut(&State) -> bool) {
-        within_patience(what, self.state.subscribe().wait_for(holds)).await.unwrap();
+        wait_or_panic(what, self.state.subscribe().wait_for(holds)).await.unwrap();
     }
 
     fn unique(&self, kind: &str) -> String {

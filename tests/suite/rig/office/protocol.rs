@@ -1,4 +1,5 @@
-//! The office's MCP endpoint.
+//! The JSON-RPC endpoint of the fake MCP server `office`: sessions, tool lists, calls and
+//! elicitation.
 
 use std::convert::Infallible;
 
@@ -14,7 +15,7 @@ use futures::{
 };
 use serde_json::{Value, json};
 
-use super::{Era, Mishap, Office};
+use super::{CallFault, Office, ProtocolVersion};
 use crate::rig::shop::text;
 
 type Messages = Vec<BoxFuture<'static, Value>>;
@@ -69,11 +70,11 @@ pub async fn post(
     }
     let offers = json!({"tools": {"listChanged": true}});
     let in_session = office.state().sessions.contains(&header(&headers, "mcp-session-id"));
-    let result = match (office.era, message["method"].as_str().unwrap_or_default()) {
-        (Era::Modern, "server/discover") => {
+    let result = match (office.version, message["method"].as_str().unwrap_or_default()) {
+        (ProtocolVersion::Modern, "server/discover") => {
             json!({"supportedVersions": ["2026-07-28"], "capabilities": offers})
         }
-        (Era::Modern, "subscriptions/listen") => {
+        (ProtocolVersion::Modern, "subscriptions/listen") => {
             let meta = json!({"io.modelcontextprotocol/subscriptionId": id});
             let params = json!({"_meta": meta, "notifications": params["notifications"]});
             let agreed = json!({"jsonrpc": "2.0", "method": "notifications/subscriptions/acknowledged", "params": params});
@@ -81,15 +82,19 @@ pub async fn post(
             messages.insert(0, ready(agreed).boxed());
             return stream(messages);
         }
-        (Era::Legacy, "server/discover") => return StatusCode::BAD_REQUEST.into_response(),
-        (Era::Legacy, "initialize") => {
+        (ProtocolVersion::Legacy, "server/discover") => {
+            return StatusCode::BAD_REQUEST.into_response();
+        }
+        (ProtocolVersion::Legacy, "initialize") => {
             let session = office.unique("session");
             office.change(|state| state.sessions.insert(session.clone()));
             let greeting = json!({"protocolVersion": "2025-11-25", "capabilities": offers, "serverInfo": {"name": "office", "version": "1"}});
             return ([("mcp-session-id", session)], Json(reply(id, greeting))).into_response();
         }
-        (Era::Legacy, _) if !in_session => return StatusCode::NOT_FOUND.into_response(),
-        (Era::Legacy, "ping") => json!({}),
+        (ProtocolVersion::Legacy, _) if !in_session => {
+            return StatusCode::NOT_FOUND.into_response();
+        }
+        (ProtocolVersion::Legacy, "ping") => json!({}),
         (_, "tools/list") => office.page(&params["cursor"]),
         (_, "tools/call") => return office.call(caller, &token, id, params),
         _ => {
@@ -124,7 +129,7 @@ fn question(tool: &str) -> Option<Value> {
 
 impl Office {
     fn complete(&self, id: &Value, mut result: Value) -> Response {
-        if self.era == Era::Modern {
+        if self.version == ProtocolVersion::Modern {
             (result["resultType"], result["ttlMs"], result["cacheScope"]) =
                 ("complete".into(), 0.into(), "private".into());
         }
@@ -160,28 +165,28 @@ impl Office {
             self.change(|state| state.answers.push(answer.clone()));
             return self.complete(id, outcome(answer));
         }
-        let mishap = self.change(|state| {
+        let next_fault = self.change(|state| {
             state.calls.push((caller.clone(), tool.to_owned()));
-            state.mishap.take()
+            state.next_fault.take()
         });
-        match (mishap, question(tool), self.era) {
-            (Some(Mishap::QuotesToken(code)), ..) => quoting(token, id, code),
-            (Some(Mishap::WantsVisit), ..) => {
+        match (next_fault, question(tool), self.version) {
+            (Some(CallFault::QuotesToken(code)), ..) => quoting(token, id, code),
+            (Some(CallFault::WantsVisit), ..) => {
                 let data = json!({"elicitations": [question("pay")]});
                 fail(id, json!({"code": -32042, "message": "Pay first.", "data": data}))
             }
-            (Some(Mishap::NotFound), ..) => StatusCode::NOT_FOUND.into_response(),
-            (Some(Mishap::BrokenStream), ..) => stream(Vec::new()),
-            (Some(Mishap::LongBody(bytes)), ..) => self.complete(id, text(&"x".repeat(bytes))),
-            (Some(Mishap::LongEvent(bytes)), ..) => {
+            (Some(CallFault::NotFound), ..) => StatusCode::NOT_FOUND.into_response(),
+            (Some(CallFault::BrokenStream), ..) => stream(Vec::new()),
+            (Some(CallFault::LongBody(bytes)), ..) => self.complete(id, text(&"x".repeat(bytes))),
+            (Some(CallFault::LongEvent(bytes)), ..) => {
                 stream(vec![ready(reply(id, text(&"x".repeat(bytes)))).boxed()])
             }
             (None, None, _) => self.complete(id, text(&format!("{tool} for {caller}"))),
-            (None, Some(question), Era::Modern) => {
+            (None, Some(question), ProtocolVersion::Modern) => {
                 let requests = json!({"q": {"method": "elicitation/create", "params": question}});
                 Json(reply(id, json!({"resultType": "input_required", "inputRequests": requests, "requestState": "half-way"}))).into_response()
             }
-            (None, Some(question), Era::Legacy) => {
+            (None, Some(question), ProtocolVersion::Legacy) => {
                 let asking = json!({"jsonrpc": "2.0", "id": self.unique("question"), "method": "elicitation/create", "params": question});
                 let (id, mut state, before) =
                     (id.clone(), self.state.subscribe(), self.state().answers.len());

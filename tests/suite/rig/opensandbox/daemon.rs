@@ -1,4 +1,5 @@
-//! The daemon in a fake container. Its commands really run, under bubblewrap, in a folder of its own.
+//! The daemon in one of the fake OpenSandbox's containers. Its commands really run, under
+//! bubblewrap, in a temporary folder.
 
 use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf, process::Stdio};
 
@@ -7,7 +8,7 @@ use tempfile::TempDir;
 use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
 
-use super::{Answer, Seen};
+use super::{Answer, SeenRequest};
 
 pub struct Container {
     pub request: Value,
@@ -24,7 +25,7 @@ impl Container {
         Self { request, deleted: CancellationToken::new(), root }
     }
 
-    pub async fn answer(&self, seen: &Seen) -> Answer {
+    pub async fn answer(&self, seen: &SeenRequest) -> Answer {
         let token = seen.headers.get("x-execd-access-token").map(|it| it.to_str().unwrap());
         if token.is_none() || token != self.request["env"]["EXECD_ACCESS_TOKEN"].as_str() {
             return Answer::error(401, "bad token");

@@ -1,4 +1,5 @@
-//! An OpenSandbox server on loopback. It enforces no network policy, memory limit or file ownership.
+//! A fake OpenSandbox server on loopback. It enforces no network policy, memory limit or file
+//! ownership.
 
 mod daemon;
 mod spec;
@@ -21,11 +22,11 @@ use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::{daemon::Container, spec::SPECS};
-use super::within_patience;
+use super::wait_or_panic;
 
 const KEY: &str = "osb-key-5e1d09c3a7";
 
-/// When it is dropped, it fails the test if a request broke a rule.
+/// A handle on the server. When it is dropped, it fails the test if a request broke a rule.
 pub struct FakeOpenSandbox {
     shared: Arc<Shared>,
     _server: AbortOnDropHandle<std::io::Result<()>>,
@@ -46,7 +47,7 @@ struct Shared {
 }
 
 /// A request, with its path as the specification has it.
-struct Seen {
+struct SeenRequest {
     method: String,
     path: String,
     query: BTreeMap<String, String>,
@@ -105,7 +106,7 @@ impl FakeOpenSandbox {
     pub async fn all_deleted(&self) {
         let containers = self.shared.containers.lock().clone();
         for container in containers {
-            within_patience("a container to be deleted", container.deleted.cancelled()).await;
+            wait_or_panic("a container to be deleted", container.deleted.cancelled()).await;
         }
     }
 }
@@ -150,8 +151,8 @@ async fn handle(State(shared): State<Arc<Shared>>, request: Request) -> Response
     }
 }
 
-async fn read(request: Request) -> Seen {
-    let mut seen = Seen {
+async fn read(request: Request) -> SeenRequest {
+    let mut seen = SeenRequest {
         method: request.method().to_string(),
         path: request.uri().path().to_owned(),
         query: Query::try_from_uri(request.uri()).unwrap().0,
@@ -186,7 +187,7 @@ impl Shared {
         self.containers.lock()[id.parse::<usize>().unwrap()].clone()
     }
 
-    fn lifecycle(&self, seen: &Seen) -> Answer {
+    fn lifecycle(&self, seen: &SeenRequest) -> Answer {
         if seen.headers.get("open-sandbox-api-key").is_none_or(|key| key != KEY) {
             return Answer::error(401, "Authentication credentials are invalid.");
         }
@@ -228,7 +229,7 @@ impl Shared {
         }
     }
 
-    async fn inside(&self, id: &str, seen: &Seen) -> Answer {
+    async fn inside(&self, id: &str, seen: &SeenRequest) -> Answer {
         let parts: Vec<_> =
             seen.parts.iter().map(|part| String::from_utf8_lossy(&part.content)).collect();
         self.forbid_key(&format!("{:?} {:?} {:?} {parts:?}", seen.headers, seen.query, seen.json));

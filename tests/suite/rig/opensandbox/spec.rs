@@ -1,10 +1,11 @@
-//! Holds requests, and the fake's own answers, to OpenSandbox's OpenAPI files.
+//! Validates requests to the fake OpenSandbox, and its own answers, against OpenSandbox's OpenAPI
+//! files.
 
 use std::{collections::BTreeMap, path::Path, sync::LazyLock};
 
 use serde_json::{Value, json};
 
-use super::Seen;
+use super::SeenRequest;
 
 pub struct Spec(Value);
 
@@ -20,7 +21,7 @@ impl Spec {
     /// The operation's name, or what is wrong.
     pub fn check(
         &self,
-        seen: &Seen,
+        seen: &SeenRequest,
         status: u16,
         answer: Option<&Value>,
     ) -> Result<String, String> {
@@ -55,7 +56,7 @@ impl Spec {
         Ok(format!("{} {template}", seen.method))
     }
 
-    fn check_body(&self, declared: &Value, seen: &Seen) -> Result<(), String> {
+    fn check_body(&self, declared: &Value, seen: &SeenRequest) -> Result<(), String> {
         let Some(media_type) = seen.headers.get("content-type") else {
             return if declared["required"] == true { Err("no body".into()) } else { Ok(()) };
         };

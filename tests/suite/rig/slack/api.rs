@@ -1,4 +1,5 @@
-//! Checks every Web API call: arguments, tokens, injected faults and rate limits.
+//! The fake Slack's HTTP server: checks each Web API call's arguments, token, scope and rate limit,
+//! and applies injected faults.
 
 use axum::body::{Body, Bytes};
 use axum::extract::{self, DefaultBodyLimit, Path, RawQuery};
@@ -181,8 +182,8 @@ impl Request {
         {
             return Err(Refusal { needed: Some(scope), ..Refusal::new("missing_scope") });
         }
-        state.budgets.spend(name, tier, channel).map_err(|seconds| Refusal {
-            misuse: (!state.faults.mishaps.are_on()).then(|| "over its rate tier".into()),
+        state.rate_limits.spend(name, tier, channel).map_err(|seconds| Refusal {
+            misuse: (!state.faults.random_faults.is_enabled()).then(|| "over its rate tier".into()),
             ..Refusal::throttled(seconds)
         })?;
         let mut answer = run(state, &self.args)?;

@@ -1,4 +1,5 @@
-//! The rules for what a message may hold.
+//! Validates the text, blocks and modals that the bot sends to the fake Slack against Slack's
+//! limits.
 
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
@@ -8,7 +9,7 @@ use serde_json::{Value, json};
 use super::api::{Args, Refusal};
 use super::message::{list, string};
 
-const MARKDOWN_CHARACTERS: usize = 12_000;
+const MAX_MARKDOWN_CHARACTERS: usize = 12_000;
 
 /// The checked content of a post or an edit. What the call left out is `None`.
 pub struct Content {
@@ -40,7 +41,7 @@ impl Content {
         check_blocks(sent).map_err(|why| Refusal::misuse("invalid_blocks", why))?;
         let markdown = sent.iter().filter(|block| block["type"] == "markdown");
         let total = markdown.map(|block| string(&block["text"]).chars().count()).sum();
-        within("Markdown characters", total, 0..=MARKDOWN_CHARACTERS)
+        within("Markdown characters", total, 0..=MAX_MARKDOWN_CHARACTERS)
             .map_err(|why| Refusal::misuse(too_long, why))?;
 
         let metadata = args.json("metadata");
@@ -162,26 +163,26 @@ fn check_button(button: &Value) -> Result<(), String> {
     optional_length(button, "value", 2000)
 }
 
-fn plain_text(what: &str, object: &Value, most: usize) -> Result<(), String> {
+fn plain_text(what: &str, object: &Value, max: usize) -> Result<(), String> {
     if object["type"] != "plain_text" {
         return Err(format!("{what} must be plain_text"));
     }
-    text_object(what, object, most)
+    text_object(what, object, max)
 }
 
-fn text_object(what: &str, object: &Value, most: usize) -> Result<(), String> {
+fn text_object(what: &str, object: &Value, max: usize) -> Result<(), String> {
     if object["type"] != "plain_text" && object["type"] != "mrkdwn" {
         return Err(format!("{what} must be plain_text or mrkdwn"));
     }
-    length(what, &object["text"], most)
+    length(what, &object["text"], max)
 }
 
-fn optional_length(object: &Value, key: &str, most: usize) -> Result<(), String> {
-    object.get(key).map_or(Ok(()), |text| length(key, text, most))
+fn optional_length(object: &Value, key: &str, max: usize) -> Result<(), String> {
+    object.get(key).map_or(Ok(()), |text| length(key, text, max))
 }
 
-fn length(what: &str, text: &Value, most: usize) -> Result<(), String> {
-    within(&format!("characters of {what}"), string(text).chars().count(), 1..=most)
+fn length(what: &str, text: &Value, max: usize) -> Result<(), String> {
+    within(&format!("characters of {what}"), string(text).chars().count(), 1..=max)
 }
 
 fn within(what: &str, count: usize, allowed: RangeInclusive<usize>) -> Result<(), String> {

@@ -1,4 +1,4 @@
-//! Who is in the workspace, and which channels it has.
+//! The fake Slack's users, channels and memberships.
 
 use std::collections::{HashMap, HashSet};
 

@@ -1,4 +1,4 @@
-//! Watching and holding up the downloads of people's files.
+//! Lets a test see and delay the bot's file downloads from the fake Slack.
 
 use super::{FakeSlack, faults::Hold, state::State};
 

@@ -1,4 +1,5 @@
-//! The events and clicks that Slack tells an app about.
+//! Builds the fake Slack's events, clicks and slash commands, and queues them for the app's
+//! sockets.
 
 use serde_json::{Value, json};
 

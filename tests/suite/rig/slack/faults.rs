@@ -1,4 +1,5 @@
-//! Ways to make Slack misbehave.
+//! Fault injection for the fake Slack: errors, rate limits, lost responses, hanging calls and
+//! dropped sockets.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::iter::repeat_n;
@@ -7,8 +8,8 @@ use std::time::Duration;
 use super::user::Sent;
 use super::{FakeSlack, Thread};
 use crate::rig::{
-    busy::{Mishap, Mishaps},
     chat::Refused,
+    unreliable::{RandomFault, RandomFaults},
 };
 
 const EDITS: [&str; 4] = ["chat.update", "chat.delete", "chat.appendStream", "chat.stopStream"];
@@ -31,7 +32,7 @@ pub struct Faults {
     /// How many more calls of a method succeed before its planned faults begin.
     spared: HashMap<String, usize>,
     pub history_fails: bool,
-    pub mishaps: Mishaps,
+    pub random_faults: RandomFaults,
 }
 
 impl Faults {
@@ -48,10 +49,10 @@ impl Faults {
             return None;
         }
         self.planned.get_mut(method).and_then(VecDeque::pop_front).or_else(|| {
-            self.mishaps.draw().map(|mishap| match mishap {
-                Mishap::Throttled => Fault::Throttle(1),
-                Mishap::ServerError => Fault::ServerError,
-                Mishap::LostResponse => Fault::LostResponse,
+            self.random_faults.draw().map(|random_fault| match random_fault {
+                RandomFault::Throttled => Fault::Throttle(1),
+                RandomFault::ServerError => Fault::ServerError,
+                RandomFault::LostResponse => Fault::LostResponse,
             })
         })
     }
@@ -81,8 +82,8 @@ impl FakeSlack {
     }
 
     /// The sockets that are open now get no more envelopes, so later ones get them all.
-    pub fn starve_open_sockets(&self) {
-        self.change(|state| state.sockets.starve_all());
+    pub fn stop_delivery_to_open_sockets(&self) {
+        self.change(|state| state.sockets.stop_delivery_to_all());
     }
 
     /// The app gets no event for what is done here, as when no socket is open.

@@ -1,4 +1,5 @@
-//! A copy of a message, as a reader sees it and as Slack hands it out.
+//! `Message`: a snapshot of a message in the fake Slack, as a reader sees it and as the API returns
+//! it.
 
 use std::fmt;
 

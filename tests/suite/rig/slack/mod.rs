@@ -1,5 +1,5 @@
-//! A Slack workspace on loopback: the Web API and Socket Mode at the wire, with the documented limits.
-//! It is written from Slack's material and must know nothing of our adapter.
+//! A fake Slack workspace on loopback. It serves the Web API and Socket Mode, with the documented
+//! limits. It is written from Slack's material and must know nothing of our adapter.
 //!
 //! ```text
 //! let slack = FakeSlack::start().await;
@@ -13,14 +13,12 @@
 //! ```
 
 mod api;
-mod as_busy;
-mod as_chat;
+mod chat;
 mod content;
 mod directory;
 mod downloads;
 mod events;
 mod faults;
-mod hazards;
 mod message;
 mod methods;
 mod rate;
@@ -29,6 +27,8 @@ mod socket;
 mod state;
 mod tables;
 mod thread;
+mod unreliable;
+mod unwanted_effects;
 mod user;
 
 use std::{ops::Deref, sync::Arc};

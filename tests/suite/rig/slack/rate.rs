@@ -1,4 +1,5 @@
-//! Slack's rate tiers. Slack does not publish how much burst it allows, so the bursts are our guess.
+//! The fake Slack's rate limits, by Slack's tiers. Slack does not publish how much burst it allows,
+//! so the bursts are our guess.
 
 use std::collections::HashMap;
 use std::num::NonZeroU32;
@@ -49,9 +50,9 @@ impl Tier {
 }
 
 #[derive(Default)]
-pub struct Budgets(HashMap<String, DefaultDirectRateLimiter>);
+pub struct RateLimits(HashMap<String, DefaultDirectRateLimiter>);
 
-impl Budgets {
+impl RateLimits {
     /// Spends one call, or gives the seconds for `Retry-After`.
     pub fn spend(&mut self, method: &str, tier: Tier, channel: &str) -> Result<(), u64> {
         let key = if tier == Tier::Posting { format!("{method} {channel}") } else { method.into() };

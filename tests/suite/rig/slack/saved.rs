@@ -1,4 +1,5 @@
-//! Saves the workspace's messages, so that a later test can show the cards of a stored fixture.
+//! Saves and restores the fake Slack's messages, so that an upgrade test can click the cards of a
+//! stored fixture.
 
 use serde_json::{Value, json};
 

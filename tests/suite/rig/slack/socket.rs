@@ -1,4 +1,5 @@
-//! Socket Mode: connections, envelopes, acknowledgements and retries.
+//! The fake Slack's WebSocket server (Socket Mode): connections, envelopes, acknowledgements and
+//! retries.
 
 use std::collections::{HashMap, HashSet};
 use std::net::SocketAddr;
@@ -20,7 +21,7 @@ use crate::rig::chat::on_the_wire;
 
 const MAX_SOCKETS: usize = 10;
 const QUEUED_FRAMES: usize = 4096;
-const ACKNOWLEDGE_WITHIN: Duration = Duration::from_secs(3);
+const ACK_TIMEOUT: Duration = Duration::from_secs(3);
 /// In a socket's queue, it means that nothing is sent from then on.
 const SILENCE: Value = Value::Null;
 const PING_EVERY: Duration = Duration::from_secs(10);
@@ -166,12 +167,12 @@ impl Sockets {
         self.sockets.pop();
     }
 
-    pub fn starve_all(&mut self) {
+    pub fn stop_delivery_to_all(&mut self) {
         self.sockets.iter_mut().for_each(|socket| socket.dismissed = true);
     }
 
-    pub fn deafen_all(&mut self) {
-        self.starve_all();
+    pub fn silence_all(&mut self) {
+        self.stop_delivery_to_all();
         self.sockets.iter().for_each(|socket| socket.frames.try_send(SILENCE).unwrap());
     }
 
@@ -224,7 +225,7 @@ impl Sockets {
             let id = format!("{index:08x}-0000-4000-8000-{:012x}", delivery.attempts.len());
             // A frame that does not fit is lost like any other, and retried.
             socket.frames.try_send(delivery.envelope(&id)).ok();
-            delivery.attempts.push((socket.id, now + ACKNOWLEDGE_WITHIN));
+            delivery.attempts.push((socket.id, now + ACK_TIMEOUT));
             self.envelopes.insert(id, DeliveryId(index));
             self.sockets[position..].rotate_left(1);
         }

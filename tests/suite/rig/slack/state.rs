@@ -1,4 +1,4 @@
-//! All that the workspace remembers, behind one lock.
+//! The fake Slack's state: messages, files, injected faults and recorded calls, behind one lock.
 
 use std::collections::{HashMap, HashSet};
 use std::net::SocketAddr;
@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::directory::Directory;
 use super::faults::Faults;
 use super::methods::files::File;
-use super::rate::Budgets;
+use super::rate::RateLimits;
 use super::socket::{DeliveryId, Sockets};
 use super::{Call, Message};
 use crate::rig::chat::Post;
@@ -24,7 +24,7 @@ pub struct State {
     pub directory: Directory,
     pub sockets: Sockets,
     pub faults: Faults,
-    pub budgets: Budgets,
+    pub rate_limits: RateLimits,
     /// Oldest first, as they stand now. Deleted ones are gone.
     pub messages: Vec<Message>,
     /// Ephemeral messages that no test has read yet, with their one reader.
@@ -64,7 +64,7 @@ impl State {
             directory: Directory::default(),
             sockets: Sockets::new(socket_address),
             faults: Faults::default(),
-            budgets: Budgets::default(),
+            rate_limits: RateLimits::default(),
             messages: Vec::new(),
             ephemerals: Vec::new(),
             cursors: HashMap::new(),

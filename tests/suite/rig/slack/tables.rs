@@ -1,4 +1,5 @@
-//! Holds every call against Slack's own method tables, where `TEAMHAND_OUTSIDE_DATA` names them.
+//! Validates calls to the fake Slack against Slack's own method tables, if `TEAMHAND_OUTSIDE_DATA`
+//! is set.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};

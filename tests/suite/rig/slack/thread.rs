@@ -1,4 +1,5 @@
-//! One place in Slack, as a test watches it.
+//! `Thread`: a test's handle on a thread, DM or channel of the fake Slack, for awaiting the bot's
+//! messages there.
 
 use super::socket::DeliveryId;
 use super::state::State;

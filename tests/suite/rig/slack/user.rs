@@ -1,4 +1,4 @@
-//! What a person does in Slack.
+//! `User`: a test's handle for writing, clicking and reacting as one person in the fake Slack.
 
 use futures::future::BoxFuture;
 use serde_json::{Value, json};

@@ -1,4 +1,4 @@
-//! The barest Slack app, for looking at the fake's wire.
+//! A minimal Slack client, for testing the fake Slack's wire protocol.
 
 use futures::{SinkExt, StreamExt};
 use serde_json::{Value, json};
@@ -7,7 +7,7 @@ use tokio::time::timeout;
 use tokio_tungstenite::tungstenite::Message as Frame;
 use tokio_tungstenite::{MaybeTlsStream, WebSocketStream, connect_async};
 
-use crate::rig::PATIENCE;
+use crate::rig::WAIT_TIMEOUT;
 use crate::rig::slack::{APP_TOKEN, BOT_TOKEN, FakeSlack};
 
 pub struct Client {
@@ -19,7 +19,7 @@ impl Client {
     pub async fn start() -> Self {
         let slack = FakeSlack::start().await;
         slack.add_channel("C0GENERAL");
-        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE);
+        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(WAIT_TIMEOUT);
         Self { slack, http: http.build().unwrap() }
     }
 
@@ -75,7 +75,7 @@ impl Socket {
                 }
             }
         };
-        serde_json::from_str(&timeout(PATIENCE, text).await.expect("no frame came")).unwrap()
+        serde_json::from_str(&timeout(WAIT_TIMEOUT, text).await.expect("no frame came")).unwrap()
     }
 
     pub async fn acknowledge(&mut self, envelope: &Value) {

@@ -1,4 +1,5 @@
-//! The fake Slack is strict where Slack is. Without that, a test that finds no violation proves nothing.
+//! Tests that the fake Slack is strict where Slack is. Without that, a test that finds no violation
+//! proves nothing.
 
 mod client;
 mod outside;

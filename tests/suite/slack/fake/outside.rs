@@ -1,4 +1,5 @@
-//! The fake against the sample frames, shapes and method tables from Slack's SDKs and reference.
+//! Tests the fake Slack against the sample frames, shapes and method tables from Slack's SDKs and
+//! reference.
 
 use std::mem::discriminant;
 use std::path::Path;
@@ -17,15 +18,15 @@ fn sample(name: &str) -> Value {
 }
 
 /// The paths in `part` that `whole` lacks, or has with another type. Null fits anything.
-fn strays(part: &Value, whole: &Value, path: &str) -> Vec<String> {
+fn mismatched_paths(part: &Value, whole: &Value, path: &str) -> Vec<String> {
     match (part, whole) {
         (Value::Null, _) => Vec::new(),
         (Value::Object(fields), Value::Object(_)) => (fields.iter())
-            .flat_map(|(key, value)| strays(value, &whole[key], &format!("{path}/{key}")))
+            .flat_map(|(key, value)| mismatched_paths(value, &whole[key], &format!("{path}/{key}")))
             .collect(),
         // Samples hold just one kind of block, so only the list itself is compared.
         (Value::Array(items), Value::Array(_)) if !path.ends_with("/blocks") => {
-            items.iter().flat_map(|item| strays(item, &whole[0], path)).collect()
+            items.iter().flat_map(|item| mismatched_paths(item, &whole[0], path)).collect()
         }
         _ if discriminant(part) == discriminant(whole) => Vec::new(),
         _ => vec![path.into()],
@@ -34,7 +35,7 @@ fn strays(part: &Value, whole: &Value, path: &str) -> Vec<String> {
 
 #[track_caller]
 fn assert_within(part: &Value, whole: &Value, exceptions: &[&str]) {
-    assert_eq!(strays(part, whole, ""), exceptions);
+    assert_eq!(mismatched_paths(part, whole, ""), exceptions);
 }
 
 #[tokio::test]

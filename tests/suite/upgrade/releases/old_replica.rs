@@ -1,4 +1,5 @@
-//! A replica of the release in `TEAMHAND_OLD_BIN` is left running while this build upgrades its store.
+//! Tests a rolling upgrade: a replica of the release in `TEAMHAND_OLD_BIN` keeps running while this
+//! build upgrades its store.
 
 use futures::future::join_all;
 
@@ -9,7 +10,7 @@ use crate::{
         bot::Bot,
         chat::Chat,
         model::answers,
-        platforms::{is_told, next_card},
+        platforms::{await_text, next_card},
         required_variable,
     },
     upgrade::scene::orders,
@@ -21,7 +22,7 @@ const PEOPLE: [&str; 6] = ["ada", "ben", "ivy", "kai", "mei", "omar"];
 async fn all_say(world: &World, word: &str) {
     let says = async |who| {
         let dm = Chat::dm(&world.slack, who, word).await;
-        is_told(&world.slack, &dm, &format!("Heard {word}.")).await;
+        await_text(&world.slack, &dm, &format!("Heard {word}.")).await;
     };
     join_all(PEOPLE.map(says)).await;
 }
@@ -53,10 +54,10 @@ async fn it_damages_and_halts_no_session() {
     let new_card = next_card(chat, &after).await;
     for (who, spot, card) in [("mei", &before, &old_card), ("omar", &after, &new_card)] {
         chat.click(who, card, "Approve").await;
-        is_told(chat, spot, "Ordered.").await;
+        await_text(chat, spot, "Ordered.").await;
     }
     for who in PEOPLE {
-        is_told(chat, &Chat::dm(chat, who, "!compact").await, "tokens").await;
+        await_text(chat, &Chat::dm(chat, who, "!compact").await, "tokens").await;
     }
     all_say(world, "three").await;
     world.settled().await;

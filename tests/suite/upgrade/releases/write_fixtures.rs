@@ -1,5 +1,5 @@
-//! Has the binary in `TEAMHAND_BIN` write a store with one of everything, and keeps it in the folder
-//! that `TEAMHAND_FIXTURE_FOLDER` names.
+//! Writes the upgrade tests' fixtures. The binary in `TEAMHAND_BIN` fills a store with one of
+//! everything, which is kept in the folder that `TEAMHAND_FIXTURE_FOLDER` names.
 
 use std::{collections::BTreeMap, path::Path};
 
@@ -14,7 +14,7 @@ use crate::{
         chat::{Chat, Post, Spot},
         model::{Gate, Step, answers, calls},
         office::{Browser, link_in},
-        platforms::{is_told, next_card, next_where},
+        platforms::{await_text, next_card, next_where},
         required_variable,
         shop::text,
     },
@@ -63,7 +63,7 @@ async fn write_store(engine: Engine, name: &str) -> (World, std::path::PathBuf) 
     let (office, world) = (office().await, World::on(engine).await);
     let (platforms, _embedder) = set_up(&world).await;
     // Whoever reads the fixture finds the token expired, and has to renew it.
-    office.change(|state| state.life_of_tokens = Some(4));
+    office.change(|state| state.token_lifetime = Some(4));
     world.configure(&office.settings());
     // One run that is held then keeps all later messages in the inbox.
     world.configure("limits.concurrent_runs = 1");
@@ -120,7 +120,7 @@ async fn turn(
     if let Some(label) = button {
         chat.click(who, &card_with(chat, &dm, label).await, label).await;
     }
-    is_told(chat, &dm, "Done.").await;
+    await_text(chat, &dm, "Done.").await;
 }
 
 /// Memory, files, schedules and their list, knowledge, and a skill.
@@ -158,7 +158,7 @@ async fn sign_in(world: &World) {
     let dm = Chat::dm(chat, "noor", "who am I?").await;
     let link = next_where(chat, &dm, |post| post.text.contains("/mcp/sign-in/")).await;
     assert_eq!(Browser::signs_in(&link_in(&link.text), "noor").await.0, 200);
-    is_told(chat, &dm, "You are Noor.").await;
+    await_text(chat, &dm, "You are Noor.").await;
 }
 
 async fn leave_a_subagent_waiting(world: &World) -> Spot {

@@ -1,4 +1,4 @@
-//! Posting, editing and deleting.
+//! The fake Slack's `chat.*` methods that post, edit and delete messages.
 
 use serde_json::{Value, json};
 
@@ -6,10 +6,10 @@ use super::{Answer, bot_message, own_message, writable};
 use crate::rig::slack::api::{Args, Refusal};
 use crate::rig::slack::content::Content;
 use crate::rig::slack::state::State;
-use crate::rig::slack::{Message, hazards};
+use crate::rig::slack::{Message, unwanted_effects};
 
-const POSTED_CHARACTERS: usize = 40_000;
-const EDITED_CHARACTERS: usize = 4_000;
+const MAX_POST_CHARACTERS: usize = 40_000;
+const MAX_EDIT_CHARACTERS: usize = 4_000;
 
 pub fn post(state: &mut State, args: &Args) -> Answer {
     let channel = match args.text("channel") {
@@ -17,14 +17,14 @@ pub fn post(state: &mut State, args: &Args) -> Answer {
         _ => writable(state, args, "channel")?.into(),
     };
     let mut content = Content::read(args, "msg_blocks_too_long")?;
-    if content.text_length() > POSTED_CHARACTERS {
-        state.violated(format!("chat.postMessage: text cut at {POSTED_CHARACTERS} characters"));
-        content.cut_text(POSTED_CHARACTERS);
+    if content.text_length() > MAX_POST_CHARACTERS {
+        state.violated(format!("chat.postMessage: text cut at {MAX_POST_CHARACTERS} characters"));
+        content.cut_text(MAX_POST_CHARACTERS);
     }
     let message = state.add(&channel, args.text("thread_ts"), from_bot(content));
     let is_off = |switch| args.json(switch).is_some() && !args.flag(switch);
     let unfurls = !(is_off("unfurl_links") && is_off("unfurl_media"));
-    hazards::report(state, "chat.postMessage", message.raw(), unfurls);
+    unwanted_effects::report(state, "chat.postMessage", message.raw(), unfurls);
     state.statuses.remove(message.root().unwrap_or_default());
     state.announce(&message);
     Ok(json!({"channel": channel, "ts": message.ts(), "message": message.on_the_wire()}))
@@ -37,10 +37,10 @@ pub fn post_ephemeral(state: &mut State, args: &Args) -> Answer {
         return Err(Refusal::new("user_not_in_channel"));
     }
     let content = Content::read(args, "msg_too_long")?;
-    if content.text_length() > POSTED_CHARACTERS {
+    if content.text_length() > MAX_POST_CHARACTERS {
         return Err(Refusal::misuse(
             "msg_too_long",
-            format!("over {POSTED_CHARACTERS} characters"),
+            format!("over {MAX_POST_CHARACTERS} characters"),
         ));
     }
     let ts = state.next_ts();
@@ -54,7 +54,7 @@ pub fn post_ephemeral(state: &mut State, args: &Args) -> Answer {
         }
     }
     let message = Message::new(channel, raw);
-    hazards::report(state, "chat.postEphemeral", message.raw(), false);
+    unwanted_effects::report(state, "chat.postEphemeral", message.raw(), false);
     state.note_message(&format!(" (only to {user})"), &message);
     state.ephemerals.push((user.into(), message));
     Ok(json!({"message_ts": ts}))
@@ -66,15 +66,15 @@ pub fn update(state: &mut State, args: &Args) -> Answer {
         return Err(Refusal::misuse("streaming_state_conflict", "the stream is live"));
     }
     let content = Content::read(args, "msg_too_long")?;
-    if content.text_length() > EDITED_CHARACTERS && args.text("markdown_text").is_none() {
+    if content.text_length() > MAX_EDIT_CHARACTERS && args.text("markdown_text").is_none() {
         return Err(Refusal::misuse(
             "msg_too_long",
-            format!("over {EDITED_CHARACTERS} characters"),
+            format!("over {MAX_EDIT_CHARACTERS} characters"),
         ));
     }
     let mut raw = before.raw().clone();
     content.apply(&mut raw);
-    hazards::report(state, "chat.update", &raw, true);
+    unwanted_effects::report(state, "chat.update", &raw, true);
     let (after, _) = state.edit(&before, raw);
     Ok(json!({
         "channel": after.channel(), "ts": after.ts(), "text": after.raw()["text"],

@@ -1,4 +1,4 @@
-//! Channels: what they are, who is in them, and what was said there.
+//! The fake Slack's `conversations.*` methods: a channel's details, members and history.
 
 use serde_json::{Value, json};
 
@@ -9,7 +9,7 @@ use crate::rig::slack::state::State;
 use crate::rig::slack::{BOT_USER, Message};
 
 /// Slack may give fewer than were asked for.
-const MEMBERS_ON_A_PAGE: usize = 3;
+const MEMBERS_PER_PAGE: usize = 3;
 
 pub fn info(state: &mut State, args: &Args) -> Answer {
     let id = args.text("channel").unwrap_or_default();
@@ -29,7 +29,7 @@ pub fn members(state: &mut State, args: &Args) -> Answer {
     let members = state.directory.members(channel(state, args.text("channel"))?);
     let start = args.text("cursor").map_or(Ok(0), str::parse);
     let start = start.map_err(|_| Refusal::misuse("invalid_cursor", "made up"))?;
-    let page: Vec<_> = members.iter().skip(start).take(MEMBERS_ON_A_PAGE).collect();
+    let page: Vec<_> = members.iter().skip(start).take(MEMBERS_PER_PAGE).collect();
     let next = Some(start + page.len()).filter(|next| *next < members.len());
     let next = next.map(|next| next.to_string()).unwrap_or_default();
     Ok(json!({"members": page, "response_metadata": {"next_cursor": next}}))

@@ -1,4 +1,4 @@
-//! Files: the three steps of an upload, and the host that serves them.
+//! The fake Slack's `files.*` methods for the three steps of an upload, and its download host.
 
 use axum::body::Bytes;
 use axum::extract::{self, Path};
@@ -12,7 +12,7 @@ use crate::rig::slack::api::{Args, Refusal};
 use crate::rig::slack::content::Content;
 use crate::rig::slack::message::{list, string};
 use crate::rig::slack::state::State;
-use crate::rig::slack::{BOT_TOKEN, FakeSlack, hazards};
+use crate::rig::slack::{BOT_TOKEN, FakeSlack, unwanted_effects};
 
 pub struct File {
     pub upload: Upload,
@@ -84,7 +84,7 @@ pub fn complete(state: &mut State, args: &Args) -> Answer {
         Content::read(args, "invalid_blocks")?.apply(&mut raw);
     }
     raw["text"] = args.text("initial_comment").unwrap_or_default().into();
-    hazards::report(state, "files.completeUploadExternal", &raw, true);
+    unwanted_effects::report(state, "files.completeUploadExternal", &raw, true);
     let mut files = Vec::new();
     for id in list(&args.json("files").unwrap_or_default()).iter().map(|file| string(&file["id"])) {
         let file = state.files.get_mut(id);

@@ -1,4 +1,4 @@
-//! What each Web API method does to the workspace.
+//! The table of the fake Slack's Web API methods, with each one's rate tier, scope and handler.
 
 mod chat;
 mod conversations;

@@ -1,4 +1,4 @@
-//! Messages that are written piece by piece.
+//! The fake Slack's methods that start, extend and stop a streamed message.
 
 use serde_json::json;
 
@@ -6,7 +6,7 @@ use super::{Answer, bot_message, own_message, writable};
 use crate::rig::slack::api::{Args, Refusal};
 use crate::rig::slack::message::string;
 use crate::rig::slack::state::State;
-use crate::rig::slack::{FakeSlack, Message, hazards};
+use crate::rig::slack::{FakeSlack, Message, unwanted_effects};
 
 const MAX_CHARACTERS: usize = 12_000;
 /// Slack ends even a busy stream after about this long.
@@ -88,7 +88,7 @@ fn extended(state: &mut State, before: &Message, args: &Args) -> Result<Message,
         return Err(Refusal::misuse("msg_blocks_too_long", "the stream is too long"));
     }
     raw["blocks"] = json!([{"type": "markdown", "block_id": "auto0", "text": text}]);
-    hazards::report(state, "a stream", &json!({"blocks": raw["blocks"]}), true);
+    unwanted_effects::report(state, "a stream", &json!({"blocks": raw["blocks"]}), true);
     raw["text"] = text.into();
     Ok(Message::new(before.channel(), raw))
 }

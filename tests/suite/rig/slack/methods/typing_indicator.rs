@@ -1,4 +1,5 @@
-//! A thread's status line, and the bot's reactions.
+//! The fake Slack's methods for a thread's status line and for reactions, which the bot uses as its
+//! typing indicator.
 
 use serde_json::json;
 

@@ -1,4 +1,4 @@
-//! Modals: opening one from a click, and sending it back filled in.
+//! The fake Slack's modals: the bot opens one after a click, and a person submits it.
 
 use serde_json::{Map, Value, json};
 

@@ -1,5 +1,6 @@
-//! The fake Discord on a bad day. Nothing is acknowledged there, and a resumed session replays what
-//! it missed. So every message counts as accepted, whether or not anybody was connected.
+//! The fake Discord's implementation of `UnreliableChat`. Discord has no acknowledgements, and a
+//! resumed session replays what it missed. So every message counts as accepted, whether or not the
+//! bot was connected.
 
 use std::collections::BTreeMap;
 
@@ -13,8 +14,8 @@ use super::{
     state::{State, channel_of, id_in},
 };
 use crate::rig::{
-    busy::{Address, Busy, Mishap, Mishaps, Written},
     chat::{Post, Spot},
+    unreliable::{Destination, RandomFault, RandomFaults, SentMessage, UnreliableChat},
 };
 
 impl State {
@@ -27,26 +28,35 @@ impl State {
 }
 
 #[async_trait]
-impl Busy for FakeDiscord {
-    fn become_unreliable(&self, seed: u64) {
-        self.change(|state| state.mishaps = Mishaps::seeded(seed));
+impl UnreliableChat for FakeDiscord {
+    fn enable_random_faults(&self, seed: u64) {
+        self.change(|state| state.random_faults = RandomFaults::seeded(seed));
     }
 
-    fn mishaps(&self) -> BTreeMap<Mishap, usize> {
-        self.state.lock().mishaps.so_far.clone()
+    fn random_faults(&self) -> BTreeMap<RandomFault, usize> {
+        self.state.lock().random_faults.counts.clone()
     }
 
-    async fn write_once(&self, who: &str, to: Address<'_>, text: &str, redeliver: bool) -> Written {
+    async fn write_once(
+        &self,
+        who: &str,
+        to: Destination<'_>,
+        text: &str,
+        redeliver: bool,
+    ) -> SentMessage {
         self.change(|state| {
             let author = state.user(who);
             let (channel, opens_thread) = match to {
-                Address::Dm => (state.dm(author), false),
-                Address::Room(_, Some(spot)) if state.channels.contains_key(&channel_of(spot)) => {
+                Destination::Dm => (state.dm(author), false),
+                Destination::Room(_, Some(spot))
+                    if state.channels.contains_key(&channel_of(spot)) =>
+                {
                     (channel_of(spot), false)
                 }
-                Address::Room(room, _) => (state.room(room, GUILD), true),
+                Destination::Room(room, _) => (state.room(room, GUILD), true),
             };
-            let content = if matches!(to, Address::Dm) { text.into() } else { mentioning(text) };
+            let content =
+                if matches!(to, Destination::Dm) { text.into() } else { mentioning(text) };
             let id = state.write(author, channel, json!({"content": content}));
             if redeliver {
                 state.announce("MESSAGE_CREATE", id);
@@ -55,7 +65,7 @@ impl Busy for FakeDiscord {
             if opens_thread {
                 spot.thread = Some(id.to_string());
             }
-            Written { id: id.to_string(), spot, is_accepted: true }
+            SentMessage { id: id.to_string(), spot, is_accepted: true }
         })
     }
 
@@ -71,20 +81,20 @@ impl Busy for FakeDiscord {
         false
     }
 
-    fn posts_after(&self, rank: u64) -> Vec<(Spot, Post)> {
+    fn posts_after(&self, sequence_number: u64) -> Vec<(Spot, Post)> {
         let state = self.state.lock();
-        let later = state.messages.range(rank + 1..).map(|(_, message)| message);
+        let later = state.messages.range(sequence_number + 1..).map(|(_, message)| message);
         let own = later.filter(|message| id_in(&message["author"]["id"]) == Some(BOT));
         own.map(|it| (state.spot_of(id_in(&it["channel_id"]).unwrap()), state.as_post(it)))
             .collect()
     }
 
-    fn edit_message(&self, written: &Written, text: &str) {
+    fn edit_message(&self, written: &SentMessage, text: &str) {
         let is_dm = written.spot.thread.is_none();
         self.edit(&written.id, &if is_dm { text.into() } else { mentioning(text) });
     }
 
-    fn delete_message(&self, written: &Written) {
+    fn delete_message(&self, written: &SentMessage) {
         self.change(|state| {
             let Some(message) = state.messages.remove(&written.id.parse().unwrap()) else { return };
             let mut event = json!({"id": written.id, "channel_id": message["channel_id"]});
@@ -95,7 +105,7 @@ impl Busy for FakeDiscord {
         });
     }
 
-    fn add_link_preview(&self, written: &Written) {
+    fn add_link_preview(&self, written: &SentMessage) {
         let id = written.id.parse().unwrap();
         self.change(|state| {
             let Some(message) = state.messages.get_mut(&id) else { return };
@@ -109,6 +119,6 @@ impl Busy for FakeDiscord {
     }
 
     fn drop_a_socket(&self) {
-        self.change(|state| state.gateway.sockets.iter_mut().rev().find_map(|it| it.outlet.take()));
+        self.change(|state| state.gateway.sockets.iter_mut().rev().find_map(|it| it.sender.take()));
     }
 }

@@ -1,4 +1,4 @@
-//! The fake Slack as one of the platforms that the same conversations are played on.
+//! The fake Slack's implementation of `Chat`.
 
 use std::sync::LazyLock;
 
@@ -172,7 +172,7 @@ impl Chat for FakeSlack {
         .await
     }
 
-    async fn next_aside(&self, who: &str, spot: &Spot) -> Post {
+    async fn next_ephemeral_post(&self, who: &str, spot: &Spot) -> Post {
         let (who, thread) = (self.named(who), self.at(spot));
         let dm = who.dm();
         let look = |state: &mut State| {
@@ -211,8 +211,8 @@ impl Chat for FakeSlack {
         self.connected(1).await;
     }
 
-    fn go_deaf(&self) {
-        self.change(|state| state.sockets.deafen_all());
+    fn silence_connections(&self) {
+        self.change(|state| state.sockets.silence_all());
     }
 
     fn allow_connections(&self, allowed: bool) {

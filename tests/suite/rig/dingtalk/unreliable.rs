@@ -1,5 +1,5 @@
-//! The fake DingTalk on a bad day. A message is accepted once its push is acknowledged. One that is
-//! not may never come again, as the protocol's page says.
+//! The fake DingTalk's implementation of `UnreliableChat`. A message is accepted once its push is
+//! acknowledged. One that is not may never come again, as the protocol's page says.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -12,32 +12,40 @@ use super::{
     stream::{CALLBACKS, MESSAGES},
 };
 use crate::rig::{
-    busy::{Address, Busy, Mishap, Mishaps, Written, rank},
     chat::{Chat, Post, Spot},
+    unreliable::{
+        Destination, RandomFault, RandomFaults, SentMessage, UnreliableChat, sequence_number,
+    },
 };
 
-const FOR_A_PUSH: Duration = Duration::from_secs(60);
+const PUSH_ACK_TIMEOUT: Duration = Duration::from_secs(60);
 
 impl FakeDingTalk {
     async fn acknowledges(&self, topic: &str, data: &Value) -> bool {
-        timeout(FOR_A_PUSH, self.push_once(topic, data)).await.unwrap_or(false)
+        timeout(PUSH_ACK_TIMEOUT, self.push_once(topic, data)).await.unwrap_or(false)
     }
 }
 
 #[async_trait]
-impl Busy for FakeDingTalk {
-    fn become_unreliable(&self, seed: u64) {
-        self.change(|state| state.faults.mishaps = Mishaps::seeded(seed));
+impl UnreliableChat for FakeDingTalk {
+    fn enable_random_faults(&self, seed: u64) {
+        self.change(|state| state.faults.random_faults = RandomFaults::seeded(seed));
     }
 
-    fn mishaps(&self) -> BTreeMap<Mishap, usize> {
-        self.state.lock().faults.mishaps.so_far.clone()
+    fn random_faults(&self) -> BTreeMap<RandomFault, usize> {
+        self.state.lock().faults.random_faults.counts.clone()
     }
 
-    async fn write_once(&self, who: &str, to: Address<'_>, text: &str, redeliver: bool) -> Written {
+    async fn write_once(
+        &self,
+        who: &str,
+        to: Destination<'_>,
+        text: &str,
+        redeliver: bool,
+    ) -> SentMessage {
         let spot = match to {
-            Address::Dm => self.dm_of(who),
-            Address::Room(room, _) => self.group(room),
+            Destination::Dm => self.dm_of(who),
+            Destination::Room(room, _) => self.group(room),
         };
         let fields = json!({"msgtype": "text", "text": {"content": text}});
         let data = self.change(|state| state.message(who, &spot.channel, fields));
@@ -45,7 +53,7 @@ impl Busy for FakeDingTalk {
         if redeliver {
             is_accepted |= self.acknowledges(MESSAGES, &data).await;
         }
-        Written { id: super::string(&data["msgId"]).into(), spot, is_accepted }
+        SentMessage { id: super::string(&data["msgId"]).into(), spot, is_accepted }
     }
 
     async fn click_once(&self, who: &str, post: &Post, label: &str) -> bool {
@@ -56,7 +64,8 @@ impl Busy for FakeDingTalk {
 
     fn posts_after(&self, seen: u64) -> Vec<(Spot, Post)> {
         let messages = &self.state.lock().messages;
-        let later = &messages[messages.partition_point(|message| rank(&message.post.id) <= seen)..];
+        let later = &messages
+            [messages.partition_point(|message| sequence_number(&message.post.id) <= seen)..];
         let spot = |channel: &String| Spot { channel: channel.clone(), thread: None };
         later.iter().map(|message| (spot(&message.conversation), message.post.clone())).collect()
     }

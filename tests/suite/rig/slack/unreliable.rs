@@ -1,5 +1,6 @@
-//! The fake Slack on a bad day. A message is accepted once the app has acknowledged any envelope
-//! that carries it, be that the `message`, its `app_mention` twin or a retry.
+//! The fake Slack's implementation of `UnreliableChat`. A message is accepted once the app has
+//! acknowledged any envelope that carries it: the `message` event, the `app_mention` event or a
+//! retry.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -9,21 +10,23 @@ use tokio::time::timeout;
 
 use super::{
     BOT_USER, FakeSlack, Message, Thread,
-    as_chat::{id, spot},
+    chat::{id, spot},
     state::State,
 };
 use crate::rig::{
-    busy::{Address, Busy, Mishap, Mishaps, Written, rank},
     chat::{Post, Spot},
+    unreliable::{
+        Destination, RandomFault, RandomFaults, SentMessage, UnreliableChat, sequence_number,
+    },
 };
 
 /// The time that four attempts take, and that one takes, with a little to spare.
-const FOR_AN_EVENT: Duration = Duration::from_secs(13);
-const FOR_A_CLICK: Duration = Duration::from_secs(4);
+const EVENT_ACK_TIMEOUT: Duration = Duration::from_secs(13);
+const CLICK_ACK_TIMEOUT: Duration = Duration::from_secs(4);
 
 impl FakeSlack {
     /// Does nothing to one that is gone.
-    fn change_message(&self, written: &Written, change: impl FnOnce(&mut State, &Message)) {
+    fn change_message(&self, written: &SentMessage, change: impl FnOnce(&mut State, &Message)) {
         self.change(|state| {
             if let Some(message) = state.find(&written.spot.channel, &written.id).cloned() {
                 change(state, &message);
@@ -40,37 +43,45 @@ impl FakeSlack {
 }
 
 #[async_trait]
-impl Busy for FakeSlack {
-    fn become_unreliable(&self, seed: u64) {
-        self.change(|state| state.faults.mishaps = Mishaps::seeded(seed));
+impl UnreliableChat for FakeSlack {
+    fn enable_random_faults(&self, seed: u64) {
+        self.change(|state| state.faults.random_faults = RandomFaults::seeded(seed));
     }
 
-    fn mishaps(&self) -> BTreeMap<Mishap, usize> {
-        self.state.lock().faults.mishaps.so_far.clone()
+    fn random_faults(&self) -> BTreeMap<RandomFault, usize> {
+        self.state.lock().faults.random_faults.counts.clone()
     }
 
-    async fn write_once(&self, who: &str, to: Address<'_>, text: &str, redeliver: bool) -> Written {
+    async fn write_once(
+        &self,
+        who: &str,
+        to: Destination<'_>,
+        text: &str,
+        redeliver: bool,
+    ) -> SentMessage {
         let sent = match to {
-            Address::Dm => self.named(who).dms(text),
-            Address::Room(room, None) => self.named(who).mentions(&id("C0", room), text),
-            Address::Room(_, Some(thread)) => self.named(who).mentions_in(&self.at(thread), text),
+            Destination::Dm => self.named(who).dms(text),
+            Destination::Room(room, None) => self.named(who).mentions(&id("C0", room), text),
+            Destination::Room(_, Some(thread)) => {
+                self.named(who).mentions_in(&self.at(thread), text)
+            }
         };
         let thread = sent.without_waiting();
-        let is_accepted = self.acknowledges(&thread, FOR_AN_EVENT).await;
+        let is_accepted = self.acknowledges(&thread, EVENT_ACK_TIMEOUT).await;
         if redeliver {
             self.redeliver(&thread).without_waiting();
         }
-        Written { id: thread.said().ts().into(), spot: spot(&thread), is_accepted }
+        SentMessage { id: thread.said().ts().into(), spot: spot(&thread), is_accepted }
     }
 
     async fn click_once(&self, who: &str, post: &Post, label: &str) -> bool {
         let click = self.named(who).clicks(&self.copy_of(post), label).without_waiting();
-        self.acknowledges(&click, FOR_A_CLICK).await
+        self.acknowledges(&click, CLICK_ACK_TIMEOUT).await
     }
 
     fn posts_after(&self, seen: u64) -> Vec<(Spot, Post)> {
         let mut state = self.state.lock();
-        let first = state.messages.partition_point(|message| rank(message.ts()) <= seen);
+        let first = state.messages.partition_point(|message| sequence_number(message.ts()) <= seen);
         let own = state.messages[first..].iter().filter(|message| message.is_from_bot());
         let own: Vec<_> = own.cloned().collect();
         own.into_iter()
@@ -81,7 +92,7 @@ impl Busy for FakeSlack {
             .collect()
     }
 
-    fn edit_message(&self, written: &Written, text: &str) {
+    fn edit_message(&self, written: &SentMessage, text: &str) {
         self.change_message(written, |state, message| {
             let mut raw = message.raw().clone();
             raw["text"] = match state.directory.is_dm(message.channel()) {
@@ -92,11 +103,11 @@ impl Busy for FakeSlack {
         });
     }
 
-    fn delete_message(&self, written: &Written) {
+    fn delete_message(&self, written: &SentMessage) {
         self.change_message(written, State::delete);
     }
 
-    fn add_link_preview(&self, written: &Written) {
+    fn add_link_preview(&self, written: &SentMessage) {
         self.change_message(written, |state, message| {
             let mut raw = message.raw().clone();
             raw["attachments"] = json!([{"from_url": "https://example.com", "title": "Example"}]);

@@ -1,5 +1,5 @@
-//! Holds the bot in the commit of one chosen journal event, from inside Postgres, so that it can be
-//! killed at exactly that point without any hook in the binary.
+//! `Breakpoint`: blocks the bot, from inside Postgres, in the commit of one chosen journal event. A
+//! test can then kill it at exactly that point, without any hook in the binary.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use sqlx::{AssertSqlSafe, PgConnection};
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::rig::{World, bot::Bot, within_patience};
+use crate::rig::{World, bot::Bot, wait_or_panic};
 
 const POLL: Duration = Duration::from_millis(40);
 /// A journal row's session, counted in the order in which they began. Ids can have gaps.
@@ -29,7 +29,7 @@ pub enum Commit {
     Lost,
 }
 
-pub struct Tripwire {
+pub struct Breakpoint {
     event: Event,
     commit: Commit,
     /// Ends once the bot is held, with the connection that holds it.
@@ -53,7 +53,7 @@ impl Event {
     }
 }
 
-impl Tripwire {
+impl Breakpoint {
     /// The bot must have made its tables.
     pub async fn set(world: &World, event: Event, commit: Commit) -> Self {
         // A deferred trigger runs inside COMMIT, which goes through even if the client has died.
@@ -81,7 +81,7 @@ impl Tripwire {
         Self { event, commit, watch: AbortOnDropHandle::new(watch) }
     }
 
-    pub async fn tripped(&mut self) -> PgConnection {
+    pub async fn hit(&mut self) -> PgConnection {
         (&mut self.watch).await.unwrap()
     }
 
@@ -96,7 +96,7 @@ impl Tripwire {
                 sleep(POLL).await;
             }
         };
-        within_patience("the dead bot's connections to close", closing).await;
+        wait_or_panic("the dead bot's connections to close", closing).await;
 
         let stored = exists(&mut link, &format!("journal WHERE {}", self.event.condition())).await;
         assert_eq!(stored, self.commit == Commit::Stored, "{:?}", self.event);

@@ -1,4 +1,5 @@
-//! Finds what would ping a group, unfurl a link or load a remote image.
+//! Finds content in the bot's Slack messages that would ping a group, unfurl a link or load a
+//! remote image.
 
 use std::sync::LazyLock;
 
@@ -15,18 +16,18 @@ static PING: LazyLock<Regex> =
 static LINK: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"https?://\w|\w\.(com|net|org|io)\b").unwrap());
 
-/// Counts each hazard in a message's `text` and `blocks` as a violation.
+/// Records each unwanted effect of a message's `text` and `blocks` as a violation.
 pub fn report(state: &mut State, what: &str, message: &Value, unfurls: bool) {
     let mut found = Found::default();
     found.mrkdwn(string(&message["text"]));
     found.walk(&message["blocks"]);
-    for (happens, hazard) in [
+    for (happens, effect) in [
         (found.ping, "ping a group"),
         (found.link && unfurls, "unfurl a link"),
         (found.image, "load an image"),
     ] {
         if happens {
-            state.violated(format!("{what} would {hazard}"));
+            state.violated(format!("{what} would {effect}"));
         }
     }
 }

@@ -1,4 +1,5 @@
-//! The people on one platform. They write, read what comes back, and click.
+//! The fault test's simulated users. They send the planned messages, read the bot's posts, click on
+//! its cards, and record all that for the checker.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -14,38 +15,40 @@ use tokio::{
 };
 
 use super::{
-    assistant::{Assistant, LOOKUP, wording},
-    plan::{Conversation, Plan, Wish},
-    posts::Reading,
+    assistant::{Assistant, LOOKUP, message_text},
+    plan::{Conversation, Intent, Plan},
+    posts::PostKind,
 };
 use crate::rig::{
-    busy::{Address, Busy, Written, rank},
     chat::Post,
-    platforms::On,
+    platforms::PlatformKind,
     shop::Shop,
+    unreliable::{Destination, SentMessage, UnreliableChat, sequence_number},
 };
 
-const CONVERSATIONS_AT_ONCE: usize = 32;
-const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
-/// After this long without a reaction, a person writes on or clicks again.
-const FORBEARANCE: Duration = Duration::from_secs(6);
-/// By then, every replica has had the time to store a deletion.
+const MAX_CONCURRENT_CONVERSATIONS: usize = 32;
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// How long a user waits for a reaction before writing on or clicking again.
+const USER_TIMEOUT: Duration = Duration::from_secs(6);
+/// The time within which every replica has stored a deletion.
 const TIME_TO_STORE: Duration = Duration::from_secs(20);
 
-pub struct Crowd<'a> {
-    pub on: On,
-    pub chat: Arc<dyn Busy>,
+/// All the simulated users of one platform.
+pub struct UserGroup<'a> {
+    pub platform: PlatformKind,
+    pub chat: Arc<dyn UnreliableChat>,
     pub record: Mutex<Record>,
     plan: &'a Plan,
     shop: &'a Shop,
     assistant: &'a Assistant,
-    /// The messages that may be written before the next round.
-    turns: Semaphore,
+    /// One permit for each message that may be written before the next round.
+    write_permits: Semaphore,
 }
 
+/// What the users sent and did, by the message's index in the plan.
 #[derive(Default)]
 pub struct Record {
-    pub written: BTreeMap<usize, Written>,
+    pub written: BTreeMap<usize, SentMessage>,
     /// The messages whose author clicked Approve, each with the number of the shop's calls until then.
     pub approved: HashMap<usize, usize>,
     /// The messages that were deleted, each with whether that was long before any model could read it.
@@ -54,41 +57,50 @@ pub struct Record {
     answered: HashSet<usize>,
 }
 
-impl<'a> Crowd<'a> {
+impl<'a> UserGroup<'a> {
     pub fn new(
-        on: On,
-        chat: Arc<dyn Busy>,
+        platform: PlatformKind,
+        chat: Arc<dyn UnreliableChat>,
         plan: &'a Plan,
         (shop, assistant): (&'a Shop, &'a Assistant),
     ) -> Self {
-        Self { on, chat, record: Mutex::default(), plan, shop, assistant, turns: Semaphore::new(0) }
+        Self {
+            platform,
+            chat,
+            record: Mutex::default(),
+            plan,
+            shop,
+            assistant,
+            write_permits: Semaphore::new(0),
+        }
     }
 
     fn conversations(&self) -> impl Iterator<Item = &Conversation> {
-        self.plan.conversations.iter().filter(|conversation| conversation.on == self.on)
+        self.plan.conversations.iter().filter(|conversation| conversation.platform == self.platform)
     }
 
     pub fn begin_round(&self) {
         let messages: usize = self.conversations().map(|it| it.messages.len()).sum();
-        self.turns.add_permits(messages.div_ceil(self.plan.rounds.len()));
+        self.write_permits.add_permits(messages.div_ceil(self.plan.rounds.len()));
     }
 
     pub fn has_finished_round(&self) -> bool {
-        self.turns.available_permits() == 0
+        self.write_permits.available_permits() == 0
     }
 
     /// How many accepted messages still lack their answer.
-    pub fn owed(&self) -> usize {
+    pub fn unanswered_count(&self) -> usize {
         let Record { written, answered, .. } = &*self.record.lock();
         written.iter().filter(|(tag, it)| it.is_accepted && !answered.contains(tag)).count()
     }
 
-    /// The leavers whose every message has had its answer, as the configuration writes them.
+    /// The users to be erased whose messages have all been answered, by their ids in the
+    /// configuration.
     pub fn leavers_who_are_done(&self) -> Vec<String> {
         let (record, mut are_done) = (self.record.lock(), BTreeMap::new());
         for tag in self.conversations().flat_map(|it| it.messages.clone()) {
             let message = &self.plan.messages[tag];
-            if message.is_leavers() {
+            if message.is_from_leaver() {
                 *are_done.entry(&message.who).or_insert(true) &= record.answered.contains(&tag);
             }
         }
@@ -99,62 +111,65 @@ impl<'a> Crowd<'a> {
             .collect()
     }
 
-    pub async fn talk(&self) {
+    pub async fn run_conversations(&self) {
         let conversations = futures::stream::iter(self.conversations());
-        conversations.for_each_concurrent(CONVERSATIONS_AT_ONCE, |it| self.converse(it)).await;
+        conversations
+            .for_each_concurrent(MAX_CONCURRENT_CONVERSATIONS, |it| self.run_conversation(it))
+            .await;
     }
 
-    async fn converse(&self, conversation: &Conversation) {
+    async fn run_conversation(&self, conversation: &Conversation) {
         let mut spot = None;
         for tag in conversation.messages.clone() {
-            self.turns.acquire().await.unwrap().forget();
+            self.write_permits.acquire().await.unwrap().forget();
             let (message, room) = (&self.plan.messages[tag], conversation.room.as_deref());
-            let to = room.map_or(Address::Dm, |room| Address::Room(room, spot.as_ref()));
-            let text = wording(tag, message.wish);
-            let model_was_away = !self.assistant.away_for().is_zero();
+            let to = room.map_or(Destination::Dm, |room| Destination::Room(room, spot.as_ref()));
+            let text = message_text(tag, message.intent);
+            let model_was_down = !self.assistant.outage_left().is_zero();
             let mut written =
-                self.chat.write_once(&message.who, to, &text, message.comes_twice).await;
+                self.chat.write_once(&message.who, to, &text, message.is_redelivered).await;
             spot = Some(written.spot.clone());
             if message.is_deleted {
                 self.chat.delete_message(&written);
-                let is_unread = model_was_away && self.assistant.away_for() > TIME_TO_STORE;
+                let is_unread = model_was_down && self.assistant.outage_left() > TIME_TO_STORE;
                 self.record.lock().deleted.insert(tag, is_unread && written.is_accepted);
                 written.is_accepted = false;
             }
-            if message.wish == Wish::Schedule {
+            if message.intent == Intent::Schedule {
                 let (id, spot) = (String::new(), written.spot.clone());
-                self.record.lock().written.insert(tag + 1, Written { id, spot, ..written });
+                self.record.lock().written.insert(tag + 1, SentMessage { id, spot, ..written });
             }
             self.record.lock().written.insert(tag, written);
             let since = Instant::now();
-            sleep(BETWEEN_LOOKS).await;
-            while !(message.is_hasty && !message.is_deleted
+            sleep(POLL_INTERVAL).await;
+            while !(message.skips_waiting && !message.is_deleted
                 || self.record.lock().answered.contains(&tag))
-                && since.elapsed() < FORBEARANCE
+                && since.elapsed() < USER_TIMEOUT
             {
-                sleep(BETWEEN_LOOKS).await;
+                sleep(POLL_INTERVAL).await;
             }
         }
     }
 
-    /// Never returns.
+    /// Polls the bot's posts, records its answers and clicks on its cards. Never returns.
     pub async fn read_and_click(&self) {
         let (mut seen, mut clicking) = (0, FuturesUnordered::new());
-        let mut looks = interval(BETWEEN_LOOKS);
+        let mut polls = interval(POLL_INTERVAL);
         loop {
             tokio::select! {
-                _ = looks.tick() => {}
+                _ = polls.tick() => {}
                 Some(()) = clicking.next() => continue,
             }
             for (_, post) in self.chat.posts_after(seen) {
-                seen = rank(&post.id);
-                match Reading::of(&post.text) {
-                    Reading::Reply(reply) => {
-                        let is_plain = |tag: &usize| self.plan.messages[*tag].wish == Wish::Answer;
+                seen = sequence_number(&post.id);
+                match PostKind::of(&post.text) {
+                    PostKind::Reply(reply) => {
+                        let is_plain =
+                            |tag: &usize| self.plan.messages[*tag].intent == Intent::Answer;
                         let plain = reply.heard.into_iter().filter(is_plain);
                         self.record.lock().answered.extend(plain.chain(reply.done));
                     }
-                    Reading::Request { message, asks_outcome, .. } if !post.buttons.is_empty() => {
+                    PostKind::Request { message, asks_outcome, .. } if !post.buttons.is_empty() => {
                         clicking.push(self.decide(post, message, asks_outcome));
                     }
                     _ => {}
@@ -163,7 +178,8 @@ impl<'a> Crowd<'a> {
         }
     }
 
-    /// A click that the bot has vouched for is not made again.
+    /// Clicks the planned button on a card, again and again until the bot acknowledges the click or
+    /// closes the card.
     async fn decide(&self, card: Post, tag: usize, asks_outcome: bool) {
         let (message, item) = (&self.plan.messages[tag], format!("m{tag}"));
         let label = if asks_outcome {
@@ -177,8 +193,8 @@ impl<'a> Crowd<'a> {
             "Reject"
         };
         while !self.chat.click_once(&message.who, &card, label).await {
-            sleep(FORBEARANCE / 2).await;
-            let now = self.chat.posts_after(rank(&card.id) - 1).into_iter().next();
+            sleep(USER_TIMEOUT / 2).await;
+            let now = self.chat.posts_after(sequence_number(&card.id) - 1).into_iter().next();
             if now.is_none_or(|(_, now)| now.id != card.id || now.buttons.is_empty()) {
                 return;
             }
