@@ -11,7 +11,8 @@ use tokio::time::{Instant, sleep};
 
 use crate::{ApiError, RetryQueue};
 
-/// A bucket that was unused for this long is full again, so it can be dropped.
+/// A bucket that was unused for this long is full again, so it can be dropped, unless retries
+/// are still scheduled on it.
 const REFILL_TIME: Duration = Duration::from_secs(60);
 
 pub const fn per_second(calls: u32, burst: u32) -> Quota {
@@ -115,7 +116,8 @@ impl<K: Clone + Eq + Hash> RateLimiter<K> {
     fn with<T>(&self, key: &K, act: impl FnOnce(&mut Bucket, Instant) -> T) -> T {
         let (now, mut buckets) = (Instant::now(), self.buckets.lock());
         if buckets.len() == buckets.capacity() {
-            buckets.retain(|_, it| it.last_used.max(it.paused_until) + REFILL_TIME > now);
+            let is_recent = |it: &Bucket| it.last_used.max(it.paused_until) + REFILL_TIME > now;
+            buckets.retain(|_, it| is_recent(it) || it.retries.has_pending(now));
         }
         let quota = (self.quota_of)(key);
         let bucket = buckets.entry(key.clone()).or_insert_with(|| Bucket {
@@ -189,5 +191,22 @@ mod tests {
             let queued = without_waiting(wait(&limiter, 0, WaitPolicy::seconds(60, 60)));
             assert_eq!(queued.await, Some(expected));
         }
+    }
+
+    #[tokio::test]
+    async fn a_sweep_keeps_an_idle_bucket_only_while_it_has_retries_scheduled() {
+        let limiter = RateLimiter::new(|_| per_minute(1, 1));
+        for key in [0, 1] {
+            limiter.with(&key, |bucket, now| {
+                (bucket.last_used, bucket.paused_until) = (now - REFILL_TIME, now - REFILL_TIME);
+                if key == 0 {
+                    bucket.retries.join(REFILL_TIME * 5, Duration::ZERO);
+                }
+            });
+        }
+        // Enough other keys to make the limiter sweep its buckets.
+        assert!((2..100).all(|key| limiter.try_acquire(&key)));
+        let buckets = limiter.buckets.lock();
+        assert_eq!([0, 1].map(|key| buckets.contains_key(&key)), [true, false]);
     }
 }

@@ -30,6 +30,11 @@ impl RetryQueue {
         self.last = Some(retry_at);
         retry_at - now
     }
+
+    /// Whether some caller's time is still to come, so that later ones have to go behind it.
+    pub fn has_pending(&self, now: Instant) -> bool {
+        self.last.is_some_and(|last| last > now)
+    }
 }
 
 #[cfg(test)]

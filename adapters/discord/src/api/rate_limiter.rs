@@ -95,9 +95,8 @@ impl RateLimiter {
             if !may_wait() {
                 let join =
                     |it: &mut Window| it.retries.join(wait, ASSUMED_WINDOW / it.limit.max(1));
-                return Err(ApiError::Throttled(
-                    self.windows.lock().get_mut(&key).map_or(wait, join),
-                ));
+                let wait = self.windows.lock().get_mut(&key).map_or(wait, join);
+                return Err(ApiError::Throttled(wait));
             } else if started.elapsed() + wait > Duration::from_secs(MAX_WAIT_SECONDS) {
                 return Err(ApiError::Throttled(wait));
             }
@@ -158,7 +157,7 @@ impl RateLimiter {
     fn set_window(&self, key: RouteKey, limit: u32, remaining: u32, reset_after: Duration) {
         let (now, mut windows) = (Instant::now(), self.windows.lock());
         if windows.len() == windows.capacity() {
-            windows.retain(|_, window| window.resets > now);
+            windows.retain(|_, window| window.resets > now || window.retries.has_pending(now));
         }
         // Calls that are still under way are counted here, and not yet in the response.
         let resets = now + reset_after;
