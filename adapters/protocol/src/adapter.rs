@@ -12,6 +12,10 @@ use crate::{
     ProgressTarget, Revision, RoomKind, Route, Submission, Thumb, UserId, markdown::Layout,
 };
 
+pub type SendResult<T> = Result<T, SendError>;
+/// A file's content, or why it was not fetched.
+pub type DownloadResult = Result<Vec<u8>, DownloadError>;
+
 /// A platform, as the core sees it.
 #[async_trait]
 pub trait Adapter: Send + Sync + 'static {
@@ -43,18 +47,18 @@ pub trait Adapter: Send + Sync + 'static {
 
     /// Looks a person up, from a cache where it can. Only the web console's adapter is asked about
     /// people of other platforms.
-    async fn profile(&self, person: &PersonId) -> Result<Profile, SendError>;
+    async fn profile(&self, person: &PersonId) -> SendResult<Profile>;
 
     /// Looks a person up for work that nobody waits for. It leaves part of the rate limit to
     /// people, and returns `Throttled` instead of waiting.
-    async fn profile_in_background(&self, person: &PersonId) -> Result<Profile, SendError> {
+    async fn profile_in_background(&self, person: &PersonId) -> SendResult<Profile> {
         self.profile(person).await
     }
 
     /// Sends a stored message, in as many parts as it takes, at the pace the platform allows.
     /// It may be called before `listen` has connected. After an error, the next attempt goes on
     /// from the delivery's checkpoint.
-    async fn send(&self, delivery: &Delivery) -> Result<MessageHandle, SendError>;
+    async fn send(&self, delivery: &Delivery) -> SendResult<MessageHandle>;
 
     /// Whether sending this properly needs a credential that only another replica received. The
     /// others then get a few seconds to claim the delivery.
@@ -63,7 +67,7 @@ pub trait Adapter: Send + Sync + 'static {
     }
 
     /// Shows progress if the platform has a free way to. It must return at once.
-    fn show_progress(&self, _waiter: &ProgressTarget, _progress: Progress) {}
+    fn show_progress(&self, _target: &ProgressTarget, _progress: Progress) {}
 
     /// The messages of the place's thread between `after` and `before`, neither included. The root
     /// is wanted only when there is no `after`.
@@ -72,7 +76,7 @@ pub trait Adapter: Send + Sync + 'static {
         _place: &Place,
         _after: Option<&MessageId>,
         _before: &MessageId,
-    ) -> Result<History, SendError> {
+    ) -> SendResult<History> {
         Ok(History::default())
     }
 
@@ -85,20 +89,12 @@ pub trait Adapter: Send + Sync + 'static {
     /// The place's current kind, or None if the user cannot read it. It is for background work,
     /// such as schedules. The result may be a minute old, and is rate limited like
     /// [`Adapter::profile_in_background`].
-    async fn room_access(
-        &self,
-        _user: &UserId,
-        place: &Place,
-    ) -> Result<Option<RoomKind>, SendError> {
+    async fn room_access(&self, _user: &UserId, place: &Place) -> SendResult<Option<RoomKind>> {
         Ok(Some(place.kind))
     }
 
     /// Downloads an attachment, and stops reading once it is over `max_bytes`.
-    async fn download(
-        &self,
-        _file: &Attachment,
-        _max_bytes: usize,
-    ) -> Result<Vec<u8>, DownloadError> {
+    async fn download(&self, _file: &Attachment, _max_bytes: usize) -> DownloadResult {
         Err(Failure::new(Cause::Other, "this platform has no files").into())
     }
 
@@ -145,6 +141,13 @@ pub struct Check {
     pub outcome: Result<String, String>,
 }
 
+impl Check {
+    pub fn new(subject: &str, outcome: Result<impl ToString, impl ToString>) -> Self {
+        let outcome = outcome.map(|found| found.to_string()).map_err(|cause| cause.to_string());
+        Self { subject: subject.into(), outcome }
+    }
+}
+
 /// A command to register with a platform that has native ones, in the configured language.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SlashCommand {
@@ -175,8 +178,7 @@ pub trait Gateway: Send + Sync + 'static {
         self.message(message).await
     }
 
-    /// Stores an edit or deletion. It may arrive before its message, through another replica or a
-    /// catch-up.
+    /// Stores an edit or deletion. Another replica or a catch-up may bring its message later.
     async fn revised(&self, _revision: Revision) -> Result<(), NotStored> {
         Ok(())
     }
@@ -203,8 +205,7 @@ pub trait Gateway: Send + Sync + 'static {
         Ok(NextGap::AllRead)
     }
 
-    /// Opens a gap for each channel, to be claimed in this order. An open one keeps its earlier
-    /// start.
+    /// Opens a gap for each channel, to be claimed in order. An open one keeps its earlier start.
     async fn open_gaps(&self, _channels: &[GapChannel], _since: i64) -> Result<(), NotStored> {
         Ok(())
     }
@@ -230,8 +231,7 @@ pub trait Gateway: Send + Sync + 'static {
         Ok(Some(SocketLease { duration: Duration::from_secs(3_600), state: String::new() }))
     }
 
-    /// Renews the lease, and stores state for its next holder. False if another replica has taken
-    /// it.
+    /// Renews the lease, and stores state for its next holder. False if another replica has it.
     async fn renew_socket_lease(&self, _note: &str) -> Result<bool, NotStored> {
         Ok(true)
     }
@@ -260,8 +260,7 @@ pub struct SocketLease {
 /// Why an event was not stored.
 #[derive(Debug, thiserror::Error)]
 pub enum NotStored {
-    /// The store or the platform's directory is unavailable. The adapter keeps the event and
-    /// retries.
+    /// The store or the platform's directory is down. The adapter keeps the event and retries.
     #[error("{0}")]
     Outage(String),
     /// The event itself is at fault, so a retry would not help.
@@ -302,9 +301,7 @@ impl From<SendError> for Failure {
     fn from(error: SendError) -> Self {
         match error {
             SendError::Permanent(failure) => failure,
-            SendError::Throttled(_) | SendError::Transient(_) => {
-                Self::new(Cause::Unreachable, error)
-            }
+            _ => Self::new(Cause::Unreachable, error),
         }
     }
 }

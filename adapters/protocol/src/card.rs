@@ -1,5 +1,4 @@
-//! Cards and forms, in a shape that every platform can render. All their text is literal, never
-//! markup.
+//! Cards and forms, in a shape that every platform can render. Their text is literal, never markup.
 
 use serde::{Deserialize, Serialize};
 
@@ -66,13 +65,7 @@ impl Row {
         match self {
             Self::Code(code) => code.clone(),
             Self::Buttons(_) => String::new(),
-            Self::Text(spans) => spans
-                .iter()
-                .map(|span| match span {
-                    Span::Text(text) | Span::Code(text) => text.as_str(),
-                    Span::Person(person) => person.name.as_str(),
-                })
-                .collect(),
+            Self::Text(spans) => spans.iter().map(Span::plain).collect(),
         }
     }
 }
@@ -84,6 +77,14 @@ pub enum Span {
     Code(String),
     /// A native mention on the person's own platform, and their name elsewhere.
     Person(Person),
+}
+
+impl Span {
+    /// The text, or the person's name.
+    pub fn plain(&self) -> &str {
+        let (Self::Text(text) | Self::Code(text) | Self::Person(Person { name: text, .. })) = self;
+        text
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

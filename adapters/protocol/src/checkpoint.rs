@@ -31,7 +31,7 @@ pub trait PostError {
 #[derive(Debug, Default)]
 pub struct Checkpoint(Mutex<State>);
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default)]
 struct State {
     progress: Option<String>,
     unconfirmed: u32,
@@ -119,22 +119,10 @@ impl Checkpoint {
         }
         outcome.map(Some)
     }
-
-    fn state(&self) -> State {
-        self.0.lock().clone()
-    }
 }
 
 impl Clone for Checkpoint {
     fn clone(&self) -> Self {
-        Self(Mutex::new(self.state()))
+        Self(Mutex::new(self.0.lock().clone()))
     }
 }
-
-impl PartialEq for Checkpoint {
-    fn eq(&self, other: &Self) -> bool {
-        self.state() == other.state()
-    }
-}
-
-impl Eq for Checkpoint {}

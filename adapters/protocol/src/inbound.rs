@@ -20,6 +20,19 @@ pub struct Incoming {
     pub quote: Option<Quote>,
 }
 
+impl Incoming {
+    /// A message to the bot that has only text. It is in the place's thread, if there is one.
+    pub fn new(id: MessageId, place: Place, author: PersonId, markdown: String) -> Self {
+        let (addressing, in_thread) = (Addressing::Bot, place.thread.is_some());
+        Self { id, place, author, markdown, addressing, in_thread, files: Vec::new(), quote: None }
+    }
+
+    /// A native slash command, written out as `markdown`.
+    pub fn command(id: MessageId, place: Place, author: PersonId, markdown: String) -> Self {
+        Self { addressing: Addressing::SlashCommand, ..Self::new(id, place, author, markdown) }
+    }
+}
+
 /// A later change to somebody's message. A link's preview or a bot's edit does not count.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Revision {

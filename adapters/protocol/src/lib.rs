@@ -17,8 +17,8 @@ mod platform;
 pub mod rate_limit;
 
 pub use adapter::{
-    Adapter, Capabilities, Check, DownloadError, Gateway, Misconfigured, NotStored, Quota,
-    SendError, SlashCommand, SocketLease,
+    Adapter, Capabilities, Check, DownloadError, DownloadResult, Gateway, Misconfigured, NotStored,
+    Quota, SendError, SendResult, SlashCommand, SocketLease,
 };
 pub use card::{Button, ButtonStyle, Card, Field, Form, Row, Span};
 pub use checkpoint::{Checkpoint, Doubt, PostError};

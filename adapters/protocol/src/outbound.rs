@@ -83,7 +83,7 @@ string_id!(
 );
 
 /// One stored message on its way out.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct Delivery {
     /// An idempotency key, the same for every attempt: at most 20 letters and digits.
     pub key: String,

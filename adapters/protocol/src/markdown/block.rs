@@ -110,8 +110,7 @@ pub fn code_block(language: &str, code: &str, target: Target) -> String {
     }
 }
 
-/// Writes a line of code as a quote, indented with non-breaking spaces, for a dialect with no
-/// fences.
+/// Writes a line of code as a quote, indented with no-break spaces, for a dialect without fences.
 fn quoted_line(line: &str, target: Target) -> String {
     let text = line.trim_start();
     let indent = line[..line.len() - text.len()].chars().map(|c| if c == '\t' { 4 } else { 1 });

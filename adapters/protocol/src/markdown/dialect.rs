@@ -126,8 +126,7 @@ fn is_app_link(before: &str, after: &str) -> bool {
         && ["dtmd", "dingtalk"].iter().any(is_scheme)
 }
 
-/// Whether this is one of the two joints of `![label](address)`. The likes of `vec![]` are left
-/// whole.
+/// Whether this is one of the two joints of `![label](address)`. The likes of `vec![]` stay whole.
 fn is_image(before: &str, after: &str) -> bool {
     let is_lone = |word: &str| !word.ends_with(|c: char| c.is_ascii_alphanumeric());
     before.ends_with(']') && after.starts_with('(')

@@ -16,9 +16,10 @@ mod tests;
 mod url;
 mod write;
 
-pub use dialect::Dialect;
 use inline::Inline;
 use write::TextContext;
+
+pub use dialect::Dialect;
 
 /// How long one message may be, in what the platform counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,8 +107,7 @@ impl Dialect {
             .markup(Target { dialect: self, has_links: true }, TextContext::Paragraph)
     }
 
-    /// Wraps any text in a code block that it cannot break out of. Give the result lines of its
-    /// own.
+    /// Wraps any text in a code block that it cannot break out of. It needs lines of its own.
     pub fn code_block(self, text: &str) -> String {
         block::code_block("", text, Target { dialect: self, has_links: true })
     }

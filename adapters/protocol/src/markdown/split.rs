@@ -144,7 +144,7 @@ impl Packer {
     fn split_block(&mut self, block: &Block) {
         let cuts = Cuts::of(&block.body);
         let mut start = 0;
-        while start < cuts.end() && !self.is_full() {
+        while start < cuts.text.len() && !self.is_full() {
             // The first piece joins the current part if that is at most half full.
             if start > 0 || self.current.used > self.limit.size() / 2 {
                 self.finish_part();
@@ -183,54 +183,40 @@ fn slice(block: &Block, range: Range<usize>) -> Block {
 }
 
 /// Where a block can be cut, in the units of [`slice`].
-enum Cuts {
-    Rows(usize),
-    Prose(String),
-    Code(String),
+struct Cuts {
+    /// The block's text, or one byte for each row of a table.
+    text: String,
+    /// The signs after which a cut is natural, the best first.
+    breaks: &'static [&'static [&'static str]],
+    is_prose: bool,
 }
 
 impl Cuts {
     fn of(body: &Body) -> Self {
-        match body {
-            Body::Paragraph(text) | Body::Heading(_, text) => Self::Prose(text.text()),
-            Body::Code { code, .. } => Self::Code(code.clone()),
-            Body::Table { rows, .. } => Self::Rows(rows.len()),
-            Body::Rule => Self::Rows(1),
-        }
-    }
-
-    fn end(&self) -> usize {
-        match self {
-            Self::Rows(rows) => *rows,
-            Self::Prose(text) | Self::Code(text) => text.len(),
-        }
+        let (text, breaks, is_prose): (_, &[&[&str]], _) = match body {
+            Body::Paragraph(text) | Body::Heading(_, text) => {
+                (text.text(), &[&["\n"], &[". ", "。", "！", "？"], &[" ", "，"]], true)
+            }
+            Body::Code { code, .. } => (code.clone(), &[&["\n"]], false),
+            Body::Table { rows, .. } => (" ".repeat(rows.len()), &[], false),
+            Body::Rule => (" ".into(), &[], false),
+        };
+        Self { text, breaks, is_prose }
     }
 
     fn after(&self, start: usize, max: usize) -> Vec<usize> {
-        match self {
-            Self::Rows(rows) => (start + 1..=*rows).take(max).collect(),
-            Self::Prose(text) | Self::Code(text) => {
-                let ends = text[start..].char_indices().map(|(at, c)| start + at + c.len_utf8());
-                ends.take(max).collect()
-            }
-        }
+        let ends = self.text[start..].char_indices().map(|(at, c)| start + at + c.len_utf8());
+        ends.take(max).collect()
     }
 
     /// The last end of a line, or in prose of a sentence or a word, late in the range.
     fn natural(&self, range: Range<usize>) -> Option<usize> {
-        let (text, breaks, earliest): (_, &[&[&str]], _) = match self {
-            _ if range.end == self.end() => return None,
-            Self::Rows(_) => return None,
-            Self::Code(code) => (code, &[&["\n"]], 0),
-            Self::Prose(text) => {
-                (text, &[&["\n"], &[". ", "。", "！", "？"], &[" ", "，"]], range.len() / 2)
-            }
-        };
-        let piece = &text[range.clone()];
-        let end = breaks.iter().find_map(|signs| {
+        let earliest = if self.is_prose { range.len() / 2 } else { 0 };
+        let piece = &self.text[range.clone()];
+        let end = self.breaks.iter().find_map(|signs| {
             let ends = signs.iter().filter_map(|sign| Some(piece.rfind(sign)? + sign.len()));
             ends.max().filter(|&end| end > earliest)
         });
-        end.map(|end| range.start + end)
+        end.map(|end| range.start + end).filter(|_| range.end < self.text.len())
     }
 }
