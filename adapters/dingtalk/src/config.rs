@@ -1,6 +1,6 @@
 //! The `[dingtalk]` table of the configuration, and the hosts that follow from it.
 
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::SecretString;
 use serde::Deserialize;
 use teamhand_kit::Endpoint;
 use teamhand_protocol::Misconfigured;
@@ -32,21 +32,11 @@ pub struct DingTalkConfig {
     pub streaming: bool,
 }
 
-pub struct Credentials {
-    pub id: String,
-    pub secret: SecretString,
-}
-
-impl DingTalkConfig {
-    pub(crate) fn credentials(&self) -> Result<Credentials, Misconfigured> {
-        let required = |key: &str, text: &str| match text.trim() {
-            "" => Err(Misconfigured(format!("dingtalk.{key} is empty; {COPY_CREDENTIALS}"))),
-            text => Ok(text.to_owned()),
-        };
-        Ok(Credentials {
-            id: required("client_id", &self.client_id)?,
-            secret: required("client_secret", self.client_secret.expose_secret())?.into(),
-        })
+/// Reads one of the two credentials, which must not be empty.
+pub fn credential(key: &str, value: &str) -> Result<String, Misconfigured> {
+    match value.trim() {
+        "" => Err(Misconfigured(format!("dingtalk.{key} is empty; {COPY_CREDENTIALS}"))),
+        text => Ok(text.to_owned()),
     }
 }
 
@@ -59,9 +49,9 @@ pub struct Hosts {
 impl Hosts {
     pub fn new(api_url: Option<&str>, oapi_url: Option<&str>) -> Result<Self, Misconfigured> {
         let api = Endpoint::parse("dingtalk.api_url", api_url.unwrap_or(API), API)?;
-        let usual = if api.is_default() { OAPI } else { api.base() };
+        let usual = if api.is_default { OAPI } else { api.base() };
         let oapi = Endpoint::parse("dingtalk.oapi_url", oapi_url.unwrap_or(usual), OAPI)?;
-        if api.is_default() && !oapi.is_default() {
+        if api.is_default && !oapi.is_default {
             return Err(Misconfigured(
                 "dingtalk.oapi_url points away from DingTalk, but dingtalk.api_url does not; \
                  set both, or neither"
@@ -72,7 +62,7 @@ impl Hosts {
     }
 
     pub fn url_of(&self, method: Method) -> String {
-        let endpoint = if method == Method::Upload { &self.oapi } else { &self.api };
+        let endpoint = if method == Method::UPLOAD { &self.oapi } else { &self.api };
         format!("{}{}", endpoint.base(), method.path())
     }
 
@@ -84,7 +74,7 @@ impl Hosts {
     /// The same for a file. DingTalk keeps files on Alibaba's storage, and gives plain HTTP URLs.
     pub fn allow_file(&self, address: &str) -> Option<Url> {
         let mut url = Url::parse(address).ok()?;
-        if self.api.is_default() {
+        if self.api.is_default {
             url.set_scheme("https").ok()?;
         }
         self.allow(url.as_str()).or_else(|| self.api.allow(url.as_str(), &[".aliyuncs.com"]))
@@ -98,7 +88,7 @@ mod tests {
     #[test]
     fn by_default_only_dingtalks_hosts_are_followed_and_only_over_tls() {
         let hosts = Hosts::new(Some("https://api.dingtalk.com/"), None).unwrap();
-        assert_eq!(hosts.url_of(Method::Upload), "https://oapi.dingtalk.com/media/upload");
+        assert_eq!(hosts.url_of(Method::UPLOAD), "https://oapi.dingtalk.com/media/upload");
         let socket = hosts.allow("wss://wss-open-connection.dingtalk.com:443/connect").unwrap();
         assert_eq!(socket.as_str(), "wss://wss-open-connection.dingtalk.com/connect");
         let file = hosts.allow_file("http://files.oss-cn-shenzhen.aliyuncs.com/a%2Fb.file?x=1");
@@ -131,7 +121,7 @@ mod tests {
     #[test]
     fn with_an_api_url_nothing_goes_to_another_host() {
         let hosts = Hosts::new(Some("http://127.0.0.1:1/ding"), None).unwrap();
-        assert_eq!(hosts.url_of(Method::Upload), "http://127.0.0.1:1/ding/media/upload");
+        assert_eq!(hosts.url_of(Method::UPLOAD), "http://127.0.0.1:1/ding/media/upload");
         assert!(hosts.allow("ws://127.0.0.1:2/connect").is_some());
         assert_eq!(hosts.allow("https://oapi.dingtalk.com/robot"), None);
         assert_eq!(hosts.allow_file("https://files.aliyuncs.com/a.file"), None);

@@ -2,20 +2,20 @@
 
 use serde_json::json;
 use teamhand_kit::{ApiError, FILE_TIMEOUT, read_file};
-use teamhand_protocol::{Cause, DownloadError, Failure};
+use teamhand_protocol::{Cause, DownloadResult, Failure};
 
 use crate::api::{Api, Method, no_response};
 
-pub async fn download(api: &Api, code: &str, max_bytes: usize) -> Result<Vec<u8>, DownloadError> {
+pub async fn download(api: &Api, code: &str, max_bytes: usize) -> DownloadResult {
     read_file(open(api, code).await?, max_bytes).await
 }
 
 /// Exchanges the file's `downloadCode` for a URL, and requests that.
 async fn open(api: &Api, code: &str) -> Result<reqwest::Response, Failure> {
-    let request = json!({"downloadCode": code, "robotCode": api.robot_code()});
-    let located = match api.call(Method::Download, &request).await {
+    let request = json!({"downloadCode": code, "robotCode": api.robot_code});
+    let located = match api.call(Method::DOWNLOAD, &request).await {
         // The second try waits out any throttling.
-        Err(error) if error.is_transient() => api.call(Method::Download, &request).await,
+        Err(error) if error.is_transient() => api.call(Method::DOWNLOAD, &request).await,
         located => located,
     }?;
     let url = api.hosts.allow_file(located["downloadUrl"].as_str().unwrap_or_default());
@@ -23,12 +23,11 @@ async fn open(api: &Api, code: &str) -> Result<reqwest::Response, Failure> {
         Failure::new(Cause::ForeignHost, "DingTalk keeps it on a host that is not admitted")
     })?;
     let request = api.http.client().await.map_err(ApiError::from)?.get(url).timeout(FILE_TIMEOUT);
-    let response = request.send().await.map_err(|error| no_response(Method::Download, error))?;
-    let cause = match response.status() {
-        status if status.is_success() => return Ok(response),
-        status if status.is_client_error() => Cause::Gone,
-        _ => Cause::Unreachable,
-    };
+    let response = request.send().await.map_err(|error| no_response(Method::DOWNLOAD, error))?;
     let status = response.status();
+    if status.is_success() {
+        return Ok(response);
+    }
+    let cause = if status.is_client_error() { Cause::Gone } else { Cause::Unreachable };
     Err(Failure::new(cause, format!("its host answered {status}")).with_code(status.as_u16()))
 }

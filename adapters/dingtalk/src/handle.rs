@@ -10,8 +10,7 @@ use crate::ids::TrackId;
 
 #[derive(Clone, Debug, Default)]
 pub struct Handle {
-    /// The `processQueryKey`. It is empty for a webhook message, and for a card whose response was
-    /// lost.
+    /// The `processQueryKey`. It is empty for a webhook message, or if a card's response was lost.
     pub query_key: String,
     pub editable: Option<Editable>,
 }

@@ -52,6 +52,11 @@ impl Chat {
         }
     }
 
+    /// Whether it is the DM of somebody who is not staff, which only its webhook can reach.
+    pub fn is_outsiders_dm(&self) -> bool {
+        matches!(self, Self::Direct(user) if staff_id(user).is_none())
+    }
+
     pub fn place(&self, corp: &str) -> Place {
         let kind = match self {
             Self::Group(_) => RoomKind::Group,
@@ -69,12 +74,11 @@ impl Chat {
 pub struct TrackId(String);
 
 impl TrackId {
-    pub fn in_dm(key: &str) -> Self {
-        Self(key.to_owned())
-    }
-
-    pub fn in_group(key: &str, corp: &str) -> Self {
-        Self(format!("{key}-{:016x}", fingerprint(corp)))
+    pub fn new(key: &str, chat: &Chat, corp: &str) -> Self {
+        match chat {
+            Chat::Group(_) => Self::in_group(key, corp),
+            Chat::Direct(_) => Self(key.to_owned()),
+        }
     }
 
     /// A new id for a further card, which no attempt has used before.
@@ -96,6 +100,10 @@ impl TrackId {
     /// organisation. A DM's card can be seen by nobody else.
     pub fn allows_staff_of(&self, corp: &str, own_corp: Option<&str>) -> bool {
         if self.lacks_corp() { own_corp == Some(corp) } else { self.matches_corp(corp) }
+    }
+
+    fn in_group(key: &str, corp: &str) -> Self {
+        Self(format!("{key}-{:016x}", fingerprint(corp)))
     }
 
     fn matches_corp(&self, corp: &str) -> bool {

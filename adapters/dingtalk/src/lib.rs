@@ -1,8 +1,7 @@
 //! Teamhand's DingTalk adapter. It receives over Stream mode, and sends through session webhooks,
 //! the robot API and cards.
 //!
-//! It connects only to DingTalk or to `dingtalk.api_url`, and knows nothing of the store or the
-//! model.
+//! It connects only to DingTalk or `dingtalk.api_url`, and knows nothing of the store or the model.
 
 mod api;
 mod config;
@@ -16,14 +15,14 @@ mod setup;
 mod stream;
 mod webhooks;
 
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use teamhand_kit::{Cache, Listener};
 use teamhand_protocol::{
-    Adapter, Attachment, Capabilities, ChatService, Check, Delivery, DownloadError, Gateway,
+    Adapter, Attachment, Capabilities, ChatService, Check, Delivery, DownloadResult, Gateway,
     Membership, MessageHandle, Misconfigured, Person, PersonId, Place, Platform, Profile, Quota,
-    RoomKind, Route, SendError, SetupQuestion, UserId, markdown::Layout,
+    RoomKind, Route, SendResult, SetupQuestion, UserId, markdown::Layout,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -48,8 +47,6 @@ struct Shared {
     corp: OnceLock<String>,
     card_template: Option<String>,
     streaming: bool,
-    /// For the rate limits that replicas share. It is weak, since the gateway holds the adapter.
-    gateway: OnceLock<Weak<dyn Gateway>>,
     webhooks: Webhooks,
     pending_clicks: PendingClicks,
     /// Display names, which only messages tell.
@@ -68,7 +65,6 @@ impl ChatService for DingTalkAdapter {
             corp: config.corp_id.filter(is_set).map(OnceLock::from).unwrap_or_default(),
             card_template: config.card_template_id.filter(is_set),
             streaming: config.streaming,
-            gateway: OnceLock::new(),
             webhooks: Webhooks::new(),
             pending_clicks: PendingClicks::default(),
             names: Cache::default(),
@@ -107,11 +103,11 @@ impl Adapter for DingTalkAdapter {
         gateway: Arc<dyn Gateway>,
         stop: CancellationToken,
     ) -> Result<(), Misconfigured> {
-        self.shared.gateway.get_or_init(|| Arc::downgrade(&gateway));
+        self.shared.webhooks.gateway.get_or_init(|| Arc::downgrade(&gateway));
         let intake = Arc::new(stream::Intake::new(self.shared.clone(), gateway));
-        let misconfigured = stop.run_until_cancelled(self.listener.run(intake)).await;
+        let outcome = stop.run_until_cancelled(self.listener.run(intake)).await;
         self.listener.shut_down().await;
-        misconfigured.map_or(Ok(()), Err)
+        outcome.unwrap_or(Ok(()))
     }
 
     fn listens_during_shutdown(&self) -> bool {
@@ -122,16 +118,15 @@ impl Adapter for DingTalkAdapter {
         self.listener.is_connected()
     }
 
-    /// Makes no call: the id says whether somebody is staff, and their name comes with their
-    /// messages.
-    async fn profile(&self, PersonId { user, .. }: &PersonId) -> Result<Profile, SendError> {
+    /// Makes no call: the id says whether somebody is staff, and their messages give their name.
+    async fn profile(&self, PersonId { user, .. }: &PersonId) -> SendResult<Profile> {
         let name = self.shared.names.get(user).unwrap_or_else(|| user.to_string());
         let membership = ids::staff_id(user).map_or(Membership::Outsider, |_| Membership::Member);
         Ok(Profile { person: Person { id: ids::person(user.clone()), name }, membership })
     }
 
-    async fn send(&self, delivery: &Delivery) -> Result<MessageHandle, SendError> {
-        outbound::send(&self.shared, delivery).await
+    async fn send(&self, delivery: &Delivery) -> SendResult<MessageHandle> {
+        Ok(outbound::send(&self.shared, delivery).await?.posted())
     }
 
     fn needs_other_replica(&self, delivery: &Delivery) -> bool {
@@ -142,19 +137,13 @@ impl Adapter for DingTalkAdapter {
         place.kind == RoomKind::Direct && place.channel == ids::direct_channel(user)
     }
 
-    async fn download(
-        &self,
-        file: &Attachment,
-        max_bytes: usize,
-    ) -> Result<Vec<u8>, DownloadError> {
+    async fn download(&self, file: &Attachment, max_bytes: usize) -> DownloadResult {
         download::download(&self.shared.api, &file.handle, max_bytes).await
     }
 
     fn quotas(&self) -> Vec<Quota> {
-        let quota = |it: QuotaKind| Quota {
-            name: it.label(),
-            is_spent: self.shared.api.quotas.is_spent(it),
-        };
+        let quotas = &self.shared.api.quotas;
+        let quota = |kind: QuotaKind| Quota { name: kind.label(), is_spent: quotas.is_spent(kind) };
         QuotaKind::ALL.map(quota).into()
     }
 

@@ -2,7 +2,7 @@
 //! checks call DingTalk with the real credentials and dummy ids, and post nothing.
 
 use serde_json::json;
-use teamhand_kit::ApiError;
+use teamhand_kit::{ApiError, Result};
 use teamhand_protocol::{Check, SetupQuestion};
 
 use crate::{
@@ -39,10 +39,8 @@ pub fn steps() -> String {
 
 pub(crate) async fn check(shared: &Shared) -> Vec<Check> {
     let api = &shared.api;
-    let found = |subject: &str, outcome: Result<&str, ApiError>| Check {
-        subject: format!("DingTalk {subject}"),
-        outcome: outcome.map(str::to_owned).map_err(|error| error.to_string()),
-    };
+    let found =
+        |subject: &str, outcome: Result<&str>| Check::new(&format!("DingTalk {subject}"), outcome);
     if let Err(error) = api.token().await {
         return vec![found("credentials", Err(error))];
     }
@@ -53,15 +51,15 @@ pub(crate) async fn check(shared: &Shared) -> Vec<Check> {
     ];
 
     let mut probes = vec![
-        (Method::Download, json!({"downloadCode": DUMMY_ID, "robotCode": api.robot_code()})),
-        (Method::UpdateCard, json!({"outTrackId": DUMMY_ID, "cardData": {"cardParamMap": {}}})),
+        (Method::DOWNLOAD, json!({"downloadCode": DUMMY_ID, "robotCode": api.robot_code})),
+        (Method::UPDATE_CARD, json!({"outTrackId": DUMMY_ID, "cardData": {"cardParamMap": {}}})),
     ];
     if shared.streaming {
         let request = json!({
             "outTrackId": DUMMY_ID, "guid": DUMMY_ID, "key": "msgContent", "content": DUMMY_ID,
             "isFull": true,
         });
-        probes.push((Method::StreamCard, request));
+        probes.push((Method::STREAM_CARD, request));
     }
     for (method, request) in probes {
         let outcome = match api.call(method, &request).await {

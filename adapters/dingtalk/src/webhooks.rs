@@ -2,7 +2,7 @@
 //! is a credential. It also rate-limits their use, across replicas through the core (`Gateway`).
 
 use std::{
-    sync::Arc,
+    sync::{Arc, OnceLock, Weak},
     time::{Duration, SystemTime},
 };
 
@@ -19,6 +19,8 @@ const EXPIRY_MARGIN: Duration = Duration::from_secs(30);
 pub struct Webhooks {
     latest: Cache<ChannelId, Arc<Webhook>, 86_400>,
     rate_limiter: RateLimiter<ChannelId>,
+    /// The core, for the limit that replicas share. It is weak, since the core holds the adapter.
+    pub gateway: OnceLock<Weak<dyn Gateway>>,
 }
 
 pub struct Webhook {
@@ -29,7 +31,7 @@ pub struct Webhook {
 impl Webhooks {
     pub fn new() -> Self {
         let rate_limiter = RateLimiter::new(|_| per_minute(PER_MINUTE, PER_MINUTE));
-        Self { latest: Cache::default(), rate_limiter }
+        Self { latest: Cache::default(), rate_limiter, gateway: OnceLock::new() }
     }
 
     pub fn renew(&self, channel: ChannelId, url: Url, expires: Option<SystemTime>) {
@@ -50,15 +52,11 @@ impl Webhooks {
     }
 
     /// Takes one message from the chat's rate limit, which all replicas share.
-    pub async fn try_acquire(
-        &self,
-        channel: &ChannelId,
-        gateway: Option<Arc<dyn Gateway>>,
-    ) -> bool {
+    pub async fn try_acquire(&self, channel: &ChannelId) -> bool {
         if !self.rate_limiter.try_acquire(channel) {
             return false;
         }
-        let Some(gateway) = gateway else { return true };
+        let Some(gateway) = self.gateway.get().and_then(Weak::upgrade) else { return true };
         gateway.take_rate_token(channel.as_str(), PER_MINUTE).await.unwrap_or(false)
     }
 }

@@ -27,9 +27,11 @@ pub async fn register(
     application: ApplicationId,
     commands: Vec<SlashCommand>,
 ) {
-    let scopes = directory.listed_guilds.iter().copied().map(Some).chain([None]);
-    for guild in scopes.collect::<Vec<_>>() {
-        let attempt = || update(&directory.api, application, guild, &commands);
+    for guild in Vec::from_iter(directory.listed_guilds.iter().copied().map(Some).chain([None])) {
+        let attempt = || async {
+            directory.api.http().await?.set_application_id(application);
+            update(&directory.api, guild, &commands).await
+        };
         if let Err(error) = attempt.retry(BACKOFF).when(ApiError::is_transient).await {
             warn!("Slash commands are not registered; run `teamhand doctor`: {error}");
         }
@@ -38,13 +40,7 @@ pub async fn register(
 
 /// Writes a server's commands, or with None those for DMs, if they have changed. Discord limits
 /// how often commands are written.
-async fn update(
-    api: &Api,
-    application: ApplicationId,
-    guild: Option<GuildId>,
-    wanted: &[SlashCommand],
-) -> Result<()> {
-    api.http().await?.set_application_id(application);
+async fn update(api: &Api, guild: Option<GuildId>, wanted: &[SlashCommand]) -> Result<()> {
     let for_dms = guild.is_none();
     let present = match guild {
         Some(guild) => api.typed(|http| http.get_guild_commands(guild)).await?,

@@ -19,19 +19,18 @@ pub struct DiscordConfig {
     /// The ids of the servers that the bot serves. Only their members may send it DMs.
     pub guilds: Vec<String>,
     /// Replaces Discord's own hosts with a proxy or a test server, over HTTP or HTTPS.
-    #[serde(default = "default_api_url")]
-    pub api_url: String,
-}
-
-fn default_api_url() -> String {
-    DEFAULT_API_URL.to_owned()
+    pub api_url: Option<String>,
 }
 
 /// The error for a token that does not work, with the remedy.
-pub fn bad_token(cause: &str) -> Misconfigured {
+fn bad_token(cause: &str) -> Misconfigured {
     Misconfigured(format!(
         "discord.token {cause}; choose Reset Token under Bot at {PORTAL}, and copy the new one"
     ))
+}
+
+pub fn rejected_token() -> Misconfigured {
+    bad_token("was rejected by Discord")
 }
 
 impl DiscordConfig {
@@ -62,7 +61,8 @@ impl DiscordConfig {
     }
 
     pub(crate) fn endpoint(&self) -> Result<Endpoint, Misconfigured> {
-        let endpoint = Endpoint::parse("discord.api_url", &self.api_url, DEFAULT_API_URL)?;
+        let api_url = self.api_url.as_deref().unwrap_or(DEFAULT_API_URL);
+        let endpoint = Endpoint::parse("discord.api_url", api_url, DEFAULT_API_URL)?;
         if endpoint.base().ends_with("/api/v10") {
             return Err(Misconfigured(format!(
                 "discord.api_url holds the API's path; write it like {DEFAULT_API_URL}, without \
@@ -78,7 +78,8 @@ mod tests {
     use super::*;
 
     fn allows(api: &str, address: &str) -> bool {
-        let config = DiscordConfig { token: "".into(), guilds: Vec::new(), api_url: api.into() };
+        let config =
+            DiscordConfig { token: "".into(), guilds: Vec::new(), api_url: Some(api.into()) };
         config.endpoint().unwrap().allow(address, &DISCORD_DOMAINS).is_some()
     }
 

@@ -34,6 +34,8 @@ pub struct Directory {
     guilds: Cache<GuildId, Arc<PartialGuild>, 60>,
     /// Holds None for somebody who is not in the server.
     pub members: Cache<(GuildId, UserId), Option<Arc<Member>>, 60>,
+    pub channels: Cache<ChannelId, Arc<GuildChannel>, 60>,
+    pub thread_members: Cache<(ChannelId, UserId), bool, 60>,
 }
 
 impl Directory {
@@ -46,6 +48,8 @@ impl Directory {
             locations: Cache::default(),
             guilds: Cache::default(),
             members: Cache::default(),
+            channels: Cache::default(),
+            thread_members: Cache::default(),
         }
     }
 
@@ -74,11 +78,8 @@ impl Directory {
 
     /// Caches the profile of somebody who acted in a listed server.
     pub fn remember_member(&self, member: &Member) {
-        self.remember(
-            &member.user,
-            member.nick.as_deref(),
-            membership(member.pending, member.flags),
-        );
+        let membership = membership(member.pending, member.flags);
+        self.remember(&member.user, member.nick.as_deref(), membership);
     }
 
     fn remember(&self, user: &User, nick: Option<&str>, membership: Membership) {
@@ -107,19 +108,16 @@ impl Directory {
                 return Ok(guest);
             }
             let outsider = none_if_refused(self.api.get(Route::User { user_id }).read().await)?;
-            Ok(outsider
-                .map_or_else(|| unknown_user(user), |it| profile(&it, None, Membership::Outsider)))
+            let outsider = outsider.map(|it| profile(&it, None, Membership::Outsider));
+            Ok(outsider.unwrap_or_else(|| unknown_user(user)))
         };
         self.profiles.get_or_fetch(user_id, fetch).await
     }
 
     /// Asks Discord, and returns None for somebody who is not in the server.
-    pub async fn fetch_member(
-        &self,
-        guild_id: GuildId,
-        user_id: UserId,
-    ) -> Result<Option<Arc<Member>>> {
-        none_if_refused(self.api.get(Route::GuildMember { guild_id, user_id }).read().await)
+    pub async fn fetch_member(&self, guild: GuildId, user: UserId) -> Result<Option<Arc<Member>>> {
+        let route = Route::GuildMember { guild_id: guild, user_id: user };
+        none_if_refused(self.api.get(route).read().await)
     }
 
     /// A server with its owner and roles. Its emojis and stickers are not kept.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serenity::all::{self as discord, AttachmentId, ChannelId, MessageId};
 use teamhand_kit::{ApiError, FILE_TIMEOUT, read_file};
 use teamhand_net::request_cause;
-use teamhand_protocol::{Attachment, Cause, DownloadError, Failure};
+use teamhand_protocol::{Attachment, Cause, DownloadResult, Failure};
 
 use crate::{Result, api::Api, history::fetch_message};
 
@@ -38,11 +38,7 @@ pub fn list(message: &discord::Message) -> Vec<Attachment> {
     attachments(message).map(file).collect()
 }
 
-pub async fn download(
-    api: &Api,
-    file: &Attachment,
-    max_bytes: usize,
-) -> Result<Vec<u8>, DownloadError> {
+pub async fn download(api: &Api, file: &Attachment, max_bytes: usize) -> DownloadResult {
     read_file(open(api, &file.handle).await.map_err(Failure::from)?, max_bytes).await
 }
 

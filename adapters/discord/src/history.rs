@@ -73,10 +73,6 @@ pub async fn list_messages(
     Ok((messages, listed.len() >= limit))
 }
 
-pub async fn fetch_message(
-    api: &Api,
-    channel_id: ChannelId,
-    message_id: MessageId,
-) -> Result<Message> {
-    api.get(Route::ChannelMessage { channel_id, message_id }).read().await
+pub async fn fetch_message(api: &Api, channel: ChannelId, id: MessageId) -> Result<Message> {
+    api.get(Route::ChannelMessage { channel_id: channel, message_id: id }).read().await
 }

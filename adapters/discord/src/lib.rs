@@ -23,10 +23,11 @@ use std::sync::{
 };
 
 use async_trait::async_trait;
+use teamhand_kit::Result;
 use teamhand_protocol::{
-    Adapter, Attachment, Capabilities, ChatService, Check, Delivery, Destination, DownloadError,
+    Adapter, Attachment, Capabilities, ChatService, Check, Delivery, Destination, DownloadResult,
     Gateway, History, MessageHandle, MessageId, Misconfigured, PersonId, Place, Platform, Profile,
-    Progress, ProgressTarget, RoomKind, Route, SendError, SetupQuestion, UserId, markdown::Layout,
+    Progress, ProgressTarget, RoomKind, Route, SendResult, SetupQuestion, UserId, markdown::Layout,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -35,12 +36,9 @@ use self::{
     api::{Api, Priority, lookup_error},
     directory::Directory,
     outbound::{Followups, Targets, Typing},
-    permissions::ReadAccess,
 };
 
 const PLATFORM: Platform = Platform::chat("discord");
-
-type Result<T, E = teamhand_kit::ApiError> = std::result::Result<T, E>;
 
 /// The [`Adapter`] for one Discord bot.
 pub struct DiscordAdapter(Arc<Discord>);
@@ -49,10 +47,8 @@ pub struct DiscordAdapter(Arc<Discord>);
 struct Discord {
     api: Arc<Api>,
     directory: Arc<Directory>,
-    read_access: ReadAccess,
     targets: Targets,
     followups: Followups,
-
     typing: Typing,
     /// This process has a gateway session.
     is_connected: AtomicBool,
@@ -70,10 +66,8 @@ impl ChatService for DiscordAdapter {
         Ok(Self(Arc::new(Discord {
             directory: Arc::new(Directory::new(api.clone(), config.guild_ids()?)),
             api,
-            read_access: ReadAccess::default(),
             targets: Targets::default(),
             followups: Followups::default(),
-
             typing: Typing::default(),
             is_connected: AtomicBool::new(false),
             is_standby: AtomicBool::new(false),
@@ -119,15 +113,15 @@ impl Adapter for DiscordAdapter {
         self.0.is_connected.load(Ordering::Relaxed) || self.0.is_standby.load(Ordering::Relaxed)
     }
 
-    async fn profile(&self, PersonId { user, .. }: &PersonId) -> Result<Profile, SendError> {
-        self.0.directory.profile(user).await.map_err(lookup_error)
+    async fn profile(&self, person: &PersonId) -> SendResult<Profile> {
+        self.0.directory.profile(&person.user).await.map_err(lookup_error)
     }
 
-    async fn profile_in_background(&self, person: &PersonId) -> Result<Profile, SendError> {
+    async fn profile_in_background(&self, person: &PersonId) -> SendResult<Profile> {
         Ok(Priority::Optional.scope(self.0.directory.profile(&person.user)).await?)
     }
 
-    async fn send(&self, delivery: &Delivery) -> Result<MessageHandle, SendError> {
+    async fn send(&self, delivery: &Delivery) -> SendResult<MessageHandle> {
         Ok(outbound::send(&self.0, delivery).await?)
     }
 
@@ -137,10 +131,10 @@ impl Adapter for DiscordAdapter {
             && matches!(&delivery.to, Destination::Ephemeral(place, _) if place.kind != RoomKind::Direct)
     }
 
-    fn show_progress(&self, waiter: &ProgressTarget, progress: Progress) {
+    fn show_progress(&self, target: &ProgressTarget, progress: Progress) {
         match progress {
-            Progress::Working => self.0.typing.start(&self.0.directory, waiter),
-            Progress::Idle | Progress::HandedOver => self.0.typing.stop(waiter),
+            Progress::Working => self.0.typing.start(&self.0.directory, target),
+            Progress::Idle | Progress::HandedOver => self.0.typing.stop(target),
             Progress::Text(_) | Progress::Discard | Progress::Tool(_) => {}
         }
     }
@@ -150,29 +144,21 @@ impl Adapter for DiscordAdapter {
         place: &Place,
         after: Option<&MessageId>,
         before: &MessageId,
-    ) -> Result<History, SendError> {
+    ) -> SendResult<History> {
         Ok(history::thread(&self.0.directory, place, after, before).await?)
     }
 
     async fn can_read(&self, user: &UserId, place: &Place) -> bool {
-        self.0.read_access.can_read(&self.0.directory, user, place).await.unwrap_or(false)
+        self.0.directory.can_read(user, place).await.unwrap_or(false)
     }
 
-    async fn room_access(
-        &self,
-        user: &UserId,
-        place: &Place,
-    ) -> Result<Option<RoomKind>, SendError> {
-        let check = self.0.read_access.can_read(&self.0.directory, user, place);
+    async fn room_access(&self, user: &UserId, place: &Place) -> SendResult<Option<RoomKind>> {
+        let check = self.0.directory.can_read(user, place);
         let reads = place.kind == RoomKind::Direct || Priority::Optional.scope(check).await?;
         Ok(reads.then_some(place.kind))
     }
 
-    async fn download(
-        &self,
-        file: &Attachment,
-        max_bytes: usize,
-    ) -> Result<Vec<u8>, DownloadError> {
+    async fn download(&self, file: &Attachment, max_bytes: usize) -> DownloadResult {
         files::download(&self.0.api, file, max_bytes).await
     }
 

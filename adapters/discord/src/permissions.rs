@@ -3,7 +3,7 @@
 use std::{hash::Hash, sync::Arc};
 
 use serenity::{
-    all::{ChannelId, GuildChannel, Permissions, PrivateChannel, ThreadMember, UserId},
+    all::{Permissions, PrivateChannel, ThreadMember, UserId},
     http::Route,
 };
 use teamhand_kit::Cache;
@@ -16,33 +16,22 @@ use crate::{
     ids::{self, Location},
 };
 
-/// Checks read access. The caches serve only checks at [`Priority::Optional`] (background work),
-/// which schedules and webhooks make in bursts.
-#[derive(Default)]
-pub struct ReadAccess {
-    channels: Cache<ChannelId, Arc<GuildChannel>, 60>,
-    thread_members: Cache<(ChannelId, UserId), bool, 60>,
-}
-
-impl ReadAccess {
-    pub async fn can_read(
-        &self,
-        directory: &Directory,
-        user: &protocol::UserId,
-        place: &Place,
-    ) -> Result<bool> {
+impl Directory {
+    /// Only a check at [`Priority::Optional`] uses the caches. It is background work, which
+    /// schedules and webhooks make in bursts.
+    pub async fn can_read(&self, user: &protocol::UserId, place: &Place) -> Result<bool> {
         let user_id: UserId = ids::parse(user.as_str())?;
-        let location = Location::of(&directory.resolve(place).await?)?;
+        let location = Location::of(&self.resolve(place).await?)?;
         let Some(guild) = location.guild else {
-            let dm = directory.api.get(Route::Channel { channel_id: location.channel });
+            let dm = self.api.get(Route::Channel { channel_id: location.channel });
             return Ok(dm.read::<PrivateChannel>().await?.recipient.id == user_id);
         };
-        let channel = async { directory.fetch_channel(location.channel).await.map(Arc::new) };
+        let channel = async { self.fetch_channel(location.channel).await.map(Arc::new) };
         let channel = look_up(&self.channels, location.channel, channel).await?;
-        let member = directory.fetch_member(guild, user_id);
-        let member = look_up(&directory.members, (guild, user_id), member).await?;
+        let member = self.fetch_member(guild, user_id);
+        let member = look_up(&self.members, (guild, user_id), member).await?;
         let Some(member) = member else { return Ok(false) };
-        let granted = directory.guild(guild).await?.user_permissions_in(&channel, &member);
+        let granted = self.guild(guild).await?.user_permissions_in(&channel, &member);
         let needed = Permissions::VIEW_CHANNEL | Permissions::READ_MESSAGE_HISTORY;
         if membership(member.pending, member.flags) == Membership::Guest
             || !granted.contains(needed)
@@ -52,7 +41,7 @@ impl ReadAccess {
         let Some(channel_id) = location.thread.filter(|_| location.is_private_thread) else {
             return Ok(true);
         };
-        let call = directory.api.get(Route::ChannelThreadMember { channel_id, user_id });
+        let call = self.api.get(Route::ChannelThreadMember { channel_id, user_id });
         let is_member = async { Ok(none_if_refused(call.read::<ThreadMember>().await)?.is_some()) };
         look_up(&self.thread_members, (channel_id, user_id), is_member).await
     }
@@ -70,7 +59,7 @@ async fn look_up<K: Eq + Hash + Send + Sync + 'static, V: Clone + Send + Sync + 
 #[cfg(test)]
 mod tests {
     use serde_json::json;
-    use serenity::all::{Member, PartialGuild, Role, RoleId};
+    use serenity::all::{GuildChannel, Member, PartialGuild, Role, RoleId};
 
     use super::*;
 

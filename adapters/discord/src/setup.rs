@@ -5,7 +5,8 @@ use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
 use serenity::all::{
     ApplicationFlags, ApplicationId, CurrentApplicationInfo, GuildId, Http, Permissions,
 };
-use teamhand_protocol::{Check, SetupQuestion};
+use teamhand_kit::ApiError;
+use teamhand_protocol::{Check, Misconfigured, SetupQuestion};
 
 use crate::{
     Result,
@@ -69,47 +70,39 @@ fn invite_link(application: ApplicationId) -> String {
     )
 }
 
-/// What is in order, or else the problem and its remedy.
-type Outcome = Result<String, String>;
-
 /// Checks the token, the application's settings, the gateway and each listed server.
 pub async fn check(directory: &Directory) -> Vec<Check> {
-    let check = |subject: &str, outcome| Check { subject: subject.to_owned(), outcome };
-    let flatten = |asked: Result<_>| asked.unwrap_or_else(|error| Err(error.to_string()));
+    let token = |outcome| Check { subject: "token".into(), outcome };
     let application = match directory.api.typed(Http::get_current_application_info).await {
         Ok(application) => application,
         Err(error) if error.is_transient() => {
-            let remedy = format!("{error}; check the network and discord.api_url");
-            return vec![check("token", Err(remedy))];
+            return vec![token(Err(format!("{error}; check the network and discord.api_url")))];
         }
-        Err(error) => return vec![check("token", Err(error.to_string()))],
+        Err(error) => return vec![token(Err(error.to_string()))],
     };
     let mut checks = vec![
-        check("token", Ok(format!("accepted for the application {}", application.name))),
-        check("intents", check_intent(&application)),
-        check("interactions", check_interactions(&application)),
-        check("gateway", flatten(check_gateway(&directory.api).await)),
+        token(Ok(format!("accepted for the application {}", application.name))),
+        Check::new("intents", check_intent(&application)),
+        Check::new("interactions", check_interactions(&application)),
+        Check::new("gateway", check_gateway(&directory.api).await),
     ];
     for &guild in &directory.listed_guilds {
-        let outcome = flatten(check_guild(directory, guild, application.id).await);
-        checks.push(check(&format!("server {guild}"), outcome));
+        let outcome = check_guild(directory, guild, &invite_link(application.id)).await;
+        checks.push(Check::new(&format!("server {guild}"), outcome));
     }
     checks
 }
 
-fn check_intent(application: &CurrentApplicationInfo) -> Outcome {
+fn check_intent(application: &CurrentApplicationInfo) -> Result<&str, Misconfigured> {
     let either = ApplicationFlags::GATEWAY_MESSAGE_CONTENT
         | ApplicationFlags::GATEWAY_MESSAGE_CONTENT_LIMITED;
-    if application.flags.is_some_and(|flags| flags.intersects(either)) {
-        Ok("Message Content Intent is on".into())
-    } else {
-        Err(intent_is_off().0)
-    }
+    let is_on = application.flags.is_some_and(|flags| flags.intersects(either));
+    if is_on { Ok("Message Content Intent is on") } else { Err(intent_is_off()) }
 }
 
-fn check_interactions(application: &CurrentApplicationInfo) -> Outcome {
+fn check_interactions(application: &CurrentApplicationInfo) -> Result<&str, String> {
     if application.interactions_endpoint_url.as_deref().is_none_or(str::is_empty) {
-        Ok("clicks and commands come over the gateway".into())
+        Ok("clicks and commands come over the gateway")
     } else {
         Err(format!(
             "clicks and commands go to a web address instead of the gateway; clear \
@@ -118,27 +111,19 @@ fn check_interactions(application: &CurrentApplicationInfo) -> Outcome {
     }
 }
 
-async fn check_gateway(api: &Api) -> Result<Outcome> {
+async fn check_gateway(api: &Api) -> Result<String> {
     let gateway = api.typed(Http::get_bot_gateway).await?;
+    api.allow(&gateway.url).ok_or_else(foreign_gateway)?;
     let limit = gateway.session_start_limit;
     let left = format!("{} of the day's {} sessions are left", limit.remaining, limit.total);
-    Ok(if api.allow(&gateway.url).is_none() {
-        Err(foreign_gateway().0)
-    } else if session_limit_delay(&limit).is_zero() {
-        Ok(left)
-    } else {
-        Err(format!("only {left}; find what keeps restarting with this token, and stop it"))
-    })
+    let too_few = format!("only {left}; find what keeps restarting with this token, and stop it");
+    if session_limit_delay(&limit).is_zero() { Ok(left) } else { Err(ApiError::Denied(too_few)) }
 }
 
-async fn check_guild(
-    directory: &Directory,
-    guild: GuildId,
-    application: ApplicationId,
-) -> Result<Outcome> {
-    let (bot, invite) = (directory.bot_id().await?, invite_link(application));
+async fn check_guild(directory: &Directory, guild: GuildId, invite: &str) -> Result<String> {
+    let bot = directory.bot_id().await?;
     let Some(member) = directory.fetch_member(guild, bot).await? else {
-        return Ok(Err(format!(
+        return Err(ApiError::Denied(format!(
             "the bot is not in this server; check the id in discord.guilds, or add it at {invite}"
         )));
     };
@@ -146,11 +131,11 @@ async fn check_guild(
     let granted = guild.member_permissions(&member);
     let missing = PERMISSIONS.iter().filter(|(needed, _)| !granted.contains(*needed));
     let missing = missing.map(|(_, name)| *name).collect::<Vec<_>>().join(", ");
-    Ok(if missing.is_empty() {
-        Ok(format!("the bot is in {} with the permissions that it needs", guild.name))
-    } else {
-        Err(format!("the bot lacks {missing}; give its role these, or add it again at {invite}"))
-    })
+    if !missing.is_empty() {
+        let remedy = format!("give its role these, or add it again at {invite}");
+        return Err(ApiError::Denied(format!("the bot lacks {missing}; {remedy}")));
+    }
+    Ok(format!("the bot is in {} with the permissions that it needs", guild.name))
 }
 
 #[cfg(test)]

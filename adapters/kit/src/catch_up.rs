@@ -7,67 +7,63 @@
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicI64, AtomicU64, Ordering},
+        atomic::{AtomicU64, Ordering},
     },
     time::Duration,
 };
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use teamhand_protocol::{
-    Bookmark, Gap, GapChannel, Gateway, HEARTBEAT_INTERVAL, NextGap, NotStored, SendError,
+    Bookmark, Gap, GapChannel, Gateway, HEARTBEAT_INTERVAL, NextGap, NotStored,
 };
 use tokio::{sync::Notify, time::timeout};
 use tracing::{debug, info, warn};
 
-use crate::Retrier;
+use crate::{ApiError, Result, Retrier};
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 /// A new connection waits this long for its break to be recorded.
 const RECORD_TIMEOUT: Duration = Duration::from_secs(1);
-const NO_GAP: i64 = i64::MAX;
 
 /// A platform whose history can be read.
 #[async_trait]
 pub trait HistorySource: Send + Sync {
-    /// The platform's name, for the log.
-    fn name(&self) -> &'static str;
-
     fn is_connected(&self) -> bool;
 
     /// The channels in which the bot has been addressed, the most urgent first.
     fn known_channels(&self, bookmarks: &[Bookmark]) -> Vec<GapChannel>;
 
     /// Adds the other channels that may have missed messages, and drops any known to have none.
-    async fn list_channels(
-        &self,
-        known: Vec<GapChannel>,
-        since: i64,
-    ) -> Result<Vec<GapChannel>, SendError>;
+    async fn list_channels(&self, known: Vec<GapChannel>, since: i64) -> Result<Vec<GapChannel>>;
 
     /// Passes the messages that addressed the bot there to [`Gateway::missed`], oldest first.
-    async fn read_channel(&self, channel: &GapChannel, since: i64) -> Result<(), SendError>;
+    async fn read_channel(&self, channel: &GapChannel, since: i64) -> Result<()>;
 }
 
 /// Records breaks in the connection, and reads the gaps that they open.
 pub struct CatchUp {
+    /// The platform's name, for the log.
+    platform: &'static str,
     gateway: Arc<dyn Gateway>,
-    retrier: Arc<Retrier>,
+    retrier: Retrier,
     /// How many breaks there have been, and how many of them the store knows of.
     breaks: AtomicU64,
     recorded_breaks: AtomicU64,
-    earliest_gap: AtomicI64,
+    earliest_gap: Mutex<Option<i64>>,
     wake_recorder: Notify,
     wake_reader: Notify,
 }
 
 impl CatchUp {
-    pub fn new(gateway: Arc<dyn Gateway>, retrier: Arc<Retrier>) -> Self {
+    pub fn new(platform: &'static str, gateway: Arc<dyn Gateway>, retrier: Retrier) -> Self {
         Self {
+            platform,
             gateway,
             retrier,
             breaks: AtomicU64::new(0),
             recorded_breaks: AtomicU64::new(0),
-            earliest_gap: AtomicI64::new(NO_GAP),
+            earliest_gap: Mutex::new(None),
             wake_recorder: Notify::new(),
             wake_reader: Notify::new(),
         }
@@ -93,7 +89,7 @@ impl CatchUp {
         if self.has_unrecorded_break() {
             self.retrier.store(|| self.record()).await.ok();
         }
-        Some(self.earliest_gap.load(Ordering::Relaxed)).filter(|since| *since != NO_GAP)
+        *self.earliest_gap.lock()
     }
 
     /// Records that the adapter is listening, and reads open gaps. It never returns.
@@ -109,7 +105,7 @@ impl CatchUp {
         let breaks = self.breaks.load(Ordering::Relaxed);
         let earliest = self.gateway.record_listening(self.has_unrecorded_break()).await?;
         self.recorded_breaks.fetch_max(breaks, Ordering::Relaxed);
-        self.earliest_gap.store(earliest.unwrap_or(NO_GAP), Ordering::Relaxed);
+        *self.earliest_gap.lock() = earliest;
         if earliest.is_some() {
             self.wake_reader.notify_one();
         }
@@ -126,7 +122,7 @@ impl CatchUp {
             if (is_receiving || self.has_unrecorded_break())
                 && let Err(cause) = self.record().await
             {
-                debug!(%cause, "Cannot record that {} is being listened to", source.name());
+                debug!(%cause, "Cannot record that {} is being listened to", self.platform);
             }
         }
     }
@@ -139,9 +135,9 @@ impl CatchUp {
                 match self.gateway.claim_gap().await {
                     Ok(NextGap::Claimed(gap)) => has_read |= self.close(source, &gap).await,
                     Ok(NextGap::AllRead) => {
-                        self.earliest_gap.store(NO_GAP, Ordering::Relaxed);
+                        *self.earliest_gap.lock() = None;
                         if has_read {
-                            info!("Caught up with {}", source.name());
+                            info!("Caught up with {}", self.platform);
                         }
                         break;
                     }
@@ -153,18 +149,17 @@ impl CatchUp {
         }
     }
 
-    /// Reads a gap, and returns whether it is closed. One that stays open falls due again by
-    /// itself.
+    /// Reads a gap, and returns whether it is closed. An open one falls due again by itself.
     async fn close(&self, source: &dyn HistorySource, gap: &Gap) -> bool {
         let read = match &gap.channel {
             Some(channel) => source.read_channel(channel, gap.since).await,
             None => self.split(source, gap).await,
         };
-        let name = source.name();
+        let name = self.platform;
         let channel = gap.channel.as_ref().map(|channel| channel.place.channel.as_str());
         match read {
             Ok(()) => {}
-            Err(SendError::Permanent(cause)) => {
+            Err(cause) if cause.is_permanent() => {
                 warn!(channel, %cause, "{name} does not let the bot look for missed messages");
             }
             Err(cause) => {
@@ -178,16 +173,14 @@ impl CatchUp {
     }
 
     /// Opens a gap for each channel.
-    async fn split(&self, source: &dyn HistorySource, gap: &Gap) -> Result<(), SendError> {
-        let transient = |error: NotStored| SendError::Transient(error.to_string());
+    async fn split(&self, source: &dyn HistorySource, gap: &Gap) -> Result<()> {
+        let transient = |error: NotStored| ApiError::Transient(error.to_string());
         let bookmarks = self.retrier.store(|| self.gateway.bookmarks()).await.map_err(transient)?;
         let known = source.known_channels(&bookmarks);
         let (channels, outcome) = match source.list_channels(known.clone(), gap.since).await {
             Ok(all) => (all, Ok(())),
             // The known channels need not wait for the listing, nor be read again with each retry.
-            Err(cause) if gap.attempts == 1 || matches!(cause, SendError::Permanent(_)) => {
-                (known, Err(cause))
-            }
+            Err(cause) if gap.attempts == 1 || cause.is_permanent() => (known, Err(cause)),
             Err(cause) => return Err(cause),
         };
         let open = || self.gateway.open_gaps(&channels, gap.since);

@@ -6,8 +6,9 @@ use url::Url;
 /// The base URL of a platform's API: the platform's own, or an operator's proxy or test server.
 #[derive(Clone, Debug)]
 pub struct Endpoint {
-    url: Url,
-    is_default: bool,
+    pub url: Url,
+    /// Whether this is the platform itself, and not a stand-in.
+    pub is_default: bool,
 }
 
 impl Endpoint {
@@ -24,10 +25,6 @@ impl Endpoint {
         Ok(Self { is_default: url.as_str().trim_end_matches('/') == default, url })
     }
 
-    pub fn url(&self) -> &Url {
-        &self.url
-    }
-
     /// The URL without a trailing slash, ready for a path to be appended.
     pub fn base(&self) -> &str {
         self.url.as_str().trim_end_matches('/')
@@ -39,11 +36,6 @@ impl Endpoint {
 
     pub fn uses_tls(&self) -> bool {
         self.url.scheme() == "https"
-    }
-
-    /// Whether this is the platform itself, and not a stand-in.
-    pub fn is_default(&self) -> bool {
-        self.is_default
     }
 
     /// Parses the address of a socket, webhook or file, if the adapter may connect to it.

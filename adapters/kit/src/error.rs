@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use teamhand_protocol::{Cause, Doubt, Failure, Misconfigured, PostError, SendError};
 
+pub type Result<T, E = ApiError> = std::result::Result<T, E>;
+
 /// Why a call to a platform failed. No variant holds message content, a full URL or a secret.
 #[derive(Debug, thiserror::Error)]
 pub enum ApiError {
@@ -50,9 +52,23 @@ impl ApiError {
         matches!(self, Self::Refused(_) | Self::Invalid(_))
     }
 
+    /// The least wait before connecting again, unless only the operator can help.
+    pub fn reconnect_delay(&self) -> Result<Duration, Misconfigured> {
+        match self {
+            Self::Denied(_) | Self::Invalid(_) => Err(Misconfigured(self.to_string())),
+            Self::Throttled(wait) => Ok(*wait),
+            _ => Ok(Duration::ZERO),
+        }
+    }
+
     pub fn may_have_taken_effect(&self) -> bool {
         matches!(self, Self::Transient(_) | Self::Unconfirmed(..))
     }
+}
+
+/// Turns a refusal with one of these error codes into None.
+pub fn none_if_code<T>(codes: &[&str], outcome: Result<T>) -> Result<Option<T>> {
+    outcome.map(Some).or_else(|error| if error.has_code(codes) { Ok(None) } else { Err(error) })
 }
 
 impl PostError for ApiError {
@@ -77,9 +93,8 @@ impl From<ApiError> for SendError {
         match error {
             ApiError::Throttled(wait) | ApiError::QuotaSpent(wait, _) => Self::Throttled(wait),
             ApiError::Refused(failure) | ApiError::Invalid(failure) => Self::Permanent(failure),
-            ApiError::Transient(_) | ApiError::Unconfirmed(..) | ApiError::Denied(_) => {
-                Self::Transient(error.to_string())
-            }
+            ApiError::Transient(why) | ApiError::Unconfirmed(_, why) => Self::Transient(why),
+            ApiError::Denied(why) => Self::Transient(why),
         }
     }
 }

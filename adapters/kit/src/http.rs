@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use reqwest::{Client, Response};
 use teamhand_net::{BodyError, ClientOptions, Tls, read_body};
-use teamhand_protocol::{Cause, DownloadError, Failure, Misconfigured};
+use teamhand_protocol::{Cause, DownloadError, DownloadResult, Failure, Misconfigured};
 use tokio::sync::OnceCell;
 
 /// The limit on connecting. It is below the timeout of a post, so that a message that never left is
@@ -37,7 +37,7 @@ impl HttpClient {
 }
 
 /// Reads a file from a response, and stops as soon as it is known to be over `max_bytes`.
-pub async fn read_file(response: Response, max_bytes: usize) -> Result<Vec<u8>, DownloadError> {
+pub async fn read_file(response: Response, max_bytes: usize) -> DownloadResult {
     read_body(response, max_bytes).await.map_err(|error| match error {
         BodyError::TooLarge { .. } => DownloadError::TooLarge,
         BodyError::Interrupted(_) => Failure::new(Cause::Unreachable, error).into(),

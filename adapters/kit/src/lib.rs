@@ -21,7 +21,7 @@ mod socket;
 pub use cache::Cache;
 pub use catch_up::{CatchUp, HistorySource};
 pub use endpoint::Endpoint;
-pub use error::ApiError;
+pub use error::{ApiError, Result, none_if_code};
 pub use http::{CONNECT_TIMEOUT, FILE_TIMEOUT, HttpClient, read_file};
 pub use json::parse_fields;
 pub use listener::{FrameAction, Listener, SocketProtocol};

@@ -6,7 +6,7 @@
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use futures::future::BoxFuture;
+use futures::{FutureExt, future::BoxFuture};
 use teamhand_protocol::Misconfigured;
 use tokio::{
     sync::oneshot,
@@ -16,7 +16,7 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::{debug, info};
 
-use crate::{ApiError, Heartbeat, Received, Reconnect, Socket, SocketClosed, reconnect::MIN_DELAY};
+use crate::{Heartbeat, Received, Reconnect, Result, Socket, SocketClosed, reconnect::MIN_DELAY};
 
 /// With this many events waiting to be stored, the socket is not read.
 const MAX_IN_FLIGHT: usize = 4_096;
@@ -35,7 +35,7 @@ pub trait SocketProtocol: Send + Sync + 'static {
     /// The text of an acknowledgement. It is dropped once it has been sent.
     type Ack: AsRef<str> + Send + 'static;
 
-    async fn connect(&self) -> Result<Socket, ApiError>;
+    async fn connect(&self) -> Result<Socket>;
 
     /// Is called once a new socket is being read.
     fn on_connected(&self);
@@ -68,25 +68,23 @@ impl Listener {
 
     /// Keeps a socket open, and returns only an error that needs the operator. To stop it, drop the
     /// future and then call [`Listener::shut_down`].
-    pub async fn run<P: SocketProtocol>(&self, protocol: Arc<P>) -> Misconfigured {
+    pub async fn run<P: SocketProtocol>(&self, protocol: Arc<P>) -> Result<(), Misconfigured> {
         let (mut reconnect, stop) = (Reconnect::new(P::PLATFORM), CancellationToken::new());
         let _stop_on_drop = stop.clone().drop_guard();
         let mut current = None;
         loop {
-            let mut socket = match reconnect.retry(|| protocol.connect()).await {
-                Ok(socket) => socket,
-                Err(misconfigured) => return misconfigured,
-            };
+            let mut socket = reconnect.retry(|| protocol.connect()).await?;
             let opened = Instant::now();
             if self.0.is_empty() {
                 protocol.on_gap().await;
             }
             socket.set_heartbeat(P::HEARTBEAT, P::HEARTBEAT.interval);
             let (ask, asked_to_reconnect) = oneshot::channel();
-            let (protocol, storing) = (protocol.clone(), JoinSet::new());
+            let storing = JoinSet::new();
             let events = Events { protocol: protocol.clone(), storing, reconnect: Some(ask) };
             let replaced = CancellationToken::new();
-            self.0.spawn(events.serve(socket, replaced.clone(), stop.clone()));
+            let retired = replaced.clone().cancelled_owned().then(|()| sleep(P::OVERLAP));
+            self.0.spawn(events.serve(socket, stop.clone().run_until_cancelled_owned(retired)));
             drop(current.replace(replaced.drop_guard()));
             protocol.on_connected();
 
@@ -114,16 +112,8 @@ struct Events<P: SocketProtocol> {
 }
 
 impl<P: SocketProtocol> Events<P> {
-    async fn serve(
-        mut self,
-        mut socket: Socket,
-        replaced: CancellationToken,
-        stop: CancellationToken,
-    ) {
-        let retired = stop.run_until_cancelled(async {
-            replaced.cancelled().await;
-            sleep(P::OVERLAP).await;
-        });
+    /// Reads the socket until it is lost, or closes it once it is `retired`.
+    async fn serve(mut self, mut socket: Socket, retired: impl Future) {
         match self.pump(&mut socket, |_| false, retired).await {
             Ok(()) => self.close(&mut socket).await,
             // The platform said that it would close this socket.

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use teamhand_protocol::rate_limit::{count_call, may_wait};
 use tokio::time::{Instant, sleep};
 
-use crate::{ApiError, RetryQueue};
+use crate::{ApiError, Result, RetryQueue};
 
 /// A bucket that was unused for this long is full again, so it can be dropped, unless retries
 /// are still scheduled on it.
@@ -76,12 +76,7 @@ impl<K: Clone + Eq + Hash> RateLimiter<K> {
 
     /// Takes a token, or fails with [`ApiError::Throttled`]. The policy's limits count from
     /// `since`, so that the retries of one call share them.
-    pub async fn acquire(
-        &self,
-        key: &K,
-        policy: WaitPolicy,
-        since: Instant,
-    ) -> Result<(), ApiError> {
+    pub async fn acquire(&self, key: &K, policy: WaitPolicy, since: Instant) -> Result<()> {
         while let Err((wait, limit)) = self.with(key, |bucket, now| bucket.take(now, policy)) {
             // A call that may never wait is not retried either, so it does not join the queue.
             if !may_wait() && !limit.is_zero() {

@@ -7,7 +7,7 @@ use teamhand_protocol::Misconfigured;
 use tokio::time::sleep;
 use tracing::{debug, warn};
 
-use crate::ApiError;
+use crate::Result;
 
 pub(crate) const MIN_DELAY: Duration = Duration::from_millis(250);
 const MAX_DELAY: Duration = Duration::from_secs(30);
@@ -33,19 +33,15 @@ impl Reconnect {
         Self { platform, next_delay: Duration::ZERO, later_delays, has_warned: false }
     }
 
-    /// Retries until `attempt` succeeds, or needs the operator (`Denied` or `Invalid`).
+    /// Retries until `attempt` succeeds, or needs the operator.
     pub async fn retry<T, F>(&mut self, attempt: impl Fn() -> F) -> Result<T, Misconfigured>
     where
-        F: Future<Output = Result<T, ApiError>>,
+        F: Future<Output = Result<T>>,
     {
         loop {
             match attempt().await {
                 Ok(done) => return Ok(done),
-                Err(error @ (ApiError::Denied(_) | ApiError::Invalid(_))) => {
-                    return Err(Misconfigured(error.to_string()));
-                }
-                Err(error @ ApiError::Throttled(wait)) => self.after_failure(error, wait).await,
-                Err(error) => self.after_failure(error, Duration::ZERO).await,
+                Err(error) => self.after_failure(&error, error.reconnect_delay()?).await,
             }
         }
     }
@@ -84,6 +80,7 @@ mod tests {
     use std::cell::Cell;
 
     use super::*;
+    use crate::ApiError;
 
     #[tokio::test]
     async fn delays_double_up_to_a_bound_and_start_over_after_a_healthy_connection() {

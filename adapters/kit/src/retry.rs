@@ -1,14 +1,12 @@
 //! Retries storing an event for as long as the store or the platform is unavailable.
 
-use std::{
-    sync::atomic::{AtomicUsize, Ordering},
-    time::Duration,
-};
+use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
 use futures::FutureExt;
 use teamhand_protocol::NotStored;
 use tokio::time::timeout;
+use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 use tracing::warn;
 
 const STORE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -18,13 +16,11 @@ const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .without_max_times();
 
 /// Retries an adapter's events through an outage, since a platform may never resend them.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Retrier {
-    held: AtomicUsize,
+    /// Has a token for each event that is being retried. Clones share it.
+    held: TaskTracker,
 }
-
-/// Counts one event as held until it is dropped.
-struct Held<'a>(&'a AtomicUsize);
 
 impl Retrier {
     /// Tries until the event is stored, or fails with [`NotStored::Rejected`].
@@ -39,22 +35,16 @@ impl Retrier {
         attempt.retry(BACKOFF).when(|it| matches!(it, NotStored::Outage(_))).notify(hold).await
     }
 
-    fn hold(&self, cause: &NotStored) -> Held<'_> {
-        if self.held.fetch_add(1, Ordering::Relaxed) == 0 {
+    fn hold(&self, cause: &NotStored) -> TaskTrackerToken {
+        if !self.is_holding() {
             warn!(%cause, "Events are held until they can be stored");
         }
-        Held(&self.held)
+        self.held.token()
     }
 
     /// Whether any event would be lost if the process ended now.
     pub fn is_holding(&self) -> bool {
-        self.held.load(Ordering::Relaxed) > 0
-    }
-}
-
-impl Drop for Held<'_> {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Ordering::Relaxed);
+        !self.held.is_empty()
     }
 }
 

@@ -14,9 +14,10 @@ use tokio_tungstenite::{
         protocol::{Role, WebSocketConfig},
     },
 };
+use tracing::warn;
 use url::Url;
 
-use crate::ApiError;
+use crate::{ApiError, Result};
 
 /// The limit on the handshake, and again on a greeting after it.
 const OPEN_TIMEOUT: Duration = Duration::from_secs(10);
@@ -61,7 +62,7 @@ pub enum SocketClosed {
 impl Socket {
     /// Opens a socket through the HTTP client, so that both have one set of TLS settings. Check the
     /// URL with [`Endpoint::allow`](crate::Endpoint::allow) first.
-    pub async fn connect(client: &Client, url: &Url) -> Result<Self, ApiError> {
+    pub async fn connect(client: &Client, url: &Url) -> Result<Self> {
         let upgraded = timeout(OPEN_TIMEOUT, upgrade(client, url)).await;
         let upgraded = upgraded.unwrap_or_else(|_| Err("timed out".into())).map_err(|cause| {
             let host = url.host_str().unwrap_or_default();
@@ -167,8 +168,5 @@ async fn upgrade(client: &Client, url: &Url) -> Result<Upgraded, String> {
 
 /// Logs that a frame is dropped. The parser's own message can quote the frame, so it is left out.
 pub fn warn_unreadable(platform: &str, error: &serde_json::Error) {
-    tracing::warn!(
-        column = error.column(),
-        "A {platform} frame could not be read, and was dropped"
-    );
+    warn!(column = error.column(), "A {platform} frame could not be read, and was dropped");
 }

@@ -2,7 +2,7 @@
 
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
-use teamhand_kit::Endpoint;
+use slack_morphism::SlackApiToken;
 use teamhand_protocol::Misconfigured;
 
 pub const SLACK_API: &str = "https://slack.com/api";
@@ -13,73 +13,45 @@ pub struct SlackConfig {
     pub bot_token: SecretString,
     pub app_token: SecretString,
     /// A proxy or test server to use instead of Slack's hosts, over HTTP or HTTPS.
-    #[serde(default = "slack_api")]
-    pub api_url: String,
+    pub api_url: Option<String>,
     /// False leaves the rate limits to whatever is at `api_url`. A 429 is still heeded.
-    #[serde(default = "paced")]
-    pub paced: bool,
-}
-
-fn paced() -> bool {
-    true
-}
-
-fn slack_api() -> String {
-    SLACK_API.to_owned()
+    pub paced: Option<bool>,
 }
 
 /// One of the app's two tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Token {
-    Bot,
-    App,
+pub struct Token {
+    pub key: &'static str,
+    /// How the operator gets a valid token of this kind.
+    pub remedy: &'static str,
 }
 
 impl Token {
-    pub fn key(self) -> &'static str {
-        match self {
-            Self::Bot => "slack.bot_token",
-            Self::App => "slack.app_token",
-        }
-    }
+    pub const BOT: Self = Self {
+        key: "slack.bot_token",
+        remedy: "copy the Bot User OAuth Token (xoxb-…) from OAuth & Permissions at \
+                 https://api.slack.com/apps, after installing the app to the workspace",
+    };
+    pub const APP: Self = Self {
+        key: "slack.app_token",
+        remedy: "generate an App-Level Token (xapp-…) with the scope connections:write under \
+                 Basic Information at https://api.slack.com/apps",
+    };
 
-    /// How the operator gets a valid token of this kind.
-    pub fn remedy(self) -> &'static str {
-        match self {
-            Self::Bot => {
-                "copy the Bot User OAuth Token (xoxb-…) from OAuth & Permissions at \
-                 https://api.slack.com/apps, after installing the app to the workspace"
-            }
-            Self::App => {
-                "generate an App-Level Token (xapp-…) with the scope connections:write under \
-                 Basic Information at https://api.slack.com/apps"
-            }
-        }
-    }
-}
-
-impl SlackConfig {
-    /// Returns the token, unless it is obviously wrong.
-    pub(crate) fn token(&self, token: Token) -> Result<&str, Misconfigured> {
-        let text = match token {
-            Token::Bot => self.bot_token.expose_secret().trim(),
-            Token::App => self.app_token.expose_secret().trim(),
-        };
+    /// Reads the configured value, unless it is obviously wrong.
+    pub fn parse(self, value: &SecretString) -> Result<SlackApiToken, Misconfigured> {
+        let text = value.expose_secret().trim();
         let cause = if text.is_empty() {
             "is empty"
         } else if !text.bytes().all(|byte| byte.is_ascii_graphic()) {
             "holds a space or another character that no token has"
-        } else if token == Token::Bot && text.starts_with("xapp-") {
+        } else if self == Self::BOT && text.starts_with("xapp-") {
             "holds an app-level token, so the two tokens may be swapped"
-        } else if token == Token::App && text.starts_with("xox") {
+        } else if self == Self::APP && text.starts_with("xox") {
             "holds an OAuth token, so the two tokens may be swapped"
         } else {
-            return Ok(text);
+            return Ok(SlackApiToken::new(text.into()));
         };
-        Err(Misconfigured(format!("{} {cause}; {}", token.key(), token.remedy())))
-    }
-
-    pub(crate) fn endpoint(&self) -> Result<Endpoint, Misconfigured> {
-        Endpoint::parse("slack.api_url", &self.api_url, SLACK_API)
+        Err(Misconfigured(format!("{} {cause}; {}", self.key, self.remedy)))
     }
 }

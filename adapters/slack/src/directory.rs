@@ -2,28 +2,29 @@
 //! decides their access. Slack allows a hundred look-ups a minute, so results are cached.
 
 use serde::Deserialize;
-use teamhand_kit::{ApiError, Cache, WaitPolicy};
+use teamhand_kit::{Cache, Result, WaitPolicy, none_if_code};
 use teamhand_protocol::{Membership, Person, Profile, UserId, WorkspaceId};
 
-use crate::{SlackAdapter, api::Method, identity::Identity, inbound::person};
+use crate::{
+    SlackAdapter,
+    api::{Api, Method},
+    identity::Identity,
+    inbound::person,
+};
 
 /// Somebody who was demoted or removed keeps their old access for ten minutes at most.
 pub type ProfileCache = Cache<UserId, Profile, 600>;
 
-pub async fn profile(
-    slack: &SlackAdapter,
-    user: &UserId,
-    wait: WaitPolicy,
-) -> Result<Profile, ApiError> {
-    slack.profiles.get_or_fetch(user.clone(), fetch(slack, user.as_str(), wait)).await
+pub async fn profile(slack: &SlackAdapter, user: &UserId, wait: WaitPolicy) -> Result<Profile> {
+    slack.profiles.get_or_fetch(user.clone(), fetch(&slack.api, user.as_str(), wait)).await
 }
 
-async fn fetch(slack: &SlackAdapter, id: &str, wait: WaitPolicy) -> Result<Profile, ApiError> {
+async fn fetch(api: &Api, id: &str, wait: WaitPolicy) -> Result<Profile> {
     #[derive(Deserialize)]
     struct Response {
         user: Account,
     }
-    let me = slack.identity().await?;
+    let me = api.identity().await?;
     let profile = |name: Option<&str>, membership| Profile {
         person: Person { id: person(id), name: name.unwrap_or(id).into() },
         membership,
@@ -32,13 +33,11 @@ async fn fetch(slack: &SlackAdapter, id: &str, wait: WaitPolicy) -> Result<Profi
     if id.starts_with('B') || id == "USLACKBOT" {
         return Ok(profile(None, Membership::Bot));
     }
-    match slack.api.get(Method::UserInfo, &[("user", Some(id))], wait).await {
-        Ok(Response { user }) => Ok(profile(user.name(), user.membership(me))),
-        Err(error) if error.has_code(&["user_not_found", "user_not_visible"]) => {
-            Ok(profile(None, Membership::Gone))
-        }
-        Err(error) => Err(error),
-    }
+    let found = api.get(Method::USER_INFO, &[("user", Some(id))], wait).await;
+    Ok(match none_if_code(&["user_not_found", "user_not_visible"], found)? {
+        Some(Response { user }) => profile(user.name(), user.membership(me)),
+        None => profile(None, Membership::Gone),
+    })
 }
 
 /// The fields of a user that decide access. slack-morphism's model also parses the custom profile

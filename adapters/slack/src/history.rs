@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
-use futures::future::join_all;
-use teamhand_kit::ApiError;
+use futures::future::{OptionFuture, join_all};
+use teamhand_kit::Result;
 use teamhand_protocol::{History, MessageId, PastMessage, Place, UserId};
 
 use crate::{
@@ -16,16 +16,16 @@ pub async fn read(
     place: &Place,
     after: Option<&MessageId>,
     before: &MessageId,
-) -> Result<History, ApiError> {
+) -> Result<History> {
     let Some(thread) = &place.thread else { return Ok(History::default()) };
-    let me = slack.identity().await?;
+    let me = slack.api.identity().await?;
     let [after, before] = [after, Some(before)]
         .map(|id| id.map(MessageId::as_str).filter(|ts| timestamp::parse(ts).is_some()));
     let listing = Listing::messages(&slack.api, &place.channel, Some(thread.as_str()), wait::BRIEF);
     let mut listing = listing.with("oldest", after).with("latest", before);
 
     let (mut root, mut replies) = (None, VecDeque::new());
-    while let Some(page) = listing.next().await? {
+    while let Some(page) = listing.next(Message::parse).await? {
         for message in page.into_iter().filter(Message::is_written) {
             if message.ts.as_str() == thread.as_str() {
                 root = after.is_none().then_some(message);
@@ -37,10 +37,7 @@ pub async fn read(
             replies.push_back(message);
         }
     }
-    let root = match &root {
-        Some(root) => Some(with_author(slack, me, root).await),
-        None => None,
-    };
+    let root = OptionFuture::from(root.as_ref().map(|root| with_author(slack, me, root))).await;
     let replies = join_all(replies.iter().map(|reply| with_author(slack, me, reply))).await;
     Ok(History { root, replies })
 }
@@ -50,8 +47,7 @@ async fn with_author(slack: &SlackAdapter, me: &Identity, message: &Message) -> 
         (Some(name), _) => name.to_owned(),
         (None, Some(id)) => {
             // Access checks need the rate limit more, so the id may have to stand in for the name.
-            let user = UserId::new(id);
-            let found = directory::profile(slack, &user, wait::IF_SPARE).await;
+            let found = directory::profile(slack, &UserId::new(id), wait::IF_SPARE).await;
             found.map_or_else(|_| id.clone(), |profile| profile.person.name)
         }
         (None, None) => String::new(),

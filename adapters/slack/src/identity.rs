@@ -1,10 +1,11 @@
 //! Fetches the bot's own user, bot and workspace ids from Slack's `auth.test`.
 
 use serde::Deserialize;
-use teamhand_kit::ApiError;
-use teamhand_protocol::{Cause, UserId, WorkspaceId};
+use teamhand_kit::{ApiError, Result};
+use teamhand_protocol::{Cause, ChannelId, Place, RoomKind, ThreadId, UserId, WorkspaceId};
 
 use crate::{
+    PLATFORM,
     api::{Api, Method, wait},
     config::Token,
 };
@@ -19,7 +20,7 @@ pub struct Identity {
 }
 
 impl Identity {
-    pub async fn fetch(api: &Api) -> Result<Self, ApiError> {
+    pub async fn fetch(api: &Api) -> Result<Self> {
         /// slack-morphism's response lacks `enterprise_id`.
         #[derive(Deserialize)]
         struct Response {
@@ -28,16 +29,17 @@ impl Identity {
             bot_id: Option<String>,
             enterprise_id: Option<String>,
         }
-        let response: Response = api.get(Method::AuthTest, &[], wait::BRIEF).await?;
-        let bot = response.bot_id.ok_or_else(|| {
-            let (key, remedy) = (Token::Bot.key(), Token::Bot.remedy());
-            ApiError::invalid(
-                Cause::Other,
-                format!("{key} holds a person's token, not a bot's; {remedy}"),
-            )
-        })?;
+        let response: Response = api.get(Method::AUTH_TEST, &[], wait::BRIEF).await?;
+        let Token { key, remedy } = Token::BOT;
+        let not_a_bot = format!("{key} holds a person's token, not a bot's; {remedy}");
+        let bot = response.bot_id.ok_or_else(|| ApiError::invalid(Cause::Other, not_a_bot))?;
         let enterprise = response.enterprise_id.filter(|id| !id.is_empty());
         Ok(Self { user: response.user_id, bot, team: response.team_id, enterprise })
+    }
+
+    /// A place in the bot's workspace. In a shared channel, events may name the other side's.
+    pub fn place(&self, channel: ChannelId, thread: Option<ThreadId>, kind: RoomKind) -> Place {
+        Place { platform: PLATFORM, workspace: self.team.clone(), channel, thread, kind }
     }
 
     pub fn is_author(&self, user: Option<&str>, bot: Option<&str>) -> bool {

@@ -5,7 +5,6 @@
 mod api;
 mod config;
 mod directory;
-mod download;
 mod history;
 mod identity;
 mod inbound;
@@ -21,19 +20,17 @@ mod typing_indicator;
 use std::sync::{Arc, OnceLock, Weak};
 
 use async_trait::async_trait;
-use teamhand_kit::{ApiError, Listener};
+use teamhand_kit::Listener;
 use teamhand_protocol::{
-    Adapter, Attachment, Capabilities, ChatService, Check, Delivery, DownloadError, Gateway,
+    Adapter, Attachment, Capabilities, ChatService, Check, Delivery, DownloadResult, Gateway,
     History, MessageHandle, MessageId, Misconfigured, PersonId, Place, Platform, Profile, Progress,
-    ProgressTarget, RoomKind, Route, SendError, SetupQuestion, UserId, markdown::Layout,
+    ProgressTarget, RoomKind, Route, SendResult, SetupQuestion, UserId, markdown::Layout,
 };
-use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
 pub use self::config::SlackConfig;
 use self::{
     api::{Api, wait},
-    identity::Identity,
     typing_indicator::TypingIndicators,
 };
 
@@ -41,7 +38,6 @@ const PLATFORM: Platform = Platform::chat("slack");
 
 pub struct SlackAdapter {
     api: Arc<Api>,
-    identity: OnceCell<Identity>,
     profiles: directory::ProfileCache,
     room_cache: rooms::RoomCache,
     indicators: Arc<TypingIndicators>,
@@ -49,12 +45,6 @@ pub struct SlackAdapter {
     /// the core holds the adapter.
     gateway: OnceLock<Weak<dyn Gateway>>,
     listener: Listener,
-}
-
-impl SlackAdapter {
-    async fn identity(&self) -> Result<&Identity, ApiError> {
-        self.identity.get_or_try_init(|| Identity::fetch(&self.api)).await
-    }
 }
 
 impl ChatService for SlackAdapter {
@@ -65,7 +55,6 @@ impl ChatService for SlackAdapter {
     fn new(config: SlackConfig) -> Result<Self, Misconfigured> {
         Ok(Self {
             api: Arc::new(Api::new(&config)?),
-            identity: OnceCell::new(),
             profiles: Default::default(),
             room_cache: rooms::RoomCache::default(),
             indicators: Arc::default(),
@@ -123,23 +112,23 @@ impl Adapter for SlackAdapter {
         self.listener.is_connected()
     }
 
-    async fn profile(&self, PersonId { user, .. }: &PersonId) -> Result<Profile, SendError> {
+    async fn profile(&self, PersonId { user, .. }: &PersonId) -> SendResult<Profile> {
         Ok(directory::profile(self, user, wait::BRIEF).await?)
     }
 
-    async fn profile_in_background(&self, person: &PersonId) -> Result<Profile, SendError> {
+    async fn profile_in_background(&self, person: &PersonId) -> SendResult<Profile> {
         Ok(directory::profile(self, &person.user, wait::IF_SPARE).await?)
     }
 
-    async fn send(&self, delivery: &Delivery) -> Result<MessageHandle, SendError> {
-        outbound::send(self, delivery).await
+    async fn send(&self, delivery: &Delivery) -> SendResult<MessageHandle> {
+        Ok(outbound::send(self, delivery).await?)
     }
 
-    fn show_progress(&self, waiter: &ProgressTarget, progress: Progress) {
+    fn show_progress(&self, target: &ProgressTarget, progress: Progress) {
         match progress {
-            Progress::Working => self.indicators.start(&self.api, waiter),
-            Progress::Idle => self.indicators.stop(waiter),
-            Progress::HandedOver => self.indicators.hand_over(waiter),
+            Progress::Working => self.indicators.start(&self.api, target),
+            Progress::Idle => self.indicators.stop(target),
+            Progress::HandedOver => self.indicators.hand_over(target),
             Progress::Text(_) | Progress::Discard | Progress::Tool(_) => {}
         }
     }
@@ -149,7 +138,7 @@ impl Adapter for SlackAdapter {
         place: &Place,
         after: Option<&MessageId>,
         before: &MessageId,
-    ) -> Result<History, SendError> {
+    ) -> SendResult<History> {
         Ok(history::read(self, place, after, before).await?)
     }
 
@@ -160,26 +149,18 @@ impl Adapter for SlackAdapter {
         })
     }
 
-    async fn room_access(
-        &self,
-        user: &UserId,
-        place: &Place,
-    ) -> Result<Option<RoomKind>, SendError> {
+    async fn room_access(&self, user: &UserId, place: &Place) -> SendResult<Option<RoomKind>> {
         if place.kind == RoomKind::Direct {
             return Ok(Some(place.kind));
         }
         Ok(rooms::cached_access(self, user, &place.channel).await?)
     }
 
-    async fn download(
-        &self,
-        file: &Attachment,
-        max_bytes: usize,
-    ) -> Result<Vec<u8>, DownloadError> {
-        download::fetch(&self.api, file, max_bytes).await
+    async fn download(&self, file: &Attachment, max_bytes: usize) -> DownloadResult {
+        self.api.download(file, max_bytes).await
     }
 
     async fn check(&self) -> Vec<Check> {
-        setup::check(self).await
+        setup::check(&self.api).await
     }
 }

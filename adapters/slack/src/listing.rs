@@ -3,13 +3,10 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use slack_morphism::prelude::SlackResponseMetadata;
-use teamhand_kit::{ApiError, WaitPolicy};
+use teamhand_kit::{Result, WaitPolicy};
 use teamhand_protocol::ChannelId;
 
-use crate::{
-    api::{Api, Method},
-    inbound::Message,
-};
+use crate::api::{Api, Method};
 
 const PAGE_SIZE: &str = "200";
 /// A thread is listed oldest first, so it has to be read to its end.
@@ -17,18 +14,21 @@ const MAX_THREAD_PAGES: usize = 25;
 /// A channel is listed newest first.
 const MAX_CHANNEL_PAGES: usize = 3;
 
-pub struct Listing<'a, T = Message> {
+pub struct Listing<'a> {
     api: &'a Api,
     method: Method,
     query: Vec<(&'static str, Option<&'a str>)>,
     wait: WaitPolicy,
-    /// Items are parsed one by one, so that an unreadable one does not cost its page.
-    parse: fn(&str) -> Option<T>,
     cursor: Option<String>,
     pages_left: usize,
 }
 
 impl<'a> Listing<'a> {
+    pub fn new(api: &'a Api, method: Method, wait: WaitPolicy) -> Self {
+        let query = vec![("limit", Some(PAGE_SIZE))];
+        Self { api, method, query, wait, cursor: None, pages_left: usize::MAX }
+    }
+
     /// Lists the thread with this root, or with None the messages outside any thread.
     pub fn messages(
         api: &'a Api,
@@ -37,25 +37,14 @@ impl<'a> Listing<'a> {
         wait: WaitPolicy,
     ) -> Self {
         let (method, pages_left) = match root {
-            Some(_) => (Method::Replies, MAX_THREAD_PAGES),
-            None => (Method::History, MAX_CHANNEL_PAGES),
+            Some(_) => (Method::REPLIES, MAX_THREAD_PAGES),
+            None => (Method::HISTORY, MAX_CHANNEL_PAGES),
         };
-        Self { pages_left, ..Self::new(api, method, wait, Message::parse) }
+        let listing = Self { pages_left, ..Self::new(api, method, wait) };
+        listing
             .with("channel", channel.as_str())
             .with("ts", root)
             .with("include_all_metadata", "true")
-    }
-}
-
-impl<'a, T> Listing<'a, T> {
-    pub fn new(
-        api: &'a Api,
-        method: Method,
-        wait: WaitPolicy,
-        parse: fn(&str) -> Option<T>,
-    ) -> Self {
-        let query = vec![("limit", Some(PAGE_SIZE))];
-        Self { api, method, query, wait, parse, cursor: None, pages_left: usize::MAX }
     }
 
     /// Adds a query parameter, unless its value is None.
@@ -69,8 +58,9 @@ impl<'a, T> Listing<'a, T> {
         Self { pages_left: usize::MAX, ..self }
     }
 
-    /// The next page. A thread's root is listed whatever the range, and maybe on every page.
-    pub async fn next(&mut self) -> Result<Option<Vec<T>>, ApiError> {
+    /// The next page. Its items are parsed one by one, so an unreadable one does not cost the page.
+    /// A thread's root is listed whatever the range, and maybe on every page.
+    pub async fn next<T>(&mut self, parse: fn(&str) -> Option<T>) -> Result<Option<Vec<T>>> {
         #[derive(Deserialize)]
         struct Page {
             #[serde(alias = "messages", alias = "channels")]
@@ -84,6 +74,6 @@ impl<'a, T> Listing<'a, T> {
         let page: Page = self.api.get(self.method, &query, self.wait).await?;
         self.cursor = page.response_metadata.and_then(|it| Some(it.next_cursor?.0));
         self.pages_left = if self.cursor.is_some() { self.pages_left - 1 } else { 0 };
-        Ok(Some(page.items.iter().filter_map(|it| (self.parse)(it.get())).collect()))
+        Ok(Some(page.items.iter().filter_map(|it| parse(it.get())).collect()))
     }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::{Value, json};
 use slack_morphism::prelude::*;
-use teamhand_kit::ApiError;
+use teamhand_kit::Result;
 use teamhand_protocol::{Click, Field, Form, MessageId, PersonId, Place, Submission};
 
 use crate::api::{Api, Method, wait};
@@ -18,7 +18,7 @@ struct Origin {
 }
 
 /// Opens the form. The trigger comes with a click, and works for three seconds.
-pub async fn open(api: &Api, trigger: &str, place: Place, form: &Form) -> Result<(), ApiError> {
+pub async fn open(api: &Api, trigger: &str, place: Place, form: &Form) -> Result<()> {
     let inputs = form.fields.iter().enumerate().map(input).collect();
     let view = SlackModalView::new(plain(&form.title), inputs)
         .with_callback_id(form.id.as_str().into())
@@ -26,7 +26,7 @@ pub async fn open(api: &Api, trigger: &str, place: Place, form: &Form) -> Result
         .with_submit(plain(&form.submit))
         .with_close(plain(&form.cancel));
     let request = SlackApiViewsOpenRequest::new(trigger.into(), SlackView::Modal(view));
-    api.post::<IgnoredAny>(Method::OpenView, &request, wait::BRIEF).await.map(drop)
+    api.post::<IgnoredAny>(Method::OPEN_VIEW, &request, wait::BRIEF).await.map(drop)
 }
 
 fn input((index, field): (usize, &Field)) -> SlackBlock {

@@ -7,13 +7,12 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::json;
 use slack_morphism::prelude::SlackApiConversationsMembersRequest;
-use teamhand_kit::{ApiError, Cache, WaitPolicy};
+use teamhand_kit::{ApiError, Cache, Result, WaitPolicy};
 use teamhand_protocol::{ChannelId, Membership, RoomKind, UserId};
 
 use crate::{
     SlackAdapter,
     api::{Api, Method, wait},
-    config::Token,
     directory,
 };
 
@@ -42,9 +41,9 @@ struct Response {
 }
 
 impl Channel {
-    pub async fn fetch(api: &Api, id: &ChannelId, wait: WaitPolicy) -> Result<Self, ApiError> {
+    pub async fn fetch(api: &Api, id: &ChannelId, wait: WaitPolicy) -> Result<Self> {
         let query = [("channel", Some(id.as_str()))];
-        Ok(api.get::<Response>(Method::ConversationInfo, &query, wait).await?.channel)
+        Ok(api.get::<Response>(Method::CONVERSATION_INFO, &query, wait).await?.channel)
     }
 
     pub fn kind(&self) -> RoomKind {
@@ -64,18 +63,14 @@ impl Channel {
     }
 }
 
-pub async fn open_dm(api: &Api, user: &UserId, wait: WaitPolicy) -> Result<ChannelId, ApiError> {
+pub async fn open_dm(api: &Api, user: &UserId, wait: WaitPolicy) -> Result<ChannelId> {
     // slack-morphism's request sends `users` as an array, and Slack documents a string.
     let request = json!({"users": user});
-    Ok(api.post::<Response>(Method::OpenConversation, &request, wait).await?.channel.id)
+    Ok(api.post::<Response>(Method::OPEN_CONVERSATION, &request, wait).await?.channel.id)
 }
 
 /// Asks Slack, and not the cache, whether the user can read the channel.
-pub async fn can_read(
-    slack: &SlackAdapter,
-    user: &UserId,
-    id: &ChannelId,
-) -> Result<bool, ApiError> {
+pub async fn can_read(slack: &SlackAdapter, user: &UserId, id: &ChannelId) -> Result<bool> {
     let channel = Channel::fetch(&slack.api, id, wait::BRIEF).await?;
     Ok(reads_without_joining(slack, user, &channel, wait::BRIEF).await?
         || members(&slack.api, id, Some(user), wait::BRIEF).await?.contains(user))
@@ -86,7 +81,7 @@ pub async fn cached_access(
     slack: &SlackAdapter,
     user: &UserId,
     id: &ChannelId,
-) -> Result<Option<RoomKind>, ApiError> {
+) -> Result<Option<RoomKind>> {
     let fetch = Channel::fetch(&slack.api, id, wait::IF_SPARE);
     let channel = slack.room_cache.channels.get_or_fetch(id.clone(), fetch).await?;
     let reads = reads_without_joining(slack, user, &channel, wait::IF_SPARE).await?
@@ -95,7 +90,7 @@ pub async fn cached_access(
 }
 
 /// Lists the members in a task of its own, which finishes a long list for the next caller.
-async fn cached_members(slack: &SlackAdapter, id: ChannelId) -> Result<Arc<[UserId]>, ApiError> {
+async fn cached_members(slack: &SlackAdapter, id: ChannelId) -> Result<Arc<[UserId]>> {
     let (api, cache) = (slack.api.clone(), slack.room_cache.members.clone());
     let task = tokio::spawn(async move {
         let fetch = async {
@@ -115,8 +110,8 @@ async fn reads_without_joining(
     user: &UserId,
     channel: &Channel,
     wait: WaitPolicy,
-) -> Result<bool, ApiError> {
-    Ok(slack.identity().await?.enterprise.is_none()
+) -> Result<bool> {
+    Ok(slack.api.identity().await?.enterprise.is_none()
         && channel.is_public()
         && directory::profile(slack, user, wait).await?.membership == Membership::Member)
 }
@@ -127,13 +122,13 @@ async fn members(
     id: &ChannelId,
     wanted: Option<&UserId>,
     mut wait: WaitPolicy,
-) -> Result<Arc<[UserId]>, ApiError> {
-    let (slack, mut members) = (api.session(Token::Bot).await?, Vec::new());
+) -> Result<Arc<[UserId]>> {
+    let (slack, mut members) = (api.session().await?, Vec::new());
     let mut request =
         SlackApiConversationsMembersRequest::new().with_channel(id.as_str().into()).with_limit(500);
     for _ in 0..MAX_MEMBER_PAGES {
         let page =
-            api.call(Method::Members, wait, || slack.conversations_members(&request)).await?;
+            api.call(Method::MEMBERS, wait, || slack.conversations_members(&request)).await?;
         members.extend(page.members.into_iter().map(|user| UserId::new(user.0)));
         request.cursor = page.response_metadata.and_then(|it| it.next_cursor);
         if request.cursor.is_none() || wanted.is_some_and(|user| members.contains(user)) {

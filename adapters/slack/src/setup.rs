@@ -2,11 +2,10 @@
 //! doctor` checks both tokens and the bot's OAuth scopes. The checks post nothing.
 
 use slack_morphism::prelude::SlackApiBotsInfoRequest;
-use teamhand_kit::ApiError;
+use teamhand_kit::{ApiError, Result};
 use teamhand_protocol::{Check, SetupQuestion};
 
 use crate::{
-    SlackAdapter,
     api::{Api, Method, wait},
     config::Token,
     identity::Identity,
@@ -46,24 +45,18 @@ fn manifest_scopes() -> impl Iterator<Item = &'static str> {
     listed.map_while(|line| line.strip_prefix("- "))
 }
 
-pub async fn check(slack: &SlackAdapter) -> Vec<Check> {
-    let finding = |subject: &str, outcome: Result<String, ApiError>| Check {
-        subject: subject.into(),
-        outcome: outcome.map_err(|error| error.to_string()),
-    };
-    let (me, bot) = match slack.identity().await {
-        Ok(me) => (Some(me), Ok(format!("the bot {} in the workspace {}", me.user, me.team))),
-        Err(error) => (None, Err(error)),
-    };
-    let mut checks = vec![finding("Slack bot token", bot)];
-    if me.is_some() {
-        checks.push(finding("Slack scopes", scopes(&slack.api).await));
+pub async fn check(api: &Api) -> Vec<Check> {
+    let me = api.identity().await;
+    let bot = me.as_ref().map(|me| format!("the bot {} in the workspace {}", me.user, me.team));
+    let mut checks = vec![Check::new("Slack bot token", bot)];
+    if me.is_ok() {
+        checks.push(Check::new("Slack scopes", scopes(api).await));
     }
-    checks.push(finding("Slack app token", app_token(&slack.api, me).await));
+    checks.push(Check::new("Slack app token", app_token(api, me.ok()).await));
     checks
 }
 
-async fn scopes(api: &Api) -> Result<String, ApiError> {
+async fn scopes(api: &Api) -> Result<String> {
     Ok(match api.check_scopes(&Vec::from_iter(manifest_scopes())).await? {
         true => "all that the manifest asks for".into(),
         false => "not checked, because the server does not list them".into(),
@@ -71,13 +64,13 @@ async fn scopes(api: &Api) -> Result<String, ApiError> {
 }
 
 /// Checks the app token. It opens no socket, which would take events away from a running process.
-async fn app_token(api: &Api, me: Option<&Identity>) -> Result<String, ApiError> {
+async fn app_token(api: &Api, me: Option<&Identity>) -> Result<String> {
     socket::socket_url(api).await?;
     if let (Some(named), Some(me)) = (api.app_id_in_token(), me)
         && let Some(own) = app_of(api, me).await
         && own != named
     {
-        let (app, bot, remedy) = (Token::App.key(), Token::Bot.key(), Token::App.remedy());
+        let (app, bot, remedy) = (Token::APP.key, Token::BOT.key, Token::APP.remedy);
         return Err(ApiError::Denied(format!(
             "{app} is of the app {named}, and {bot} of the app {own}; for {own}, {remedy}"
         )));
@@ -86,9 +79,8 @@ async fn app_token(api: &Api, me: Option<&Identity>) -> Result<String, ApiError>
 }
 
 async fn app_of(api: &Api, me: &Identity) -> Option<String> {
-    let slack = api.session(Token::Bot).await.ok()?;
     let request = SlackApiBotsInfoRequest::new().with_bot(me.bot.clone());
-    Some(
-        api.call(Method::BotInfo, wait::BRIEF, || slack.bots_info(&request)).await.ok()?.bot.app_id,
-    )
+    let slack = api.session().await.ok()?;
+    let info = api.call(Method::BOT_INFO, wait::BRIEF, || slack.bots_info(&request)).await;
+    Some(info.ok()?.bot.app_id)
 }

@@ -10,7 +10,7 @@ use std::{
 
 use parking_lot::Mutex;
 use slack_morphism::prelude::*;
-use teamhand_kit::ApiError;
+use teamhand_kit::{ApiError, Result};
 use teamhand_protocol::{MessageId, Place, ProgressTarget, ThreadId};
 use tokio::{
     sync::Notify,
@@ -20,7 +20,6 @@ use tracing::debug;
 
 use crate::{
     api::{Api, Method, wait},
-    config::Token,
     timestamp,
 };
 
@@ -110,8 +109,8 @@ impl TypingIndicators {
             }
             if is_shown && !self.0.lock().get(&place).is_some_and(|state| state.is_handed_over) {
                 indicator.hide(&api, &place).await;
-                if let (Indicator::Reaction(message), Some(state)) =
-                    (indicator, self.0.lock().get_mut(&place))
+                if let Indicator::Reaction(message) = indicator
+                    && let Some(state) = self.0.lock().get_mut(&place)
                 {
                     state.inherited.remove(&message);
                 }
@@ -146,17 +145,14 @@ impl PlaceState {
 impl Indicator {
     fn of(target: &ProgressTarget) -> Option<Self> {
         let message = target.message.as_ref().filter(|id| timestamp::parse(id.as_str()).is_some());
-        target
-            .place
-            .thread
-            .clone()
-            .map(|root| Self::Status(root, target.status.clone()))
-            .or(message.cloned().map(Self::Reaction))
+        let status =
+            target.place.thread.clone().map(|root| Self::Status(root, target.status.clone()));
+        status.or(message.cloned().map(Self::Reaction))
     }
 
     /// Shows or renews it. Returns whether it may be visible now.
     async fn show(&self, api: &Api, place: &Place) -> bool {
-        if matches!(self, Self::Reaction(_)) && !api.has_spare(Method::RemoveReaction) {
+        if matches!(self, Self::Reaction(_)) && !api.has_spare(Method::REMOVE_REACTION) {
             return false;
         }
         let Err(error) = self.set(api, place, true).await else { return true };
@@ -175,8 +171,8 @@ impl Indicator {
         }
     }
 
-    async fn set(&self, api: &Api, place: &Place, is_shown: bool) -> Result<(), ApiError> {
-        let (slack, channel) = (api.session(Token::Bot).await?, place.channel.as_str().into());
+    async fn set(&self, api: &Api, place: &Place, is_shown: bool) -> Result<()> {
+        let (slack, channel) = (api.session().await?, place.channel.as_str().into());
         // Nobody waits for this task, and a reaction that is not removed stays for good.
         let wait = if is_shown { wait::NONE } else { wait::LONG };
         match self {
@@ -185,20 +181,19 @@ impl Indicator {
                 let request =
                     SlackApiAssistantThreadsSetStatusRequest::new(channel, status.into(), root);
                 let set = || slack.assistant_threads_set_status(&request);
-                api.call(Method::SetStatus, wait, set).await.map(drop)
+                api.call(Method::SET_STATUS, wait, set).await.map(drop)
             }
             Self::Reaction(ts) if is_shown => {
                 let request =
                     SlackApiReactionsAddRequest::new(channel, REACTION.into(), ts.as_str().into());
-                api.call(Method::AddReaction, wait, || slack.reactions_add(&request))
-                    .await
-                    .map(drop)
+                let add = || slack.reactions_add(&request);
+                api.call(Method::ADD_REACTION, wait, add).await.map(drop)
             }
             Self::Reaction(ts) => {
                 let request = SlackApiReactionsRemoveRequest::new(REACTION.into());
                 let request = request.with_channel(channel).with_timestamp(ts.as_str().into());
                 let remove = || slack.reactions_remove(&request);
-                api.call(Method::RemoveReaction, wait, remove).await.map(drop)
+                api.call(Method::REMOVE_REACTION, wait, remove).await.map(drop)
             }
         }
     }

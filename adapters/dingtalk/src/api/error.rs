@@ -1,5 +1,4 @@
-//! Classifies DingTalk's error responses. Only their codes are kept, since their messages can quote
-//! what was sent.
+//! Classifies DingTalk's error responses. Only codes are kept: messages can quote what was sent.
 
 use std::time::Duration;
 
@@ -9,44 +8,40 @@ use teamhand_kit::ApiError;
 use teamhand_net::request_cause;
 use teamhand_protocol::{Cause, Doubt, Failure, PostError};
 
-use super::{Method, QuotaKind};
+use super::{Method, QuotaKind, Quotas};
 use crate::config::COPY_CREDENTIALS;
 
 // DingTalk never says how long to wait. Its limits are by the second, or else by the minute.
 const SHORT_PAUSE: Duration = Duration::from_secs(1);
 pub const LONG_PAUSE: Duration = Duration::from_secs(10);
 
-/// An error response. The API client itself has to act on the first two.
-pub enum Rejection {
-    StaleToken,
-    QuotaSpent(QuotaKind),
-    Other(ApiError),
-}
+/// The code of every refusal that asks for a new access token.
+pub const STALE_TOKEN: &str = "InvalidAuthentication";
 
-/// Returns None for a success. `api.dingtalk.com` reports an error with a status and a `code`, and
-/// `oapi.dingtalk.com` with 200 and an `errcode`.
-pub fn classify(method: Method, status: StatusCode, body: &Value) -> Option<Rejection> {
+/// Returns None for a success, and records a quota that is spent. `api.dingtalk.com` reports an
+/// error with a status and a `code`, and `oapi.dingtalk.com` with 200 and an `errcode`.
+pub fn classify(
+    quotas: &Quotas,
+    method: Method,
+    status: StatusCode,
+    body: &Value,
+) -> Option<ApiError> {
     if let Some(errcode) = body["errcode"].as_i64().filter(|code| *code != 0) {
-        return Some(from_errcode(method, errcode));
+        return Some(from_errcode(quotas, method, errcode));
     }
-    let unconfirmed = |doubt| {
-        ApiError::Unconfirmed(doubt, format!("{} gave an unreadable {status}", method.path()))
-    };
-    let error = match (body["code"].as_str(), status) {
+    let (path, is_post) = (method.path(), method.posts_message());
+    let unconfirmed =
+        |doubt| ApiError::Unconfirmed(doubt, format!("{path} gave an unreadable {status}"));
+    Some(match (body["code"].as_str(), status) {
         _ if status.is_success() && body.is_object() => return None,
-        (Some(code), _) => return Some(from_code(method, status, code)),
-        (None, StatusCode::UNAUTHORIZED) => return Some(from_code(method, status, "")),
+        (Some(code), _) => from_code(quotas, method, status, code),
+        (None, StatusCode::UNAUTHORIZED) => from_code(quotas, method, status, ""),
         (None, StatusCode::TOO_MANY_REQUESTS) => ApiError::Throttled(LONG_PAUSE),
-        (None, _) if method.posts_message() && status.is_success() => {
-            unconfirmed(Doubt::Unreadable)
-        }
-        (None, StatusCode::GATEWAY_TIMEOUT) if method.posts_message() => {
-            unconfirmed(Doubt::NoResponse)
-        }
+        (None, _) if is_post && status.is_success() => unconfirmed(Doubt::Unreadable),
+        (None, StatusCode::GATEWAY_TIMEOUT) if is_post => unconfirmed(Doubt::NoResponse),
         // A proxy's page, or the one that a blocked address gets.
-        (None, _) => ApiError::Transient(format!("{} answered {status}", method.path())),
-    };
-    Some(Rejection::Other(error))
+        (None, _) => ApiError::Transient(format!("{path} answered {status}")),
+    })
 }
 
 /// The error for a call with no complete response. A sent message cannot be looked up afterwards,
@@ -63,30 +58,30 @@ pub fn impossible(cause: Cause, why: &str) -> ApiError {
     ApiError::invalid(cause, format!("DingTalk refused it ({why})"))
 }
 
-fn from_errcode(method: Method, code: i64) -> Rejection {
-    Rejection::Other(match code {
-        40014 | 42001 => return Rejection::StaleToken,
-        90020 if method == Method::Webhook => return Rejection::QuotaSpent(QuotaKind::Messages),
-        90020 => return Rejection::QuotaSpent(QuotaKind::Calls),
+fn from_errcode(quotas: &Quotas, method: Method, code: i64) -> ApiError {
+    match code {
+        40014 | 42001 => refused(STALE_TOKEN),
+        90020 if method == Method::WEBHOOK => quotas.record_spent(QuotaKind::Messages),
+        90020 => quotas.record_spent(QuotaKind::Calls),
         -1 => ApiError::Transient("DingTalk is busy".into()),
         60011 => missing_permission(method),
         60020 => address_not_listed(),
         90002 | 90018 => ApiError::Throttled(SHORT_PAUSE),
         code => refused(&code.to_string()),
-    })
+    }
 }
 
-fn from_code(method: Method, status: StatusCode, code: &str) -> Rejection {
-    let is_sign_in = matches!(method, Method::Token | Method::OpenConnection);
+fn from_code(quotas: &Quotas, method: Method, status: StatusCode, code: &str) -> ApiError {
+    let is_sign_in = matches!(method, Method::TOKEN | Method::OPEN_CONNECTION);
     let is_unauthorized = status == StatusCode::UNAUTHORIZED;
     let code = Failure::sanitize_code(code);
     let transient = ApiError::Transient(format!("{} answered {status} ({code})", method.path()));
-    Rejection::Other(match code.strip_prefix("Forbidden.AccessDenied.").unwrap_or(&code) {
+    match code.strip_prefix("Forbidden.AccessDenied.").unwrap_or(&code) {
         "QpsLimitForAppkeyAndApi" | "QpsLimitForApi" => ApiError::Throttled(SHORT_PAUSE),
         "send.too.fast" | "send.byToken.tooFast" | "too.many.group" | "too.many.people" => {
             ApiError::Throttled(LONG_PAUSE)
         }
-        "ApiCountLimitForOrg" => return Rejection::QuotaSpent(QuotaKind::Calls),
+        "ApiCountLimitForOrg" => quotas.record_spent(QuotaKind::Calls),
         "AccessTokenPermissionDenied" => missing_permission(method),
         "IpNotInWhiteList" => address_not_listed(),
         _ if status == StatusCode::TOO_MANY_REQUESTS => ApiError::Throttled(LONG_PAUSE),
@@ -99,9 +94,9 @@ fn from_code(method: Method, status: StatusCode, code: &str) -> Rejection {
         }
         // A failed sign-in is no message's fault, so it must not fail a message permanently.
         _ if is_sign_in => transient,
-        name if name == "InvalidAuthentication" || is_unauthorized => return Rejection::StaleToken,
+        name if name == STALE_TOKEN || is_unauthorized => refused(STALE_TOKEN),
         _ => refused(&code),
-    })
+    }
 }
 
 fn missing_permission(method: Method) -> ApiError {

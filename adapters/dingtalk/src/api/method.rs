@@ -1,63 +1,42 @@
-//! The DingTalk API methods that the adapter calls, each with its path and the permission that it
-//! needs.
+//! The DingTalk API methods that the adapter calls.
 
+/// A method's path, and the permission that it needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Method {
-    Token,
-    OpenConnection,
-    Webhook,
-    SendToGroup,
-    SendToPerson,
-    RecallInGroup,
-    RecallInDm,
-    CreateCard,
-    UpdateCard,
-    StreamCard,
-    Download,
-    Upload,
-}
+pub struct Method(&'static str, &'static str);
+
+const BASE: &str = "qyapi_base";
+const ROBOT: &str = "qyapi_robot_sendmsg";
+const CARDS: &str = "Card.Instance.Write";
 
 impl Method {
+    pub const TOKEN: Self = Self("/v1.0/oauth2/accessToken", BASE);
+    pub const OPEN_CONNECTION: Self = Self("/v1.0/gateway/connections/open", BASE);
+    pub const WEBHOOK: Self = Self("/robot/sendBySession", ROBOT);
+    pub const SEND_TO_GROUP: Self = Self("/v1.0/robot/groupMessages/send", ROBOT);
+    pub const SEND_TO_PERSON: Self = Self("/v1.0/robot/oToMessages/batchSend", ROBOT);
+    pub const RECALL_IN_GROUP: Self = Self("/v1.0/robot/groupMessages/recall", ROBOT);
+    pub const RECALL_IN_DM: Self = Self("/v1.0/robot/otoMessages/batchRecall", ROBOT);
+    pub const CREATE_CARD: Self = Self("/v1.0/card/instances/createAndDeliver", CARDS);
+    pub const UPDATE_CARD: Self = Self("/v1.0/card/instances", CARDS);
+    pub const STREAM_CARD: Self = Self("/v1.0/card/streaming", "Card.Streaming.Write");
+    pub const DOWNLOAD: Self = Self("/v1.0/robot/messageFiles/download", ROBOT);
+    pub const UPLOAD: Self = Self("/media/upload", BASE);
+
     pub fn path(self) -> &'static str {
-        match self {
-            Self::Token => "/v1.0/oauth2/accessToken",
-            Self::OpenConnection => "/v1.0/gateway/connections/open",
-            Self::Webhook => "/robot/sendBySession",
-            Self::SendToGroup => "/v1.0/robot/groupMessages/send",
-            Self::SendToPerson => "/v1.0/robot/oToMessages/batchSend",
-            Self::RecallInGroup => "/v1.0/robot/groupMessages/recall",
-            Self::RecallInDm => "/v1.0/robot/otoMessages/batchRecall",
-            Self::CreateCard => "/v1.0/card/instances/createAndDeliver",
-            Self::UpdateCard => "/v1.0/card/instances",
-            Self::StreamCard => "/v1.0/card/streaming",
-            Self::Download => "/v1.0/robot/messageFiles/download",
-            Self::Upload => "/media/upload",
-        }
+        self.0
+    }
+
+    pub fn permission(self) -> &'static str {
+        self.1
     }
 
     pub fn verb(self) -> reqwest::Method {
-        match self {
-            Self::UpdateCard | Self::StreamCard => reqwest::Method::PUT,
-            _ => reqwest::Method::POST,
-        }
+        let is_update = matches!(self, Self::UPDATE_CARD | Self::STREAM_CARD);
+        if is_update { reqwest::Method::PUT } else { reqwest::Method::POST }
     }
 
     /// Whether it posts a plain message, which DingTalk cannot tell from a repeat.
     pub fn posts_message(self) -> bool {
-        matches!(self, Self::Webhook | Self::SendToGroup | Self::SendToPerson)
-    }
-
-    pub fn permission(self) -> &'static str {
-        match self {
-            Self::CreateCard | Self::UpdateCard => "Card.Instance.Write",
-            Self::StreamCard => "Card.Streaming.Write",
-            Self::Token | Self::OpenConnection | Self::Upload => "qyapi_base",
-            Self::Webhook
-            | Self::SendToGroup
-            | Self::SendToPerson
-            | Self::RecallInGroup
-            | Self::RecallInDm
-            | Self::Download => "qyapi_robot_sendmsg",
-        }
+        matches!(self, Self::WEBHOOK | Self::SEND_TO_GROUP | Self::SEND_TO_PERSON)
     }
 }

@@ -13,19 +13,20 @@ use reqwest::{
 };
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
-use teamhand_kit::{ApiError, HttpClient, RateLimiter, WaitPolicy, per_second};
+use teamhand_kit::{
+    ApiError, HttpClient, RateLimiter, Result, WaitPolicy, none_if_code, per_second,
+};
 use teamhand_protocol::Misconfigured;
 use tokio::{sync::Mutex, time::Instant};
 use tokio_util::bytes::Bytes;
-use url::Url;
 
-use self::{error::Rejection, quota::Quotas};
+use self::{error::STALE_TOKEN, quota::Quotas};
 pub use self::{
     error::{LONG_PAUSE, impossible, no_response},
     method::Method,
     quota::QuotaKind,
 };
-use crate::config::{Credentials, DingTalkConfig, Hosts};
+use crate::config::{DingTalkConfig, Hosts, credential};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(15);
 /// The timeout for a draft (a partial answer). It is short, since the answer waits behind it.
@@ -41,12 +42,16 @@ pub enum Priority {
     Draft,
 }
 
+type RateKey = (Method, Priority);
+
 pub struct Api {
     pub hosts: Hosts,
     pub quotas: Quotas,
     pub http: HttpClient,
-    rate_limiter: RateLimiter<(Method, Priority)>,
-    credentials: Credentials,
+    rate_limiter: RateLimiter<RateKey>,
+    /// The client id, which also names the robot.
+    pub robot_code: String,
+    secret: SecretString,
     token: Mutex<Option<Token>>,
 }
 
@@ -64,30 +69,22 @@ impl Api {
             quotas: Quotas::default(),
             rate_limiter: RateLimiter::new(|key| match key {
                 // One address may make 10,000 calls in 20 seconds.
-                (Method::Webhook, _) => per_second(300, 300),
+                (Method::WEBHOOK, _) => per_second(300, 300),
                 // Each API takes 20 calls a second. These two, with their bursts, share that.
                 (_, Priority::Normal) => per_second(12, 3),
                 (_, Priority::Draft) => per_second(3, 2),
             }),
-            credentials: config.credentials()?,
+            robot_code: credential("client_id", &config.client_id)?,
+            secret: credential("client_secret", config.client_secret.expose_secret())?.into(),
             token: Mutex::new(None),
         })
     }
 
-    pub fn robot_code(&self) -> &str {
-        &self.credentials.id
+    pub async fn call(&self, method: Method, body: &Value) -> Result<Value> {
+        self.call_with((method, Priority::Normal), body).await
     }
 
-    pub async fn call(&self, method: Method, body: &Value) -> Result<Value, ApiError> {
-        self.call_with(Priority::Normal, method, body).await
-    }
-
-    pub async fn call_with(
-        &self,
-        priority: Priority,
-        method: Method,
-        body: &Value,
-    ) -> Result<Value, ApiError> {
+    pub async fn call_with(&self, (method, priority): RateKey, body: &Value) -> Result<Value> {
         let timeout = if priority == Priority::Draft { DRAFT_TIMEOUT } else { CALL_TIMEOUT };
         let request = |client: &Client, token: &str| {
             let mut token = HeaderValue::from_str(token).unwrap_or(HeaderValue::from_static(""));
@@ -95,40 +92,39 @@ impl Api {
             let request = client.request(method.verb(), self.hosts.url_of(method));
             request.header("x-acs-dingtalk-access-token", token).json(body).timeout(timeout)
         };
-        self.with_token(priority, method, request).await
+        self.with_token((method, priority), request).await
     }
 
-    pub async fn upload(&self, kind: &str, name: &str, bytes: &Bytes) -> Result<Value, ApiError> {
+    /// Uploads a file, and returns its media id.
+    pub async fn upload(&self, kind: &str, name: &str, bytes: &Bytes) -> Result<String> {
         let request = |client: &Client, token: &str| {
             let media = Part::stream_with_length(bytes.clone(), bytes.len() as u64);
             let media = media.file_name(name.to_owned());
             let form = Form::new().text("type", kind.to_owned()).part("media", media);
-            let request = client.post(self.hosts.url_of(Method::Upload));
+            let request = client.post(self.hosts.url_of(Method::UPLOAD));
             request.query(&[("access_token", token)]).multipart(form).timeout(UPLOAD_TIMEOUT)
         };
-        self.with_token(Priority::Normal, Method::Upload, request).await
-    }
-
-    pub async fn call_webhook(&self, url: &Url, body: &Value) -> Result<Value, ApiError> {
-        self.without_token(Method::Webhook, url.as_str(), body).await
+        let response = self.with_token((Method::UPLOAD, Priority::Normal), request).await?;
+        let media = response["media_id"].as_str().map(str::to_owned);
+        media.ok_or_else(|| ApiError::Transient("DingTalk gave no id for an upload".into()))
     }
 
     /// Asks for a socket that receives these topics.
-    pub async fn open_connection(&self, topics: &[&str]) -> Result<Value, ApiError> {
+    pub async fn open_connection(&self, topics: &[&str]) -> Result<Value> {
         let subscriptions: Vec<_> =
             topics.iter().map(|topic| json!({"type": "CALLBACK", "topic": topic})).collect();
         let body = json!({
-            "clientId": self.credentials.id,
-            "clientSecret": self.credentials.secret.expose_secret(),
+            "clientId": self.robot_code,
+            "clientSecret": self.secret.expose_secret(),
             "subscriptions": subscriptions,
             "ua": concat!("teamhand/", env!("CARGO_PKG_VERSION")),
         });
-        let method = Method::OpenConnection;
+        let method = Method::OPEN_CONNECTION;
         self.without_token(method, &self.hosts.url_of(method), &body).await
     }
 
     /// The access token, which is cached until shortly before it expires.
-    pub async fn token(&self) -> Result<SecretString, ApiError> {
+    pub async fn token(&self) -> Result<SecretString> {
         let mut cached = self.token.lock().await;
         if let Some(token) = cached.as_ref().filter(|token| Instant::now() < token.renew_at) {
             return Ok(token.text.clone());
@@ -144,40 +140,35 @@ impl Api {
     }
 
     /// Asks for a token, bypassing the cache. It costs no quota, so it also serves as a probe.
-    pub async fn request_token(&self) -> Result<Value, ApiError> {
-        let Credentials { id, secret } = &self.credentials;
-        let body = json!({"appKey": id, "appSecret": secret.expose_secret()});
-        self.without_token(Method::Token, &self.hosts.url_of(Method::Token), &body).await
+    pub async fn request_token(&self) -> Result<Value> {
+        let body = json!({"appKey": self.robot_code, "appSecret": self.secret.expose_secret()});
+        self.without_token(Method::TOKEN, &self.hosts.url_of(Method::TOKEN), &body).await
     }
 
     pub fn pause_drafts(&self, duration: Duration) {
-        for method in [Method::CreateCard, Method::UpdateCard, Method::StreamCard] {
+        for method in [Method::CREATE_CARD, Method::UPDATE_CARD, Method::STREAM_CARD] {
             self.rate_limiter.pause(&(method, Priority::Draft), duration);
         }
     }
 
-    async fn without_token(
-        &self,
-        method: Method,
-        url: &str,
-        body: &Value,
-    ) -> Result<Value, ApiError> {
+    /// Calls a method whose URL or body holds the credential.
+    pub async fn without_token(&self, method: Method, url: &str, body: &Value) -> Result<Value> {
         let request = self.http.client().await?.post(url).json(body).timeout(CALL_TIMEOUT);
-        let response = self.send(Priority::Normal, method, request).await?;
+        let response =
+            none_if_code(&[STALE_TOKEN], self.send((method, Priority::Normal), request).await)?;
         response.ok_or_else(|| ApiError::Denied(format!("DingTalk refuses {}", method.path())))
     }
 
     /// Sends a request with the access token, and once more with a new one if that is stale.
     async fn with_token(
         &self,
-        priority: Priority,
-        method: Method,
+        key: RateKey,
         request: impl Fn(&Client, &str) -> RequestBuilder,
-    ) -> Result<Value, ApiError> {
+    ) -> Result<Value> {
         for _ in 0..2 {
             let (client, token) = (self.http.client().await?, self.token().await?);
-            let sent = self.send(priority, method, request(client, token.expose_secret())).await;
-            if let Some(outcome) = sent.transpose() {
+            let sent = self.send(key, request(client, token.expose_secret())).await;
+            if let Some(outcome) = none_if_code(&[STALE_TOKEN], sent).transpose() {
                 // DingTalk checks the quota before the arguments.
                 if matches!(outcome, Ok(_) | Err(ApiError::Refused(_))) {
                     self.quotas.record_available(QuotaKind::Calls);
@@ -190,13 +181,8 @@ impl Api {
         Err(ApiError::Transient("DingTalk does not accept the access token it gave".into()))
     }
 
-    /// Sends one request within the rate limit. Returns None if DingTalk calls its token stale.
-    async fn send(
-        &self,
-        priority: Priority,
-        method: Method,
-        request: RequestBuilder,
-    ) -> Result<Option<Value>, ApiError> {
+    /// Sends one request within the rate limit.
+    async fn send(&self, (method, priority): RateKey, request: RequestBuilder) -> Result<Value> {
         let wait = match priority {
             Priority::Normal => WaitPolicy::seconds(30, 30),
             Priority::Draft => WaitPolicy::NO_WAIT,
@@ -206,19 +192,11 @@ impl Api {
         let response = request.send().await.map_err(broke)?;
         let (status, bytes) = (response.status(), response.bytes().await.map_err(broke)?);
         let body = serde_json::from_slice(&bytes).unwrap_or_default();
-        match error::classify(method, status, &body) {
-            None => Ok(Some(body)),
-            Some(Rejection::StaleToken) => Ok(None),
-            Some(Rejection::QuotaSpent(kind)) => {
-                Err(ApiError::QuotaSpent(self.quotas.record_spent(kind), kind.spent_message()))
-            }
-            Some(Rejection::Other(error)) => {
-                if let ApiError::Throttled(pause) = error {
-                    self.rate_limiter.pause(&(method, Priority::Normal), pause);
-                    self.rate_limiter.pause(&(method, Priority::Draft), pause);
-                }
-                Err(error)
-            }
+        let error = error::classify(&self.quotas, method, status, &body);
+        if let Some(ApiError::Throttled(pause)) = error {
+            self.rate_limiter.pause(&(method, Priority::Normal), pause);
+            self.rate_limiter.pause(&(method, Priority::Draft), pause);
         }
+        error.map_or(Ok(body), Err)
     }
 }

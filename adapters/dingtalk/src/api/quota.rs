@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use teamhand_kit::ApiError;
 use tokio::time::Instant;
 
 const MIN_RETRY_DELAY: Duration = Duration::from_secs(1);
@@ -49,15 +50,16 @@ struct Spent {
 }
 
 impl Quotas {
-    /// Returns the retry delay: as long as the quota has been spent, so that delays double.
-    pub fn record_spent(&self, kind: QuotaKind) -> Duration {
+    /// Returns the error. Its delay is as long as the quota has been spent, so that delays double.
+    pub fn record_spent(&self, kind: QuotaKind) -> ApiError {
         let (now, mut quotas) = (Instant::now(), self.0.lock());
         let spent = quotas[kind as usize].get_or_insert(Spent { since: now, next_log: now });
         if spent.next_log <= now {
             spent.next_log = now + LOG_INTERVAL;
             tracing::error!("{}", kind.spent_message());
         }
-        (now - spent.since).clamp(MIN_RETRY_DELAY, MAX_RETRY_DELAY)
+        let delay = (now - spent.since).clamp(MIN_RETRY_DELAY, MAX_RETRY_DELAY);
+        ApiError::QuotaSpent(delay, kind.spent_message())
     }
 
     pub fn record_available(&self, kind: QuotaKind) {

@@ -39,11 +39,7 @@ impl Callback {
             true => Chat::Group(ChannelId::new(self.space_id?)),
             false => Chat::Direct(user.clone()),
         };
-        Some(Click {
-            id: MessageId::new(id),
-            place: chat.place(&corp),
-            clicker: ids::person(user),
-            value: value.to_owned(),
-        })
+        let (place, clicker) = (chat.place(&corp), ids::person(user));
+        Some(Click { id: MessageId::new(id), place, clicker, value: value.to_owned() })
     }
 }

@@ -5,9 +5,7 @@ use std::time::{Duration, SystemTime};
 use serde::Deserialize;
 use serde_json::Value;
 use teamhand_kit::parse_fields;
-use teamhand_protocol::{
-    Addressing, ChannelId, Incoming, MessageHandle, MessageId, PastMessage, Quote,
-};
+use teamhand_protocol::{ChannelId, Incoming, MessageHandle, MessageId, PastMessage, Quote};
 
 use super::{content::MessageContent, non_empty, number, parse_nested_json};
 use crate::ids::{self, Chat};
@@ -79,21 +77,13 @@ impl RobotMessage {
         let content = if self.content.is_null() { &self.text } else { &self.content };
         let MessageContent { text, files } =
             MessageContent::read(self.msgtype.as_deref().unwrap_or("text"), content);
-        Some(Incoming {
-            id: MessageId::new(&self.msg_id),
-            place: chat.place(&corp),
-            author: ids::person(user),
-            markdown: text,
-            // In a group, DingTalk passes on only what mentions the robot.
-            addressing: Addressing::Bot,
-            in_thread: false,
-            files,
-            quote: self.quote(),
-        })
+        // In a group, DingTalk passes on only what mentions the robot, so all is addressed to it.
+        let message =
+            Incoming::new(MessageId::new(&self.msg_id), chat.place(&corp), ids::person(user), text);
+        Some(Incoming { files, quote: self.quote(), ..message })
     }
 
-    /// Drops the robot's name, with which HarmonyOS clients begin rich text. It would hide a
-    /// command.
+    /// Drops the robot's name, with which HarmonyOS begins rich text. It would hide a command.
     fn drop_repeated_mention(&mut self) {
         let is_only_mention = self.at_users.as_array().is_some_and(|users| users.len() == 1);
         let is_name = |item: &Value| {

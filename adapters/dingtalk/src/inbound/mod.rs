@@ -32,44 +32,19 @@ struct Headers {
     message_id: String,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Topic {
-    Message,
-    Callback,
-    Ping,
-    Disconnect,
-    /// An event of the organisation's, which an app gets if its console subscribes to one.
-    Event,
-    Other,
-}
-
 impl Frame {
     pub fn id(&self) -> &str {
         &self.headers.message_id
     }
 
-    pub fn topic(&self) -> Topic {
-        match (self.kind.as_str(), self.headers.topic.as_str()) {
-            ("CALLBACK", MESSAGES) => Topic::Message,
-            ("CALLBACK", CALLBACKS) => Topic::Callback,
-            ("SYSTEM", "ping") => Topic::Ping,
-            ("SYSTEM", "disconnect") => Topic::Disconnect,
-            ("EVENT", _) => Topic::Event,
-            _ => Topic::Other,
-        }
+    /// The frame's type and topic.
+    pub fn subject(&self) -> (&str, &str) {
+        (&self.kind, &self.headers.topic)
     }
 
-    pub fn acknowledgement(&self) -> Option<String> {
-        let data = match self.topic() {
-            Topic::Message => r#"{"response":null}"#,
-            // Without the option, an answer that holds no data would blank the card.
-            Topic::Callback => r#"{"response":{"cardUpdateOptions":{"updateCardDataByKey":true}}}"#,
-            Topic::Ping => &self.data,
-            Topic::Event => r#"{"status":"SUCCESS","message":"success"}"#,
-            Topic::Disconnect | Topic::Other => return None,
-        };
+    pub fn acknowledgement(&self, data: &str) -> String {
         let headers = json!({"contentType": "application/json", "messageId": self.id()});
-        Some(json!({"code": 200, "headers": headers, "message": "OK", "data": data}).to_string())
+        json!({"code": 200, "headers": headers, "message": "OK", "data": data}).to_string()
     }
 }
 

@@ -2,7 +2,7 @@
 //! on it, or in its place if DingTalk refuses it. Also shows cards to one group member only.
 
 use serde_json::{Value, json};
-use teamhand_kit::ApiError;
+use teamhand_kit::Result;
 use teamhand_protocol::{Button, ButtonStyle, Card};
 use tracing::{debug, warn};
 
@@ -15,47 +15,44 @@ use crate::{
     PLATFORM,
     api::Priority,
     handle::{Editable, Handle},
-    ids::{self, Chat, TrackId},
+    ids::{self, Chat},
 };
 
 /// The template with Markdown and buttons that DingTalk's SDK uses. Every app can.
 const SHARED_TEMPLATE: &str = "1366a1eb-bc54-4859-ac88-517c56a9acb1.schema";
 
 impl Attempt<'_> {
-    /// Updates the card `shown`, or creates one. `posted_lines` went out in plain messages earlier.
-    pub(super) async fn card(
-        &self,
-        card: &Card,
-        mut shown: Option<TrackId>,
-        mut posted_lines: Vec<u64>,
-        mut query_key: String,
-    ) -> Result<Handle, ApiError> {
+    /// Updates the earlier card, or creates one.
+    pub async fn card(&self, card: &Card, earlier: Handle) -> Result<Handle> {
+        let (mut shown, mut posted_lines) = match earlier.editable.clone() {
+            Some(Editable::Card { track, posted_lines }) => (track, posted_lines),
+            _ => (None, Vec::new()),
+        };
         // A list with buttons on its rows changes often, and each message about it costs quota.
         let is_live = card.has_row_buttons();
         if is_live && shown.is_none() && !posted_lines.is_empty() {
-            return Ok(Handle {
-                query_key,
-                editable: Some(Editable::Card { track: None, posted_lines }),
-            });
+            return Ok(earlier);
         }
+        let mut query_key = earlier.query_key;
         let card = &card.with_buttons_last();
         let (card_text, buttons) = (CardText::new(card), buttons(&card.buttons));
-        let body =
-            if is_live { card_text.abridged(buttons.len()) } else { card_text.body(&posted_lines) };
-        if body.omits_new_lines {
+        let (markdown, omits_new_lines) = match is_live {
+            true => (card_text.abridged(buttons.len()), false),
+            false => card_text.body(&posted_lines),
+        };
+        if omits_new_lines {
             self.post_parts(&card_text.message(&[])).await?;
             posted_lines = card_text.fingerprints();
         }
 
-        let variables = self.variables(&card.title, &body.markdown, buttons);
+        let variables = self.variables(&card.title, &markdown, buttons);
         let outcome = match &shown {
             Some(track) => {
                 self.shared.pending_clicks.wait_for_acks(track).await;
                 self.update_card(Priority::Normal, track, variables).await
             }
             None => {
-                let mut made =
-                    self.create_card(Priority::Normal, self.template(), variables, None).await;
+                let mut made = self.post_card(variables, None).await;
                 if made.as_ref().is_ok_and(String::is_empty) && card.is_request() {
                     made = self.confirm_delivery(card).await.and(made);
                 }
@@ -81,29 +78,22 @@ impl Attempt<'_> {
 
     /// Checks that the group takes cards, by showing the owner alone the card's commands there.
     /// DingTalk says that an earlier attempt created a card, but not whether it was delivered.
-    async fn confirm_delivery(&self, card: &Card) -> Result<(), ApiError> {
-        let is_ours = self.owner.platform == PLATFORM;
-        let staff_id = ids::staff_id(&self.owner.user).filter(|_| is_ours);
+    async fn confirm_delivery(&self, card: &Card) -> Result<()> {
+        let is_ours = self.delivery.owner.platform == PLATFORM;
+        let staff_id = ids::staff_id(&self.delivery.owner.user).filter(|_| is_ours);
         let (Chat::Group(_), Some(staff_id)) = (&self.chat, staff_id) else { return Ok(()) };
         let commands = Vec::from_iter(card.buttons.iter().map(|it| format!("`{}`", it.typed)));
         let markdown = as_one_field(&commands.join(" ")).unwrap_or_default();
         let notice = Attempt { chat: self.chat.clone(), track: self.track.another(), ..*self };
         let variables = self.variables(&card.title, &markdown, Vec::new());
-        notice
-            .create_card(Priority::Normal, self.template(), variables, Some(staff_id))
-            .await
-            .map(drop)
+        notice.post_card(variables, Some(staff_id)).await.map(drop)
     }
 
     /// Shows a notice to one member of the group. None if it cannot be done this way.
-    pub(super) async fn post_ephemeral(
-        &self,
-        staff_id: &str,
-        text: &str,
-    ) -> Result<Option<String>, ApiError> {
+    pub async fn post_ephemeral(&self, staff_id: &str, text: &str) -> Result<Option<String>> {
         let Some(markdown) = as_one_field(text) else { return Ok(None) };
         let variables = self.variables("", &markdown, Vec::new());
-        match self.create_card(Priority::Normal, self.template(), variables, Some(staff_id)).await {
+        match self.post_card(variables, Some(staff_id)).await {
             Err(error) if !error.is_transient() => {
                 debug!("A private notice goes out as a DingTalk DM: {error}");
                 Ok(None)
@@ -112,8 +102,9 @@ impl Attempt<'_> {
         }
     }
 
-    fn template(&self) -> &str {
-        self.shared.card_template.as_deref().unwrap_or(SHARED_TEMPLATE)
+    async fn post_card(&self, variables: Value, only_for: Option<&str>) -> Result<String> {
+        let template = self.shared.card_template.as_deref().unwrap_or(SHARED_TEMPLATE);
+        self.create_card(Priority::Normal, template, variables, only_for).await
     }
 
     fn variables(&self, title: &str, markdown: &str, buttons: Vec<Value>) -> Value {

@@ -2,13 +2,13 @@
 //! the delivery's checkpoint, so that a retry knows of it.
 
 use serde_json::{Value, json};
-use teamhand_kit::ApiError;
+use teamhand_kit::{Result, none_if_code};
 use teamhand_protocol::{
     Cause,
     markdown::{Dialect, Limit, Part, render_unlinked},
 };
 
-use super::{Attempt, SavedProgress, require_staff_id};
+use super::{Attempt, require_staff_id};
 use crate::{
     api::{Method, Priority, impossible},
     ids::{Chat, TrackId},
@@ -27,15 +27,14 @@ pub fn as_one_field(markdown: &str) -> Option<String> {
 }
 
 impl Attempt<'_> {
-    /// Creates and delivers the card. Returns its `processQueryKey`, unless an earlier attempt
-    /// created it.
-    pub(super) async fn create_card(
+    /// Creates and delivers the card. Returns its `processQueryKey`, unless it existed already.
+    pub async fn create_card(
         &self,
         priority: Priority,
         template: &str,
         variables: Value,
         only_for: Option<&str>,
-    ) -> Result<String, ApiError> {
+    ) -> Result<String> {
         let (api, progress) = (&self.shared.api, self.progress());
         let undelivered = || impossible(Cause::Other, "the card was not delivered");
         if progress.card_undelivered {
@@ -51,7 +50,7 @@ impl Attempt<'_> {
             Chat::Group(channel) => {
                 request["openSpaceId"] = format!("dtv1.card//IM_GROUP.{channel}").into();
                 request["imGroupOpenSpaceModel"] = space;
-                request["imGroupOpenDeliverModel"] = json!({"robotCode": api.robot_code()});
+                request["imGroupOpenDeliverModel"] = json!({"robotCode": api.robot_code});
                 if let Some(staff_id) = only_for {
                     request["imGroupOpenDeliverModel"]["recipients"] = json!([staff_id]);
                 }
@@ -63,31 +62,29 @@ impl Attempt<'_> {
                 request["imRobotOpenDeliverModel"] = json!({"spaceType": "IM_ROBOT"});
             }
         }
-        let response = match api.call_with(priority, Method::CreateCard, &request).await {
-            Err(error) if error.has_code(&["param.cardAlreadyExist"]) => {
-                return Ok(String::new());
-            }
-            response => response?,
+        let response = api.call_with((Method::CREATE_CARD, priority), &request).await;
+        let Some(response) = none_if_code(&["param.cardAlreadyExist"], response)? else {
+            return Ok(String::new());
         };
         let delivered = &response["result"]["deliverResults"][0];
         if delivered["success"] != true {
-            self.checkpoint.update(|it: &mut SavedProgress| it.card_undelivered = true);
+            self.save(|it| it.card_undelivered = true);
             return Err(undelivered());
         }
         Ok(delivered["carrierId"].as_str().unwrap_or_default().to_owned())
     }
 
-    pub(super) async fn update_card(
+    pub async fn update_card(
         &self,
         priority: Priority,
         track: &TrackId,
         variables: Value,
-    ) -> Result<(), ApiError> {
+    ) -> Result<()> {
         let request = json!({
             "outTrackId": track, "cardData": {"cardParamMap": variables},
             "cardUpdateOptions": {"updateCardDataByKey": true},
         });
-        let response = self.shared.api.call_with(priority, Method::UpdateCard, &request).await?;
+        let response = self.shared.api.call_with((Method::UPDATE_CARD, priority), &request).await?;
         match response["success"] == false {
             true => Err(impossible(Cause::Other, "the card was not updated")),
             false => Ok(()),

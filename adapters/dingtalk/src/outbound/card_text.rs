@@ -1,5 +1,4 @@
-//! Lays a card's rows and typed commands out as Markdown: what fits on the card, or all of it as
-//! messages.
+//! Lays out a card's rows and typed commands as Markdown, for the card itself or for messages.
 
 use teamhand_protocol::{
     Card, Row, Span,
@@ -28,34 +27,25 @@ struct Line {
     fingerprint: u64,
 }
 
-pub struct CardBody {
-    pub markdown: String,
-    /// Whether it leaves out a line that no plain message has shown.
-    pub omits_new_lines: bool,
-}
-
 impl<'a> CardText<'a> {
     pub fn new(card: &'a Card) -> Self {
+        let line =
+            |row: Row, is_command| Line { fingerprint: fingerprint(&row.plain()), row, is_command };
         let commands = card.buttons.iter().map(|button| {
             let label = Span::Text(format!("{}: ", button.label));
-            (Row::Text(vec![label, Span::Code(button.typed.clone())]), true)
+            line(Row::Text(vec![label, Span::Code(button.typed.clone())]), true)
         });
-        let lines = card.rows.iter().map(|row| (row.clone(), false)).chain(commands);
-        let line = |(row, is_command): (Row, bool)| Line {
-            fingerprint: fingerprint(&row.plain()),
-            row,
-            is_command,
-        };
-        Self { title: &card.title, lines: lines.map(line).collect() }
+        let lines = card.rows.iter().map(|row| line(row.clone(), false)).chain(commands);
+        Self { title: &card.title, lines: lines.collect() }
     }
 
     pub fn fingerprints(&self) -> Vec<u64> {
         self.lines.iter().map(|line| line.fingerprint).collect()
     }
 
-    /// What fits on the card. A line is whole or left out, since half of a call's arguments would
-    /// mislead.
-    pub fn body(&self, posted_lines: &[u64]) -> CardBody {
+    /// What fits on the card. Lines are whole or left out: half a call's arguments would mislead.
+    /// Also returns whether it leaves out a line that no plain message has shown.
+    pub fn body(&self, posted_lines: &[u64]) -> (String, bool) {
         let written: Vec<_> =
             self.lines.iter().map(|line| write(&line.row, Dialect::DingTalkCard)).collect();
         let is_posted = |at: usize| posted_lines.contains(&self.lines[at].fingerprint);
@@ -71,13 +61,12 @@ impl<'a> CardText<'a> {
             shown[at] = None;
             omits_new_lines |= !is_posted(at);
         }
-        CardBody { markdown: join(&shown), omits_new_lines }
+        (join(&shown), omits_new_lines)
     }
 
     /// The body of a card that lists items, which never needs an extra message. To fit, its rows
-    /// are shortened. Then the commands of the first `with_buttons` buttons are dropped, last
-    /// first.
-    pub fn abridged(&self, with_buttons: usize) -> CardBody {
+    /// are shortened. Then the first `with_buttons` buttons lose their commands, last first.
+    pub fn abridged(&self, with_buttons: usize) -> String {
         let (commands, rows): (Vec<_>, Vec<_>) = self.lines.iter().partition(|it| it.is_command);
         let commands: Vec<_> =
             commands.iter().map(|line| write(&line.row, Dialect::DingTalkCard)).collect();
@@ -97,7 +86,7 @@ impl<'a> CardText<'a> {
         while !fits(&lines) {
             lines.pop();
         }
-        CardBody { markdown: lines.join(BREAK), omits_new_lines: false }
+        lines.join(BREAK)
     }
 
     /// The title and the lines that were not posted before. It has no parts if all of them were.
@@ -145,7 +134,7 @@ fn write(row: &Row, dialect: Dialect) -> String {
             let is_code = |span: &Span| matches!(span, Span::Code(_));
             let runs = spans.chunk_by(|one, next| is_code(one) == is_code(next));
             let runs = runs.map(|run| {
-                let text = Row::Text(run.to_vec()).plain();
+                let text: String = run.iter().map(Span::plain).collect();
                 if run.iter().all(is_code) { code(&text, dialect) } else { words(&text, dialect) }
             });
             runs.collect::<String>().trim().to_owned()

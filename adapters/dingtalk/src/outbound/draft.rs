@@ -4,18 +4,17 @@
 use std::time::Duration;
 
 use serde_json::json;
-use teamhand_kit::ApiError;
+use teamhand_kit::{ApiError, Result};
 use tracing::{debug, warn};
 
 use super::{
     Attempt,
     card_api::{as_one_field, field_parts},
-    require_staff_id,
 };
 use crate::{
     api::{Method, Priority},
     handle::{Editable, Handle},
-    ids::{Chat, TrackId},
+    ids::TrackId,
 };
 
 /// The AI card that DingTalk's SDK uses, its variable, and the states that it goes through.
@@ -28,9 +27,8 @@ const FINISHED: &str = "3";
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(10 * 60);
 
 impl Attempt<'_> {
-    pub(super) async fn draft(&self, mut handle: Handle, text: &str) -> Handle {
-        let is_reachable =
-            !matches!(&self.chat, Chat::Direct(user) if require_staff_id(user).is_err());
+    pub async fn draft(&self, mut handle: Handle, text: &str) -> Handle {
+        let is_reachable = !self.chat.is_outsiders_dm();
         // A card holds little, so a long draft shows its end.
         let Some(end) = field_parts(text).pop().filter(|_| is_reachable) else { return handle };
         match self.show_draft(&mut handle, &end.markup).await {
@@ -44,7 +42,7 @@ impl Attempt<'_> {
         handle
     }
 
-    async fn show_draft(&self, handle: &mut Handle, markdown: &str) -> Result<(), ApiError> {
+    async fn show_draft(&self, handle: &mut Handle, markdown: &str) -> Result<()> {
         if handle.editable.is_none() {
             let order = json!({"order": [CONTENT]}).to_string();
             let variables = json!({"flowStatus": PROCESSING, "sys_full_json_obj": order});
@@ -69,7 +67,7 @@ impl Attempt<'_> {
     }
 
     /// Makes the draft show the final text. Returns false if that has to go out as a message.
-    pub(super) async fn finish_draft(&self, track: &TrackId, text: &str) -> Result<bool, ApiError> {
+    pub async fn finish_draft(&self, track: &TrackId, text: &str) -> Result<bool> {
         let Some(markdown) = as_one_field(text) else { return Ok(false) };
         if let Err(error) = self.stream(Priority::Normal, track, &markdown).await
             && error.is_transient()
@@ -84,16 +82,11 @@ impl Attempt<'_> {
     }
 
     /// Replaces the card's text. A call of normal priority is the last, and ends the stream.
-    async fn stream(
-        &self,
-        priority: Priority,
-        track: &TrackId,
-        markdown: &str,
-    ) -> Result<(), ApiError> {
+    async fn stream(&self, priority: Priority, track: &TrackId, markdown: &str) -> Result<()> {
         let request = json!({
-            "outTrackId": track, "guid": self.key, "key": CONTENT, "content": markdown,
+            "outTrackId": track, "guid": self.delivery.key, "key": CONTENT, "content": markdown,
             "isFull": true, "isFinalize": priority == Priority::Normal, "isError": false,
         });
-        self.shared.api.call_with(priority, Method::StreamCard, &request).await.map(drop)
+        self.shared.api.call_with((Method::STREAM_CARD, priority), &request).await.map(drop)
     }
 }

@@ -3,12 +3,12 @@
 use std::io::{Cursor, Write};
 
 use serde_json::{Value, json};
-use teamhand_kit::ApiError;
+use teamhand_kit::{ApiError, Result};
 use teamhand_protocol::{Cause, File};
 use tokio_util::bytes::Bytes;
 use zip::{ZipWriter, result::ZipResult, write::SimpleFileOptions};
 
-use super::{Attempt, SavedProgress, require_staff_id};
+use super::{Attempt, require_staff_id};
 use crate::{api::impossible, ids::Chat};
 
 /// The largest file to send. DingTalk accepts 20 MB, and zipping can add a little.
@@ -18,7 +18,7 @@ pub const MAX_FILE_BYTES: usize = 19 << 20;
 pub type FileMessage = (String, Value);
 
 impl Attempt<'_> {
-    pub(super) async fn file(&self, file: &File) -> Result<String, ApiError> {
+    pub async fn file(&self, file: &File) -> Result<String> {
         if let Chat::Direct(user) = &self.chat {
             require_staff_id(user)?;
         }
@@ -27,15 +27,15 @@ impl Attempt<'_> {
             None => self.upload_file(file).await?,
         };
         let uploaded = Some((template.clone(), fields.clone()));
-        self.checkpoint.update(|progress: &mut SavedProgress| progress.uploaded = uploaded);
+        self.save(|progress| progress.uploaded = uploaded);
         self.post_at_most_twice(self.post_by_robot_api(&template, &fields)).await
     }
 
-    async fn upload_file(&self, file: &File) -> Result<FileMessage, ApiError> {
+    async fn upload_file(&self, file: &File) -> Result<FileMessage> {
         let extension = file.name.rsplit_once('.').map(|(_, end)| end.to_ascii_lowercase());
         match extension.as_deref() {
             Some("png" | "jpg" | "jpeg" | "gif" | "bmp") => {
-                match self.upload("image", &file.name, &file.bytes).await {
+                match self.shared.api.upload("image", &file.name, &file.bytes).await {
                     Ok(media) => Ok(("sampleImageMsg".into(), json!({"photoURL": media}))),
                     // It is not the picture that its name says.
                     Err(ApiError::Refused(_)) => self.zipped(file).await,
@@ -49,7 +49,7 @@ impl Attempt<'_> {
         }
     }
 
-    async fn zipped(&self, file: &File) -> Result<FileMessage, ApiError> {
+    async fn zipped(&self, file: &File) -> Result<FileMessage> {
         let owned = file.clone();
         let archive = tokio::task::spawn_blocking(move || zip(&owned)).await;
         let archive = archive.ok().and_then(Result::ok);
@@ -59,20 +59,9 @@ impl Attempt<'_> {
         self.document(&format!("{}.zip", file.name), "zip", &archive.into()).await
     }
 
-    async fn document(
-        &self,
-        name: &str,
-        kind: &str,
-        bytes: &Bytes,
-    ) -> Result<FileMessage, ApiError> {
-        let media = self.upload("file", name, bytes).await?;
+    async fn document(&self, name: &str, kind: &str, bytes: &Bytes) -> Result<FileMessage> {
+        let media = self.shared.api.upload("file", name, bytes).await?;
         Ok(("sampleFile".into(), json!({"mediaId": media, "fileName": name, "fileType": kind})))
-    }
-
-    async fn upload(&self, kind: &str, name: &str, bytes: &Bytes) -> Result<String, ApiError> {
-        let response = self.shared.api.upload(kind, name, bytes).await?;
-        let media = response["media_id"].as_str().map(str::to_owned);
-        media.ok_or_else(|| ApiError::Transient("DingTalk gave no id for an upload".into()))
     }
 }
 

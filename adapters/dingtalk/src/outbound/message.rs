@@ -1,19 +1,17 @@
 //! Posts plain messages: through the chat's temporary reply webhook until it expires, and otherwise
 //! through the robot API. Each posted part is recorded in the delivery's checkpoint.
 
-use std::sync::Weak;
-
 use serde_json::{Value, json};
-use teamhand_kit::ApiError;
+use teamhand_kit::{ApiError, Result};
 use teamhand_protocol::{
     Cause,
     markdown::{Dialect, Layout, Limit, Part, render_unlinked},
 };
 
-use super::{Attempt, SavedProgress, require_staff_id};
+use super::{Attempt, require_staff_id};
 use crate::{
     api::{LONG_PAUSE, Method, impossible},
-    ids::{self, Chat},
+    ids::Chat,
 };
 
 /// The robot API takes 15,000 bytes of JSON, title included, and a webhook more.
@@ -38,9 +36,8 @@ pub fn json_len(text: &str) -> usize {
 }
 
 impl Attempt<'_> {
-    /// Posts the parts that are not out yet. Returns the first one's `processQueryKey`, if it has
-    /// one.
-    pub(super) async fn post_parts(&self, parts: &[Part]) -> Result<String, ApiError> {
+    /// Posts the parts that are not out yet. Returns the first one's `processQueryKey`, if any.
+    pub async fn post_parts(&self, parts: &[Part]) -> Result<String> {
         for part in parts.iter().skip(self.progress().parts) {
             let markdown = json!({"title": preview(&part.plain), "text": part.markup});
             let post = async {
@@ -50,7 +47,7 @@ impl Attempt<'_> {
                 }
             };
             let query_key = self.post_at_most_twice(post).await?;
-            self.checkpoint.update(|progress: &mut SavedProgress| {
+            self.save(|progress| {
                 progress.parts += 1;
                 if progress.query_key.is_empty() {
                     progress.query_key = query_key;
@@ -62,35 +59,33 @@ impl Attempt<'_> {
 
     /// Runs `post`, which returns a `processQueryKey`. A post with an unknown outcome is repeated
     /// only once, so a token request first checks that DingTalk is reachable again.
-    pub(super) async fn post_at_most_twice(
+    pub async fn post_at_most_twice(
         &self,
-        post: impl Future<Output = Result<String, ApiError>>,
-    ) -> Result<String, ApiError> {
-        if self.checkpoint.unconfirmed() > 0 {
+        post: impl Future<Output = Result<String>>,
+    ) -> Result<String> {
+        if self.delivery.checkpoint.unconfirmed() > 0 {
             self.shared.api.request_token().await?;
         }
-        let query_key = self.checkpoint.post_at_most_twice(post).await?;
+        let query_key = self.delivery.checkpoint.post_at_most_twice(post).await?;
         Ok(query_key.unwrap_or_default())
     }
 
     /// Returns false if the message has to go through the robot API instead.
-    async fn post_by_webhook(&self, markdown: &Value) -> Result<bool, ApiError> {
+    async fn post_by_webhook(&self, markdown: &Value) -> Result<bool> {
         let channel = self.chat.channel();
         let Some(webhook) = self.shared.webhooks.live(&channel) else { return Ok(false) };
-        let is_only_way = matches!(&self.chat, Chat::Direct(user) if ids::staff_id(user).is_none());
-        let gateway = self.shared.gateway.get().and_then(Weak::upgrade);
-        if !self.shared.webhooks.try_acquire(&channel, gateway).await {
+        let is_only_way = self.chat.is_outsiders_dm();
+        if !self.shared.webhooks.try_acquire(&channel).await {
             return if is_only_way { Err(ApiError::Throttled(LONG_PAUSE)) } else { Ok(false) };
         }
         let body = json!({"msgtype": "markdown", "markdown": markdown});
-        match self.shared.api.call_webhook(&webhook.url, &body).await {
+        match self.shared.api.without_token(Method::WEBHOOK, webhook.url.as_str(), &body).await {
             Ok(_) => Ok(true),
             Err(error) if error.has_code(&[WEBHOOK_EXPIRED]) => {
                 self.shared.webhooks.expire(&channel, &webhook);
                 Ok(false)
             }
-            Err(error) if is_only_way => Err(error),
-            Err(error @ ApiError::Throttled(_)) => Err(error),
+            Err(error) if is_only_way || matches!(error, ApiError::Throttled(_)) => Err(error),
             Err(error) if error.may_have_taken_effect() => {
                 // The next attempt goes the other way, in case only this one is down.
                 self.shared.webhooks.expire(&channel, &webhook);
@@ -100,31 +95,25 @@ impl Attempt<'_> {
         }
     }
 
-    pub(super) async fn post_by_robot_api(
-        &self,
-        template: &str,
-        fields: &Value,
-    ) -> Result<String, ApiError> {
+    pub async fn post_by_robot_api(&self, template: &str, fields: &Value) -> Result<String> {
         let api = &self.shared.api;
         let mut request = json!({
-            "robotCode": api.robot_code(), "msgKey": template, "msgParam": fields.to_string(),
+            "robotCode": api.robot_code, "msgKey": template, "msgParam": fields.to_string(),
         });
         let method = match &self.chat {
             Chat::Group(channel) => {
                 request["openConversationId"] = channel.as_str().into();
-                Method::SendToGroup
+                Method::SEND_TO_GROUP
             }
             Chat::Direct(user) => {
                 request["userIds"] = json!([require_staff_id(user)?]);
-                Method::SendToPerson
+                Method::SEND_TO_PERSON
             }
         };
         let response = api.call(method, &request).await?;
         if response["invalidStaffIdList"].get(0).is_some() {
-            return Err(impossible(
-                Cause::NoAccount,
-                "no such staff id, or the app is not visible to them",
-            ));
+            let why = "no such staff id, or the app is not visible to them";
+            return Err(impossible(Cause::NoAccount, why));
         }
         if response["flowControlledStaffIdList"].get(0).is_some() {
             return Err(ApiError::Throttled(LONG_PAUSE));

@@ -10,11 +10,8 @@ mod message;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use teamhand_kit::ApiError;
-use teamhand_protocol::{
-    Cause, Checkpoint, Content, Delivery, Destination, MessageHandle, PersonId, Place, SendError,
-    UserId,
-};
+use teamhand_kit::{ApiError, Result};
+use teamhand_protocol::{Cause, Content, Delivery, Destination, UserId};
 use tracing::warn;
 
 pub use self::{file::MAX_FILE_BYTES, message::LAYOUT};
@@ -43,30 +40,25 @@ struct SavedProgress {
 /// One attempt at one delivery.
 struct Attempt<'a> {
     shared: &'a Shared,
-    key: &'a String,
-    owner: &'a PersonId,
-    in_doubt: bool,
-    checkpoint: &'a Checkpoint,
+    delivery: &'a Delivery,
     chat: Chat,
     /// The `outTrackId` of the card, if this delivery makes one.
     track: TrackId,
 }
 
-pub async fn send(shared: &Shared, delivery: &Delivery) -> Result<MessageHandle, SendError> {
-    let content = &delivery.content;
+pub async fn send(shared: &Shared, delivery: &Delivery) -> Result<Handle> {
     let earlier = delivery.replaces.as_ref().map(Handle::parse).unwrap_or_default();
-    let sent = match &delivery.to {
-        Destination::Place(place) => {
-            Attempt::at(shared, delivery, place).replace(earlier, content).await
+    let (chat, corp) = match &delivery.to {
+        Destination::Place(place) | Destination::Ephemeral(place, _) => {
+            (Chat::of(place), place.workspace.as_str())
         }
-        Destination::Ephemeral(place, person) => {
-            Attempt::at(shared, delivery, place).ephemeral(&person.user, earlier, content).await
-        }
-        Destination::Person(person) => {
-            Attempt::to(shared, delivery, &person.user).replace(earlier, content).await
-        }
+        Destination::Person(person) => (Chat::Direct(person.user.clone()), ""),
     };
-    Ok(sent?.posted())
+    let attempt = Attempt::new(shared, delivery, chat, corp);
+    match &delivery.to {
+        Destination::Ephemeral(_, person) => attempt.ephemeral(&person.user, earlier).await,
+        Destination::Place(_) | Destination::Person(_) => attempt.replace(earlier).await,
+    }
 }
 
 /// Whether it is a DM to a non-staff user, which needs a reply webhook that this process lacks.
@@ -79,57 +71,45 @@ pub fn lacks_webhook(shared: &Shared, delivery: &Delivery) -> bool {
             Chat::Direct(person.user.clone())
         }
     };
-    matches!(&chat, Chat::Direct(user) if ids::staff_id(user).is_none())
-        && shared.webhooks.live(&chat.channel()).is_none()
+    chat.is_outsiders_dm() && shared.webhooks.live(&chat.channel()).is_none()
 }
 
 impl<'a> Attempt<'a> {
-    fn at(shared: &'a Shared, delivery: &'a Delivery, place: &Place) -> Self {
-        let chat = Chat::of(place);
-        let track = match chat {
-            Chat::Group(_) => TrackId::in_group(&delivery.key, place.workspace.as_str()),
-            Chat::Direct(_) => TrackId::in_dm(&delivery.key),
-        };
-        Self::new(shared, delivery, chat, track)
+    fn new(shared: &'a Shared, delivery: &'a Delivery, chat: Chat, corp: &str) -> Self {
+        Self { shared, delivery, track: TrackId::new(&delivery.key, &chat, corp), chat }
     }
 
-    fn to(shared: &'a Shared, delivery: &'a Delivery, user: &UserId) -> Self {
-        Self::new(shared, delivery, Chat::Direct(user.clone()), TrackId::in_dm(&delivery.key))
-    }
-
-    fn new(shared: &'a Shared, delivery: &'a Delivery, chat: Chat, track: TrackId) -> Self {
-        let Delivery { key, owner, in_doubt, checkpoint, .. } = delivery;
-        Self { shared, key, owner, in_doubt: *in_doubt, checkpoint, chat, track }
+    fn save(&self, change: impl FnOnce(&mut SavedProgress)) {
+        self.delivery.checkpoint.update(change);
     }
 
     fn progress(&self) -> SavedProgress {
-        self.checkpoint.load()
+        self.delivery.checkpoint.load()
     }
 
     /// Makes the draft into the text. False if that is not possible, or fails at the second try.
-    async fn reuse_draft(&self, track: &TrackId, text: &str) -> Result<bool, ApiError> {
+    async fn reuse_draft(&self, track: &TrackId, text: &str) -> Result<bool> {
         if self.progress().skips_draft {
             return Ok(false);
         }
         match self.finish_draft(track, text).await {
             Ok(false) => {}
-            Err(ApiError::Transient(_)) if self.in_doubt => {}
+            Err(ApiError::Transient(_)) if self.delivery.in_doubt => {}
             finished => return finished,
         }
-        self.checkpoint.update(|progress: &mut SavedProgress| progress.skips_draft = true);
+        self.save(|progress| progress.skips_draft = true);
         Ok(false)
     }
 
     /// Edits the earlier message where DingTalk can. Otherwise sends a new one and recalls the old.
-    async fn replace(&self, earlier: Handle, content: &Content) -> Result<Handle, ApiError> {
+    async fn replace(&self, earlier: Handle) -> Result<Handle> {
+        let content = &self.delivery.content;
         let sent = match (content, &earlier.editable) {
             (Content::Draft(text), _) => return Ok(self.draft(earlier, text).await),
-            (Content::Card(card), Some(Editable::Card { track, posted_lines })) => {
-                return self
-                    .card(card, track.clone(), posted_lines.clone(), earlier.query_key)
-                    .await;
+            (Content::Card(card), Some(Editable::Card { .. })) => {
+                return self.card(card, earlier).await;
             }
-            (Content::Card(card), _) => self.card(card, None, Vec::new(), String::new()).await?,
+            (Content::Card(card), _) => self.card(card, Handle::default()).await?,
             (Content::Answer(text) | Content::Notice(text) | Content::Failure(text), editable) => {
                 if let Some(Editable::Draft { track, .. }) = editable
                     && self.reuse_draft(track, text).await?
@@ -141,7 +121,7 @@ impl<'a> Attempt<'a> {
             (Content::File(file), _) => Handle::uneditable(self.file(file).await?),
             (Content::Nothing, _) => Handle::default(),
         };
-        self.checkpoint.mark_shown();
+        self.delivery.checkpoint.mark_shown();
         // Another attempt would post a file again, and lose the handle on a card.
         let may_retry = !matches!(content, Content::File(_) | Content::Card(_));
         match self.remove_earlier(&earlier).await {
@@ -153,14 +133,8 @@ impl<'a> Attempt<'a> {
     }
 
     /// Sends to one person: in a group as a card that only they see, or else by DM.
-    async fn ephemeral(
-        &self,
-        user: &UserId,
-        earlier: Handle,
-        content: &Content,
-    ) -> Result<Handle, ApiError> {
-        let privately =
-            Self { chat: Chat::Direct(user.clone()), track: TrackId::in_dm(self.key), ..*self };
+    async fn ephemeral(&self, user: &UserId, earlier: Handle) -> Result<Handle> {
+        let content = &self.delivery.content;
         if let (Chat::Group(_), Content::Notice(text) | Content::Failure(text)) =
             (&self.chat, content)
         {
@@ -172,13 +146,14 @@ impl<'a> Attempt<'a> {
                 && self.shared.webhooks.live(&ids::direct_channel(user)).is_none()
             {
                 // There is no private way to an outsider, and a refusal tells nothing private.
-                return self.replace(earlier, content).await;
+                return self.replace(earlier).await;
             }
         }
-        privately.replace(earlier, content).await
+        let dm = Chat::Direct(user.clone());
+        Self::new(self.shared, self.delivery, dm, "").replace(earlier).await
     }
 
-    async fn remove_earlier(&self, earlier: &Handle) -> Result<(), ApiError> {
+    async fn remove_earlier(&self, earlier: &Handle) -> Result<()> {
         let recalled = !earlier.query_key.is_empty() && self.recall(&earlier.query_key).await?;
         if let (false, Some(Editable::Draft { track, .. })) = (recalled, &earlier.editable) {
             self.finish_draft(track, "…").await?;
@@ -187,15 +162,15 @@ impl<'a> Attempt<'a> {
     }
 
     /// Recalls a message. Returns false if DingTalk will not.
-    async fn recall(&self, query_key: &str) -> Result<bool, ApiError> {
+    async fn recall(&self, query_key: &str) -> Result<bool> {
         let api = &self.shared.api;
-        let mut request = json!({"robotCode": api.robot_code(), "processQueryKeys": [query_key]});
+        let mut request = json!({"robotCode": api.robot_code, "processQueryKeys": [query_key]});
         let method = match &self.chat {
             Chat::Group(channel) => {
                 request["openConversationId"] = channel.as_str().into();
-                Method::RecallInGroup
+                Method::RECALL_IN_GROUP
             }
-            Chat::Direct(_) => Method::RecallInDm,
+            Chat::Direct(_) => Method::RECALL_IN_DM,
         };
         match api.call(method, &request).await {
             Ok(response) => Ok(response["successResult"][0] == query_key),
@@ -205,7 +180,7 @@ impl<'a> Attempt<'a> {
     }
 }
 
-fn require_staff_id(user: &UserId) -> Result<&str, ApiError> {
+fn require_staff_id(user: &UserId) -> Result<&str> {
     let why = "outside the organisation, a robot can only reply, and only with text";
     ids::staff_id(user).ok_or_else(|| impossible(Cause::Outsider, why))
 }

@@ -5,15 +5,20 @@ mod intake;
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use teamhand_kit::{ApiError, FrameAction, Heartbeat, Socket, SocketProtocol, warn_unreadable};
+use teamhand_kit::{
+    ApiError, FrameAction, Heartbeat, Result, Socket, SocketProtocol, warn_unreadable,
+};
 use url::Url;
 
 pub use self::intake::Intake;
 use crate::{
     api::Api,
-    inbound::{CALLBACKS, Frame, MESSAGES, Topic},
+    inbound::{CALLBACKS, Frame, MESSAGES},
     pending_clicks::PendingClick,
 };
+
+/// The answer to a click. Without the option, an answer that holds no data would blank the card.
+const KEEP_CARD: &str = r#"{"response":{"cardUpdateOptions":{"updateCardDataByKey":true}}}"#;
 
 /// The acknowledgement of a frame. A click counts as pending until its own has been sent.
 pub struct Ack {
@@ -28,7 +33,7 @@ impl AsRef<str> for Ack {
 }
 
 /// Asks DingTalk where to open a socket. The URL holds a ticket, which works once.
-pub async fn socket_url(api: &Api) -> Result<Url, ApiError> {
+pub async fn socket_url(api: &Api) -> Result<Url> {
     let offer = api.open_connection(&[MESSAGES, CALLBACKS]).await?;
     let (Some(endpoint), Some(ticket)) = (offer["endpoint"].as_str(), offer["ticket"].as_str())
     else {
@@ -54,7 +59,7 @@ impl SocketProtocol for Intake {
     const OVERLAP: Duration = Duration::from_secs(15);
     type Ack = Ack;
 
-    async fn connect(&self) -> Result<Socket, ApiError> {
+    async fn connect(&self) -> Result<Socket> {
         let api = &self.shared.api;
         Socket::connect(api.http.client().await?, &socket_url(api).await?).await
     }
@@ -65,12 +70,17 @@ impl SocketProtocol for Intake {
 
     fn on_frame(self: &Arc<Self>, text: &str) -> FrameAction<Ack> {
         let Some(frame) = parse::<Frame>(text) else { return FrameAction::Ack(None) };
-        let ack = frame.acknowledgement().map(|text| Ack { text, click: None });
-        match (frame.topic(), ack) {
-            (Topic::Message, Some(ack)) => self.on_message(&frame, ack),
-            (Topic::Callback, Some(ack)) => self.on_click(&frame, ack),
-            (Topic::Disconnect, ack) => FrameAction::Reconnect(ack),
-            (_, ack) => FrameAction::Ack(ack),
+        let ack = |data| Ack { text: frame.acknowledgement(data), click: None };
+        match frame.subject() {
+            ("CALLBACK", MESSAGES) => self.on_message(&frame, ack(r#"{"response":null}"#)),
+            ("CALLBACK", CALLBACKS) => self.on_click(&frame, ack(KEEP_CARD)),
+            ("SYSTEM", "ping") => FrameAction::Ack(Some(ack(&frame.data))),
+            ("SYSTEM", "disconnect") => FrameAction::Reconnect(None),
+            // An app gets the organisation's events if its console subscribes to any.
+            ("EVENT", _) => {
+                FrameAction::Ack(Some(ack(r#"{"status":"SUCCESS","message":"success"}"#)))
+            }
+            _ => FrameAction::Ack(None),
         }
     }
 }

@@ -13,6 +13,7 @@ use crate::Result;
 /// How long to wait after a 429 that names no time.
 pub const DEFAULT_RETRY_AFTER: Duration = Duration::from_secs(1);
 const MAX_MESSAGE_CHARACTERS: usize = 200;
+const CANNOT_BUILD: &str = "cannot build a request to Discord; check discord.api_url";
 
 /// Discord's error codes.
 pub mod code {
@@ -45,12 +46,8 @@ pub fn none_if_refused<T>(outcome: Result<T>) -> Result<Option<T>> {
 /// Converts the error of a look-up that an event waits for. An unreadable response is permanent:
 /// it would come again, and block the event's channel for ever.
 pub fn lookup_error(error: ApiError) -> SendError {
-    match error {
-        ApiError::Unconfirmed(Doubt::Unreadable, cause) => {
-            ApiError::invalid(Cause::Other, cause).into()
-        }
-        other => other.into(),
-    }
+    let ApiError::Unconfirmed(Doubt::Unreadable, cause) = error else { return error.into() };
+    SendError::Permanent(Failure::new(Cause::Other, cause))
 }
 
 /// [`lookup_error`], as the reason why the event was not stored.
@@ -69,10 +66,7 @@ pub fn from_serenity(error: impl Into<serenity::Error>) -> ApiError {
             Doubt::Unreadable,
             format!("cannot read Discord's reply at column {}", error.column()),
         ),
-        _ => ApiError::invalid(
-            Cause::Other,
-            "cannot build a request to Discord; check discord.api_url",
-        ),
+        _ => ApiError::invalid(Cause::Other, CANNOT_BUILD),
     }
 }
 
@@ -93,30 +87,20 @@ fn from_response(ErrorResponse { status_code: status, error, .. }: ErrorResponse
 }
 
 fn refused(code: &str, message: &str) -> ApiError {
-    let cause = cause_of(code);
-    let remedy = match code {
-        code::NO_ACCESS | code::NO_PERMISSION | code::CANNOT_REPLY => {
-            "; check the bot's permissions in that server and channel"
+    const PERMIT: &str = "; check the bot's permissions in that server and channel";
+    const ALLOW_DMS: &str = "; the person must allow direct messages from the server's members";
+    let (cause, remedy) = match code {
+        code::NO_ACCESS => (Cause::NotInRoom, PERMIT),
+        code::NO_PERMISSION | code::CANNOT_REPLY => (Cause::NoPermission, PERMIT),
+        code::THREAD_LOCKED => (Cause::NoPermission, ""),
+        code::CANNOT_DM | code::NO_MUTUAL_SERVER => (Cause::DmsClosed, ALLOW_DMS),
+        code::UNKNOWN_USER => (Cause::NoAccount, ""),
+        code::UNKNOWN_CHANNEL | code::UNKNOWN_MESSAGE | code::THREAD_ARCHIVED => (Cause::Gone, ""),
+        code::TOO_LARGE | code::EMPTY_MESSAGE | code::INVALID_BODY | code::BLOCKED_BY_AUTOMOD => {
+            (Cause::ContentRefused, "")
         }
-        code::CANNOT_DM | code::NO_MUTUAL_SERVER => {
-            "; the person must allow direct messages from the server's members"
-        }
-        _ => "",
+        _ => (Cause::Other, ""),
     };
     let detail = format!("Discord refused: {message:.MAX_MESSAGE_CHARACTERS$} ({code}){remedy}");
     ApiError::Refused(Failure::new(cause, detail).with_code(code))
-}
-
-fn cause_of(code: &str) -> Cause {
-    match code {
-        code::NO_ACCESS => Cause::NotInRoom,
-        code::NO_PERMISSION | code::CANNOT_REPLY | code::THREAD_LOCKED => Cause::NoPermission,
-        code::CANNOT_DM | code::NO_MUTUAL_SERVER => Cause::DmsClosed,
-        code::UNKNOWN_USER => Cause::NoAccount,
-        code::UNKNOWN_CHANNEL | code::UNKNOWN_MESSAGE | code::THREAD_ARCHIVED => Cause::Gone,
-        code::TOO_LARGE | code::EMPTY_MESSAGE | code::INVALID_BODY | code::BLOCKED_BY_AUTOMOD => {
-            Cause::ContentRefused
-        }
-        _ => Cause::Other,
-    }
 }

@@ -14,6 +14,7 @@ use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
 use serenity::{
     all::{CreateAttachment, Http, HttpBuilder, InteractionId},
     http::{
@@ -35,7 +36,7 @@ pub use self::{
 };
 use crate::{
     Result,
-    config::{DISCORD_DOMAINS, DiscordConfig, bad_token},
+    config::{DISCORD_DOMAINS, DiscordConfig, rejected_token},
     models,
 };
 
@@ -100,12 +101,7 @@ impl Api {
     }
 
     /// Sends an interaction's first response, which is outside the bot's rate limits.
-    pub async fn respond(
-        &self,
-        to: InteractionId,
-        token: &str,
-        body: &impl Serialize,
-    ) -> Result<()> {
+    pub async fn respond(&self, to: InteractionId, token: &str, body: &Value) -> Result<()> {
         let call = self.http().await?.create_interaction_response(to, token, body, Vec::new());
         call.await.map_err(from_serenity)
     }
@@ -140,11 +136,7 @@ impl Api {
         if status == Some(StatusCode::UNAUTHORIZED) {
             self.token_rejected.cancel();
         }
-        if self.token_rejected.is_cancelled() {
-            Err(bad_token("was rejected by Discord"))
-        } else {
-            Ok(())
-        }
+        if self.token_rejected.is_cancelled() { Err(rejected_token()) } else { Ok(()) }
     }
 }
 

@@ -16,7 +16,7 @@ use serenity::{
     http::Route,
 };
 use teamhand_kit::{ApiError, CatchUp, HistorySource};
-use teamhand_protocol::{Bookmark, GapChannel, SendError};
+use teamhand_protocol::{Bookmark, GapChannel};
 use tokio::time::{sleep, timeout};
 use tracing::warn;
 
@@ -43,7 +43,7 @@ pub struct MissedMessages {
 
 impl MissedMessages {
     pub(super) fn new(context: Context) -> Self {
-        let catch_up = CatchUp::new(context.gateway.clone(), context.retrier.clone());
+        let catch_up = CatchUp::new("Discord", context.gateway.clone(), context.retrier.clone());
         Self { context, catch_up, live_channels: Mutex::default() }
     }
 
@@ -101,10 +101,6 @@ impl MissedMessages {
 
 #[async_trait]
 impl HistorySource for MissedMessages {
-    fn name(&self) -> &'static str {
-        "Discord"
-    }
-
     fn is_connected(&self) -> bool {
         self.context.discord.is_connected.load(Ordering::Relaxed)
     }
@@ -114,11 +110,8 @@ impl HistorySource for MissedMessages {
         let served = known.filter(|it| self.context.discord.directory.serves(it.guild));
         let with_parent = |it| [Location { thread: None, is_private_thread: false, ..it }, it];
         let mut seen = HashSet::new();
-        served
-            .flat_map(with_parent)
-            .filter(|it| seen.insert(it.channel_id()))
-            .map(gap_channel)
-            .collect()
+        let distinct = served.flat_map(with_parent).filter(|it| seen.insert(it.channel_id()));
+        distinct.map(gap_channel).collect()
     }
 
     /// Adds the servers' channels with new messages, and drops the known ones without. Discord
@@ -127,7 +120,7 @@ impl HistorySource for MissedMessages {
         &self,
         mut channels: Vec<GapChannel>,
         since: i64,
-    ) -> Result<Vec<GapChannel>, SendError> {
+    ) -> Result<Vec<GapChannel>> {
         let (discord, before_gap) = (&self.context.discord, ids::message_before(since));
         let mut listed = HashMap::new();
         for &guild in &discord.directory.listed_guilds {
@@ -145,7 +138,7 @@ impl HistorySource for MissedMessages {
         Ok(channels)
     }
 
-    async fn read_channel(&self, channel: &GapChannel, since: i64) -> Result<(), SendError> {
+    async fn read_channel(&self, channel: &GapChannel, since: i64) -> Result<()> {
         self.read(Location::of(&channel.place)?, since, None).await?;
         sleep(DELAY_BETWEEN_CHANNELS).await;
         Ok(())

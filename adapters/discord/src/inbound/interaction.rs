@@ -10,9 +10,7 @@ use serenity::all::{
     CreateInteractionResponse, CreateInteractionResponseMessage, GuildChannel, GuildId,
     InteractionContext, InteractionId, InteractionResponseFlags, Member, User,
 };
-use teamhand_protocol::{
-    Addressing, Click, Field, Form, Incoming, NotStored, Submission, markdown::Dialect,
-};
+use teamhand_protocol::{Click, Field, Form, Incoming, NotStored, Submission, markdown::Dialect};
 use tokio::time::timeout;
 use tracing::warn;
 
@@ -120,36 +118,24 @@ pub async fn handle(context: &Context, interaction: Interaction) -> Result<(), N
 /// Passes an interaction to the core, and returns the form that a click opens, if any.
 async fn store(
     context: &Context,
-    interaction: &Interaction,
+    it: &Interaction,
     user: &User,
 ) -> Result<Option<Form>, NotStored> {
-    let (gateway, &Interaction { guild_id, channel_id, .. }) = (&context.gateway, interaction);
-    let location = context.discord.directory.location(guild_id, channel_id);
-    let location = location.await.map_err(not_stored)?;
-    let (id, place, clicker) =
-        (ids::message(interaction.id), location.place(), ids::person(user.id));
-    match &interaction.data {
+    let Context { discord, gateway, .. } = context;
+    let location = discord.directory.location(it.guild_id, it.channel_id).await;
+    let place = location.map_err(not_stored)?.place();
+    let (id, clicker) = (ids::message(it.id), ids::person(user.id));
+    match &it.data {
         Action::Click(data) => {
             gateway.click(Click { id, place, clicker, value: data.custom_id.clone() }).await
         }
         Action::Submit { custom_id, components } => {
             let click = Click { id, place, clicker, value: custom_id.clone() };
-            gateway
-                .submit(Submission { click, values: form_values(components) })
-                .await
-                .map(|()| None)
+            let values = form_values(components);
+            gateway.submit(Submission { click, values }).await.map(|()| None)
         }
         Action::Command(data) => {
-            let command = Incoming {
-                id,
-                place,
-                author: clicker,
-                markdown: format!("!{}", command_line(data)),
-                addressing: Addressing::SlashCommand,
-                in_thread: location.thread.is_some(),
-                files: Vec::new(),
-                quote: None,
-            };
+            let command = Incoming::command(id, place, clicker, format!("!{}", command_line(data)));
             gateway.message(command).await.map(|()| None)
         }
     }

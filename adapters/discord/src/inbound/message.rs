@@ -98,16 +98,10 @@ fn text_only(
     if let Some(role) = bot_role {
         text = text.replace(&format!("<@&{role}>"), "");
     }
-    Incoming {
-        id: ids::message(message.id),
-        place: location.place(),
-        author: ids::person(message.author.id),
-        markdown: with_names(text.trim(), &message.mentions),
-        addressing: addressing(message, bot, bot_role),
-        in_thread: location.thread.is_some(),
-        files: Vec::new(),
-        quote: None,
-    }
+    let (id, author) = (ids::message(message.id), ids::person(message.author.id));
+    let incoming =
+        Incoming::new(id, location.place(), author, with_names(text.trim(), &message.mentions));
+    Incoming { addressing: addressing(message, bot, bot_role), ..incoming }
 }
 
 fn addressing(message: &Message, bot: UserId, bot_role: Option<RoleId>) -> Addressing {

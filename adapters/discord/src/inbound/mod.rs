@@ -37,7 +37,7 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(3);
 struct Context {
     discord: Arc<Discord>,
     gateway: Arc<dyn Gateway>,
-    retrier: Arc<Retrier>,
+    retrier: Retrier,
 }
 
 /// An event that the core has to store.
@@ -54,19 +54,17 @@ pub struct Intake {
     context: Context,
     pub missed: MissedMessages,
     order: KeyedQueue<ChannelId>,
-
     tasks: TaskTracker,
     abort: CancellationToken,
 }
 
 impl Intake {
     pub fn new(discord: Arc<Discord>, gateway: Arc<dyn Gateway>) -> Arc<Self> {
-        let context = Context { discord, gateway, retrier: Arc::default() };
+        let context = Context { discord, gateway, retrier: Retrier::default() };
         Arc::new(Self {
             missed: MissedMessages::new(context.clone()),
             context,
             order: KeyedQueue::default(),
-
             tasks: TaskTracker::new(),
             abort: CancellationToken::new(),
         })
@@ -158,10 +156,9 @@ fn read_event(directory: &Directory, name: &str, json: &str) -> Option<Event> {
         "INTERACTION_CREATE" => parse(name, json).map(Event::Interaction),
         "GUILD_CREATE" => {
             let GuildChannels { id, channels, threads } = parse(name, json)?;
-            channels
-                .iter()
-                .chain(&threads)
-                .for_each(|it| directory.remember_channel(id, &it.model));
+            for channel in channels.iter().chain(&threads) {
+                directory.remember_channel(id, &channel.model);
+            }
             None
         }
         "CHANNEL_CREATE" | "THREAD_CREATE" => {

@@ -33,10 +33,8 @@ pub async fn store_deletion(
     let location = context.discord.directory.location(guild, channel).await;
     let room = location.map_err(not_stored)?.place().room();
     for id in messages {
-        context
-            .gateway
-            .revised(Revision::Deleted { room: room.clone(), id: ids::message(id) })
-            .await?;
+        let deletion = Revision::Deleted { room: room.clone(), id: ids::message(id) };
+        context.gateway.revised(deletion).await?;
     }
     Ok(())
 }

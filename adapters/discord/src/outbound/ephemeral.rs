@@ -6,14 +6,13 @@ use serenity::{
     http::Route,
 };
 use teamhand_kit::Cache;
-use teamhand_protocol::{Checkpoint, PersonId, Place};
+use teamhand_protocol::Destination;
 use tokio::sync::watch;
 
-use super::{Progress, page::Page};
+use super::{Attempt, Progress, page::Page};
 use crate::{
-    Result,
+    Discord, Result,
     api::none_if_refused,
-    directory::Directory,
     ids::{self, Location},
 };
 
@@ -42,29 +41,27 @@ impl Followups {
         self.0.insert((user, channel), Followup { application_id, token: token.into(), answered });
         sender
     }
+}
 
+impl Attempt<'_> {
     /// Sends the pages as follow-ups. Returns false if they have to go by DM instead.
-    pub(super) async fn send(
-        &self,
-        directory: &Directory,
-        place: &Place,
-        person: &PersonId,
-        pages: &[Page<'_>],
-        checkpoint: &Checkpoint,
-    ) -> Result<bool> {
+    pub async fn follow_up(&self, pages: &[Page<'_>]) -> Result<bool> {
+        let Destination::Ephemeral(place, person) = &self.to else { return Ok(false) };
+        let Discord { directory, followups, .. } = self.discord;
+        let checkpoint = &self.delivery.checkpoint;
         let (location, user) = (Location::of(place)?, ids::parse(person.user.as_str())?);
         let is_text = pages.iter().all(Page::is_only_text);
-        let latest = self.0.get(&(user, directory.visible_channel(location)));
+        let latest = followups.0.get(&(user, directory.visible_channel(location)));
         let Some(mut followup) = latest.filter(|_| is_text && location.guild.is_some()) else {
             return Ok(false);
         };
         if followup.answered.wait_for(|is_answered| *is_answered).await.is_err() {
             return Ok(false);
         }
-        let Followup { application_id, token, .. } = &followup;
-        let route = Route::WebhookFollowupMessages { application_id: *application_id, token };
-        for (index, page) in pages.iter().enumerate().skip(checkpoint.load::<Progress>().follow_ups)
-        {
+        let Followup { application_id, ref token, .. } = followup;
+        let route = Route::WebhookFollowupMessages { application_id, token };
+        let Progress { follow_ups, .. } = checkpoint.load();
+        for (index, page) in pages.iter().enumerate().skip(follow_ups) {
             // A follow-up has no nonce, and cannot be read back.
             let post = directory.api.post(route).json(page.followup_body()).send();
             if none_if_refused(checkpoint.post_at_most_twice(post).await)?.is_none() {

@@ -17,7 +17,7 @@ use serenity::{
     all::{ChannelId, EditThread, MessageId},
     http::{LightMethod, Route},
 };
-use teamhand_kit::ApiError;
+use teamhand_kit::none_if_code;
 use teamhand_protocol::{Content, Delivery, Destination, MessageHandle, RoomKind};
 use tracing::debug;
 
@@ -28,6 +28,9 @@ use crate::{
     api::{Priority, code, none_if_refused},
     models::Created,
 };
+
+/// The error codes for a message that somebody has deleted.
+const GONE: &[&str] = &[code::UNKNOWN_MESSAGE, code::UNKNOWN_CHANNEL];
 
 /// One message of a delivery. A [`MessageHandle`] is a list of these.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -62,13 +65,12 @@ impl Progress {
 
 /// Makes one attempt at a delivery, from where the last attempt stopped.
 pub async fn send(discord: &Discord, delivery: &Delivery) -> Result<MessageHandle> {
-    let to = match &delivery.to {
-        Destination::Place(place) => Destination::Place(discord.directory.resolve(place).await?),
-        Destination::Ephemeral(place, person) => {
-            Destination::Ephemeral(discord.directory.resolve(place).await?, person.clone())
-        }
-        to @ Destination::Person(_) => to.clone(),
-    };
+    let mut to = delivery.to.clone();
+    if let Destination::Place(place) | Destination::Ephemeral(place, _) = &mut to
+        && place.is_unresolved()
+    {
+        *place = discord.directory.resolve(place).await?;
+    }
     // A mention would add the person to a private thread.
     let is_private =
         matches!(&to, Destination::Place(place) if place.kind == RoomKind::PrivateThread);
@@ -79,16 +81,13 @@ pub async fn send(discord: &Discord, delivery: &Delivery) -> Result<MessageHandl
         let replaced = delivery.replaces.as_ref().map_or("", MessageHandle::as_str);
         progress.shown = serde_json::from_str(replaced).unwrap_or_default();
     }
-    if let Destination::Ephemeral(place, person) = &to
-        && progress.shown.is_empty()
-        && discord.followups.send(&discord.directory, place, person, &pages, checkpoint).await?
-    {
+    let is_draft = matches!(delivery.content, Content::Draft(_));
+    let attempt = Attempt { discord, delivery, to, is_draft };
+    if progress.shown.is_empty() && attempt.follow_up(&pages).await? {
         return Ok(MessageHandle::new(""));
     }
 
-    let is_draft = matches!(delivery.content, Content::Draft(_));
     let priority = if is_draft { Priority::Optional } else { Priority::Essential };
-    let attempt = Attempt { discord, delivery, to, is_draft };
     match priority.scope(attempt.show(&pages, &mut progress)).await {
         Ok(()) => {}
         Err(error) if is_draft => debug!("A draft was skipped: {error}"),
@@ -172,8 +171,9 @@ impl Attempt<'_> {
     }
 
     async fn delete_outdated(&self, progress: &mut Progress) -> Result<()> {
-        while let Some(&message) = progress.outdated.last() {
-            self.delete(message).await?;
+        while let Some(&SentMessage { channel: channel_id, id, .. }) = progress.outdated.last() {
+            let route = Route::ChannelMessage { channel_id, message_id: id };
+            none_if_code(GONE, self.discord.api.call(LightMethod::Delete, route).send().await)?;
             progress.outdated.pop();
         }
         Ok(())
@@ -212,23 +212,8 @@ impl Attempt<'_> {
             reopening.json(EditThread::new().archived(false)).send().await?;
             edited = edit().await;
         }
-        match edited {
-            Err(error) if is_gone(&error) => return Ok(false),
-            edited => edited?,
-        }
-        message.digest = digest;
-        Ok(true)
+        let is_present = none_if_code(GONE, edited)?.is_some();
+        message.digest = digest.filter(|_| is_present);
+        Ok(is_present)
     }
-
-    async fn delete(&self, message: SentMessage) -> Result<()> {
-        let route = Route::ChannelMessage { channel_id: message.channel, message_id: message.id };
-        match self.discord.api.call(LightMethod::Delete, route).send().await {
-            Err(error) if is_gone(&error) => Ok(()),
-            deleted => deleted,
-        }
-    }
-}
-
-fn is_gone(error: &ApiError) -> bool {
-    error.has_code(&[code::UNKNOWN_MESSAGE, code::UNKNOWN_CHANNEL])
 }

@@ -8,7 +8,6 @@
 use std::time::{Duration, SystemTime};
 
 use serenity::all::{ChannelId, MessageId};
-
 use teamhand_protocol::Checkpoint;
 
 use super::page::Page;

@@ -26,20 +26,19 @@ const MAX_DURATION: Duration = Duration::from_secs(1_800);
 pub struct Typing(Mutex<HashMap<(Place, PersonId), AbortOnDropHandle<()>>>);
 
 impl Typing {
-    pub fn start(&self, directory: &Arc<Directory>, waiter: &ProgressTarget) {
-        let Ok(location) = Location::of(&waiter.place) else { return };
+    pub fn start(&self, directory: &Arc<Directory>, target: &ProgressTarget) {
+        let Ok(location) = Location::of(&target.place) else { return };
         // A thread on the message itself does not exist until the answer opens it.
-        let is_its_root = |thread| waiter.message == Some(ids::message(ids::root_of(thread)));
+        let is_its_root = |thread| target.message == Some(ids::message(ids::root_of(thread)));
         let thread = location.thread.filter(|thread| !is_its_root(*thread));
         let typing = Priority::Optional.scope(keep_typing(directory.clone(), location, thread));
         let task = tokio::spawn(async { timeout(MAX_DURATION, typing).await.unwrap_or_default() });
-        self.0
-            .lock()
-            .insert((waiter.place.clone(), waiter.person.clone()), AbortOnDropHandle::new(task));
+        let key = (target.place.clone(), target.person.clone());
+        self.0.lock().insert(key, AbortOnDropHandle::new(task));
     }
 
-    pub fn stop(&self, waiter: &ProgressTarget) {
-        self.0.lock().remove(&(waiter.place.clone(), waiter.person.clone()));
+    pub fn stop(&self, target: &ProgressTarget) {
+        self.0.lock().remove(&(target.place.clone(), target.person.clone()));
     }
 }
 

@@ -18,7 +18,7 @@ use url::Url;
 use crate::{
     Result,
     api::Api,
-    config::{PORTAL, bad_token},
+    config::{PORTAL, rejected_token},
 };
 
 /// The longest that a heartbeat may go without any frame in return.
@@ -53,9 +53,7 @@ pub fn ends_session(closed: &SocketClosed) -> bool {
 /// Tells the close codes that need the operator from those that a new socket mends.
 pub fn close_error(closed: SocketClosed) -> ApiError {
     match closed {
-        SocketClosed::WithCode(AUTHENTICATION_FAILED) => {
-            bad_token("was rejected by Discord").into()
-        }
+        SocketClosed::WithCode(AUTHENTICATION_FAILED) => rejected_token().into(),
         SocketClosed::WithCode(DISALLOWED_GATEWAY_INTENTS) => intent_is_off().into(),
         SocketClosed::WithCode(SHARDING_REQUIRED) => ApiError::Denied(
             "the bot is in too many Discord servers for one connection; give Teamhand an \
@@ -65,7 +63,7 @@ pub fn close_error(closed: SocketClosed) -> ApiError {
         SocketClosed::WithCode(code @ INVALID_SHARD..=INVALID_GATEWAY_INTENTS) => {
             ApiError::Denied(format!(
                 "Discord no longer takes this kind of connection (close code {code}); upgrade \
-             Teamhand"
+                 Teamhand"
             ))
         }
         _ => ApiError::Transient(closed.to_string()),

@@ -3,32 +3,23 @@
 
 use std::time::{Duration, SystemTime};
 
-use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use serenity::all::SessionStartLimit;
 use tokio::time::Instant;
 
 /// Discord takes one identify every five seconds.
 const MIN_DELAY: Duration = Duration::from_secs(5);
 const MAX_DELAY: Duration = Duration::from_secs(300);
-const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
-    .with_min_delay(MIN_DELAY)
-    .with_max_delay(MAX_DELAY)
-    .without_max_times();
 /// Sessions that are never spent, because another program may be using the same token.
 const RESERVED_SESSIONS: u64 = 10;
 
 /// The back-off between the identifies of one process.
+#[derive(Default)]
 pub struct IdentifyBackoff {
     last: Option<Instant>,
     delay: Duration,
-    later_delays: ExponentialBackoff,
 }
 
 impl IdentifyBackoff {
-    pub fn new() -> Self {
-        Self { last: None, delay: MIN_DELAY, later_delays: BACKOFF.build() }
-    }
-
     /// How long to wait before the next identify, given the last one of any replica.
     pub fn wait(&self, last_of_any: Option<SystemTime>) -> Duration {
         let since = last_of_any.map_or(MIN_DELAY, |last| last.elapsed().unwrap_or_default());
@@ -39,10 +30,9 @@ impl IdentifyBackoff {
 
     /// Records an identify. After a long time without one, the back-off starts over.
     pub fn record(&mut self) {
-        if self.last.replace(Instant::now()).is_some_and(|last| last.elapsed() > MAX_DELAY * 2) {
-            self.later_delays = BACKOFF.build();
-        }
-        self.delay = self.later_delays.next().unwrap_or(MAX_DELAY);
+        let previous = self.last.replace(Instant::now());
+        let is_repeat = previous.is_some_and(|previous| previous.elapsed() <= MAX_DELAY * 2);
+        self.delay = if is_repeat { MAX_DELAY.min(self.delay * 2) } else { MIN_DELAY };
     }
 }
 
@@ -83,7 +73,7 @@ mod tests {
 
     #[test]
     fn the_gap_between_identifies_doubles_up_to_a_bound() {
-        let mut identifies = IdentifyBackoff::new();
+        let mut identifies = IdentifyBackoff::default();
         assert_eq!(identifies.wait(None), Duration::ZERO);
         let gaps = [(); 8].map(|()| {
             identifies.record();

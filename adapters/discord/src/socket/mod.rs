@@ -42,7 +42,7 @@ use self::{
     lease::Lease,
     session::Session,
 };
-use crate::{Discord, Result, api::Api, commands, config::bad_token, inbound::Intake, models};
+use crate::{Discord, Result, api::Api, commands, config::rejected_token, inbound::Intake, models};
 
 /// Members and presences are left out, so that Discord never sends a server's list of members.
 const INTENTS: GatewayIntents = GatewayIntents::GUILDS
@@ -78,13 +78,13 @@ pub async fn listen(
         gateway,
         intake: &intake,
         lease: &lease,
-        identify_backoff: IdentifyBackoff::new(),
+        identify_backoff: IdentifyBackoff::default(),
         may_have_gap: false,
         command_registration: None,
     };
     let outcome = tokio::select! {
         () = stop.cancelled() => Ok(()),
-        () = discord.api.token_rejected.cancelled() => Err(bad_token("was rejected by Discord")),
+        () = discord.api.token_rejected.cancelled() => Err(rejected_token()),
         Err(misconfigured) = listener.run() => Err(misconfigured),
         () = intake.missed.catch_up.run(&intake.missed) => Ok(()),
     };
@@ -120,7 +120,7 @@ impl Listener<'_> {
                 // After a freeze, a lost lease has to be noticed before the socket is touched.
                 biased;
                 () = lease.keep_renewed(term) => discord.is_connected.store(false, Ordering::Relaxed),
-                misconfigured = self.stay_connected() => return Err(misconfigured),
+                misconfigured = self.stay_connected() => return misconfigured,
             }
         }
     }
@@ -134,23 +134,18 @@ impl Listener<'_> {
         self.lease.with_state(|state| state.session.take_if(|_| is_over));
     }
 
-    async fn stay_connected(&mut self) -> Misconfigured {
+    async fn stay_connected(&mut self) -> Result<Infallible, Misconfigured> {
         let mut reconnect = Reconnect::new("Discord");
         loop {
             let started = Instant::now();
             let Err(error) = self.connect_and_read().await;
             let was_connected = self.discord.is_connected.swap(false, Ordering::Relaxed);
-            let wait = match error {
-                ApiError::Denied(_) | ApiError::Invalid(_) => {
-                    return Misconfigured(error.to_string());
-                }
-                ApiError::Throttled(wait) => wait,
-                _ if self.intake.is_full() => OVERLOAD_DELAY,
-                _ => Duration::ZERO,
-            };
-            self.end_session_if(
-                self.with_session(|it| it.unanswered_resumes) >= Some(MAX_UNANSWERED_RESUMES),
-            );
+            let mut wait = error.reconnect_delay()?;
+            if self.intake.is_full() && !matches!(error, ApiError::Throttled(_)) {
+                wait = OVERLOAD_DELAY;
+            }
+            let unanswered = self.with_session(|session| session.unanswered_resumes);
+            self.end_session_if(unanswered >= Some(MAX_UNANSWERED_RESUMES));
             if was_connected {
                 info!("Replacing the connection to Discord: {error}");
                 reconnect.after_disconnect(started.elapsed(), wait).await;
@@ -257,11 +252,8 @@ impl Listener<'_> {
             }
             event => {
                 let unstored = self.with_session(|it| it.unstored.clone()).unwrap_or_default();
-                self.intake.accept(
-                    event,
-                    frame.data(),
-                    unstored.add(frame.sequence.unwrap_or_default()),
-                );
+                let pending = PendingEvent::new(unstored, frame.sequence.unwrap_or_default());
+                self.intake.accept(event, frame.data(), pending);
             }
         }
         self.with_session(|session| session.sequence = frame.sequence.unwrap_or(session.sequence));

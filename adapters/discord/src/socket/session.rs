@@ -30,8 +30,7 @@ pub struct Session {
 }
 
 /// The sequence numbers of the events that were received and are not stored yet.
-#[derive(Clone, Default)]
-pub struct Unstored(Arc<Mutex<BTreeSet<u64>>>);
+pub type Unstored = Arc<Mutex<BTreeSet<u64>>>;
 
 /// An event that the next holder will have Discord replay, until it is stored or set aside.
 pub struct PendingEvent(Unstored, u64);
@@ -45,7 +44,7 @@ impl ResumeState {
     pub fn to_json(&self) -> String {
         let mut state = self.clone();
         if let Some(Session { sequence, unstored, .. }) = &mut state.session
-            && let Some(first) = unstored.0.lock().first()
+            && let Some(first) = unstored.lock().first()
         {
             *sequence = first.saturating_sub(1);
         }
@@ -53,15 +52,13 @@ impl ResumeState {
     }
 }
 
-impl Unstored {
-    pub fn add(&self, sequence: u64) -> PendingEvent {
-        self.0.lock().insert(sequence);
-        PendingEvent(self.clone(), sequence)
-    }
-}
-
 impl PendingEvent {
+    pub fn new(unstored: Unstored, sequence: u64) -> Self {
+        unstored.lock().insert(sequence);
+        Self(unstored, sequence)
+    }
+
     pub fn mark_done(self) {
-        self.0.0.lock().remove(&self.1);
+        self.0.lock().remove(&self.1);
     }
 }

@@ -72,24 +72,21 @@ pub fn classify(error: SlackClientError, method: Method, host: &str) -> ApiError
         }
     };
     let message = cannot_reach(method.name(), host, &cause);
-    match doubt {
-        Some(doubt) => ApiError::Unconfirmed(doubt, message),
-        None => ApiError::Transient(message),
-    }
+    let Some(doubt) = doubt else { return ApiError::Transient(message) };
+    ApiError::Unconfirmed(doubt, message)
 }
 
 /// Classifies the `error` of a response with `ok: false`.
 fn classify_code(code: &str, method: Method, needed_scope: Option<&str>) -> ApiError {
     let (token, method) = (method.token(), method.name());
-    let explain =
-        |remedy| format!("Slack refused {method} with {} ({code}); {remedy}", token.key());
+    let explain = |remedy| format!("Slack refused {method} with {} ({code}); {remedy}", token.key);
     let (cause, detail) = match code {
         "ratelimited" | "rate_limited" => return throttled(None),
         _ if TRANSIENT_CODES.contains(&code) => {
             return ApiError::Transient(explain("the fault is on Slack's side and should pass"));
         }
-        _ if BAD_TOKEN_CODES.contains(&code) || token == Token::App && code == "missing_scope" => {
-            let (key, remedy) = (token.key(), token.remedy());
+        _ if BAD_TOKEN_CODES.contains(&code) || token == Token::APP && code == "missing_scope" => {
+            let Token { key, remedy } = token;
             return ApiError::Denied(format!("Slack rejects {key} ({code}); {remedy}"));
         }
         "missing_scope" => {
@@ -148,7 +145,7 @@ pub fn missing_scope(scopes: &str) -> String {
     format!(
         "{} lacks the scope {scopes} (missing_scope); give the app the scopes in \
          config/slack-manifest.yaml at https://api.slack.com/apps and reinstall it",
-        Token::Bot.key()
+        Token::BOT.key
     )
 }
 
@@ -159,13 +156,13 @@ mod tests {
     #[test]
     fn a_code_decides_whether_the_call_is_retried_and_names_a_remedy() {
         for (code, method, variant, words) in [
-            ("ratelimited", Method::Update, "Throttled", "wait 5 s"),
-            ("internal_error", Method::Update, "Transient", "should pass"),
-            ("token_revoked", Method::Update, "Denied", "rejects slack.bot_token"),
-            ("missing_scope", Method::OpenConnection, "Denied", "connections:write"),
-            ("missing_scope", Method::Update, "Refused", "lacks the scope chat:write"),
-            ("not_in_channel", Method::Update, "Refused", "/invite"),
-            ("brand_new", Method::Update, "Refused", "reference/methods/chat.update"),
+            ("ratelimited", Method::UPDATE, "Throttled", "wait 5 s"),
+            ("internal_error", Method::UPDATE, "Transient", "should pass"),
+            ("token_revoked", Method::UPDATE, "Denied", "rejects slack.bot_token"),
+            ("missing_scope", Method::OPEN_CONNECTION, "Denied", "connections:write"),
+            ("missing_scope", Method::UPDATE, "Refused", "lacks the scope chat:write"),
+            ("not_in_channel", Method::UPDATE, "Refused", "/invite"),
+            ("brand_new", Method::UPDATE, "Refused", "reference/methods/chat.update"),
         ] {
             let error = classify_code(code, method, Some("chat:write"));
             assert!(format!("{error:?}").starts_with(variant), "{code}: {error:?}");

@@ -1,20 +1,37 @@
-//! Uploads and downloads the bytes of files, which travel outside the Web API.
+//! Lists a message's files, and uploads and downloads files. Their bytes bypass the Web API.
 
 use reqwest::{Response, StatusCode, header};
-use teamhand_kit::{ApiError, Endpoint, FILE_TIMEOUT, read_file};
+use serde::Deserialize;
+use serde_json::Value;
+use teamhand_kit::{ApiError, Endpoint, FILE_TIMEOUT, Result, read_file};
 use teamhand_net::request_cause;
-use teamhand_protocol::{Cause, DownloadError, Failure};
+use teamhand_protocol::{Attachment, Cause, DownloadResult, Failure};
 use tokio_util::bytes::Bytes;
 use url::Url;
 
-use super::{Api, cannot_reach};
+use super::{Api, Method, cannot_reach, wait};
 
 const FILE_ORIGINS: [&str; 2] = ["https://files.slack.com", "https://files-origin.slack.com"];
 const MAX_REDIRECTS: usize = 3;
 
+/// Reads a message's `files`. An attachment's handle is the file's URL, or for a file from another
+/// organisation its id, which is all that Slack gives.
+pub fn attachments(files: &Value) -> Vec<Attachment> {
+    let attachment = |file: &Value| {
+        let name = ["name", "title", "id"].iter().find_map(|key| file[key].as_str())?;
+        let handle = private_url(file).or(file["id"].as_str())?;
+        Some(Attachment { name: name.into(), size: file["size"].as_u64(), handle: handle.into() })
+    };
+    files.as_array().into_iter().flatten().filter_map(attachment).collect()
+}
+
+fn private_url(file: &Value) -> Option<&str> {
+    file["url_private_download"].as_str().or(file["url_private"].as_str())
+}
+
 impl Api {
     /// Uploads to a URL that Slack gave. The URL grants the upload, so no token goes with it.
-    pub async fn upload(&self, url: Url, bytes: Bytes) -> Result<(), ApiError> {
+    pub async fn upload(&self, url: Url, bytes: Bytes) -> Result<()> {
         let host = url.host_str().unwrap_or_default().to_owned();
         if !is_file_host(&self.endpoint, &url) {
             let detail = format!(
@@ -33,13 +50,11 @@ impl Api {
         Err(ApiError::Transient(cannot_reach("uploading a file", &host, &cause)))
     }
 
-    /// Downloads a file. `size` is what Slack said of it.
-    pub async fn download(
-        &self,
-        url: Url,
-        size: Option<u64>,
-        max_bytes: usize,
-    ) -> Result<Vec<u8>, DownloadError> {
+    pub async fn download(&self, file: &Attachment, max_bytes: usize) -> DownloadResult {
+        let (url, size) = match Url::parse(&file.handle) {
+            Ok(url) => (url, file.size),
+            Err(_) => self.url_and_size(&file.handle).await?,
+        };
         let response = self.get_file(url).await?;
         let media_type = response.headers().get(header::CONTENT_TYPE);
         let is_html = media_type.is_some_and(|it| it.as_bytes().starts_with(b"text/html"));
@@ -49,6 +64,18 @@ impl Api {
             return Err(no_access().into());
         }
         Ok(bytes)
+    }
+
+    async fn url_and_size(&self, id: &str) -> Result<(Url, Option<u64>), Failure> {
+        #[derive(Deserialize)]
+        struct Response {
+            file: Value,
+        }
+        let Response { file } =
+            self.get(Method::FILE_INFO, &[("file", Some(id))], wait::BRIEF).await?;
+        let url = private_url(&file).and_then(|url| url.parse().ok());
+        let url = url.ok_or_else(|| Failure::new(Cause::Gone, "Slack no longer has it"))?;
+        Ok((url, file["size"].as_u64()))
     }
 
     /// Follows redirects only within the file hosts, since every request carries the bot's token.
@@ -78,9 +105,9 @@ impl Api {
 /// Whether a file may go to or come from this URL. It is stricter than [`Endpoint::allow`], because
 /// a download carries the bot's token to an address that came in a message.
 fn is_file_host(endpoint: &Endpoint, url: &Url) -> bool {
-    match endpoint.is_default() {
+    match endpoint.is_default {
         true => FILE_ORIGINS.contains(&url.origin().ascii_serialization().as_str()),
-        false => url.origin() == endpoint.url().origin(),
+        false => url.origin() == endpoint.url.origin(),
     }
 }
 

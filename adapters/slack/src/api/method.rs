@@ -5,83 +5,56 @@ use teamhand_kit::per_minute;
 
 use crate::config::Token;
 
+/// A method's name and its rate limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Method {
-    AuthTest,
-    OpenConnection,
-    PostMessage,
-    PostEphemeral,
-    Update,
-    Delete,
-    StartStream,
-    AppendStream,
-    StopStream,
-    SetStatus,
-    AddReaction,
-    RemoveReaction,
-    OpenView,
-    History,
-    Replies,
-    OpenConversation,
-    ConversationInfo,
-    Members,
-    OwnConversations,
-    UserInfo,
-    BotInfo,
-    FileInfo,
-    UploadUrl,
-    CompleteUpload,
-}
+pub struct Method(&'static str, Rate);
 
-// Calls in a minute, and in a burst. Slack documents the rates, and allows "some burst".
-const TIER_2: Quota = per_minute(20, 16);
-const TIER_3: Quota = per_minute(50, 40);
-const TIER_4: Quota = per_minute(100, 80);
-/// For calls that a Tier 2 call must later end, such as starting a stream. They must not outpace
-/// it.
-const BELOW_TIER_2: Quota = per_minute(18, 8);
+/// Calls in a minute, and in a burst. Slack documents the rates, and allows "some burst".
+type Rate = (u32, u32);
+const TIER_2: Rate = (20, 16);
+const TIER_3: Rate = (50, 40);
+const TIER_4: Rate = (100, 80);
+/// For a call that a Tier 2 call must later end, such as starting a stream. It must not outpace it.
+const BELOW_TIER_2: Rate = (18, 8);
 
 impl Method {
-    fn name_and_quota(self) -> (&'static str, Quota) {
-        match self {
-            Self::AuthTest => ("auth.test", TIER_4),
-            // Documented as one a minute, but reconnecting cannot wait that long. Back-off and
-            // Slack's own refusals slow it down.
-            Self::OpenConnection => ("apps.connections.open", per_minute(30, 20)),
-            Self::PostMessage => ("chat.postMessage", per_minute(60, 5)),
-            Self::PostEphemeral => ("chat.postEphemeral", TIER_4),
-            Self::Update => ("chat.update", TIER_3),
-            Self::Delete => ("chat.delete", TIER_3),
-            Self::StartStream => ("chat.startStream", BELOW_TIER_2),
-            Self::AppendStream => ("chat.appendStream", TIER_4),
-            Self::StopStream => ("chat.stopStream", TIER_2),
-            Self::SetStatus => ("assistant.threads.setStatus", per_minute(600, 200)),
-            Self::AddReaction => ("reactions.add", BELOW_TIER_2),
-            Self::RemoveReaction => ("reactions.remove", TIER_2),
-            Self::OpenView => ("views.open", TIER_4),
-            Self::History => ("conversations.history", TIER_3),
-            Self::Replies => ("conversations.replies", TIER_3),
-            Self::OpenConversation => ("conversations.open", TIER_3),
-            Self::ConversationInfo => ("conversations.info", TIER_3),
-            Self::Members => ("conversations.members", TIER_4),
-            Self::OwnConversations => ("users.conversations", TIER_2),
-            Self::UserInfo => ("users.info", TIER_4),
-            Self::BotInfo => ("bots.info", TIER_3),
-            Self::FileInfo => ("files.info", TIER_4),
-            Self::UploadUrl => ("files.getUploadURLExternal", TIER_4),
-            Self::CompleteUpload => ("files.completeUploadExternal", TIER_4),
-        }
-    }
+    pub const AUTH_TEST: Self = Self("auth.test", TIER_4);
+    /// Documented as one a minute, but reconnecting cannot wait that long. Back-off and
+    /// Slack's own refusals slow it down.
+    pub const OPEN_CONNECTION: Self = Self("apps.connections.open", (30, 20));
+    pub const POST_MESSAGE: Self = Self("chat.postMessage", (60, 5));
+    pub const POST_EPHEMERAL: Self = Self("chat.postEphemeral", TIER_4);
+    pub const UPDATE: Self = Self("chat.update", TIER_3);
+    pub const DELETE: Self = Self("chat.delete", TIER_3);
+    pub const START_STREAM: Self = Self("chat.startStream", BELOW_TIER_2);
+    pub const APPEND_STREAM: Self = Self("chat.appendStream", TIER_4);
+    pub const STOP_STREAM: Self = Self("chat.stopStream", TIER_2);
+    pub const SET_STATUS: Self = Self("assistant.threads.setStatus", (600, 200));
+    pub const ADD_REACTION: Self = Self("reactions.add", BELOW_TIER_2);
+    pub const REMOVE_REACTION: Self = Self("reactions.remove", TIER_2);
+    pub const OPEN_VIEW: Self = Self("views.open", TIER_4);
+    pub const HISTORY: Self = Self("conversations.history", TIER_3);
+    pub const REPLIES: Self = Self("conversations.replies", TIER_3);
+    pub const OPEN_CONVERSATION: Self = Self("conversations.open", TIER_3);
+    pub const CONVERSATION_INFO: Self = Self("conversations.info", TIER_3);
+    pub const MEMBERS: Self = Self("conversations.members", TIER_4);
+    pub const OWN_CONVERSATIONS: Self = Self("users.conversations", TIER_2);
+    pub const USER_INFO: Self = Self("users.info", TIER_4);
+    pub const BOT_INFO: Self = Self("bots.info", TIER_3);
+    pub const FILE_INFO: Self = Self("files.info", TIER_4);
+    pub const UPLOAD_URL: Self = Self("files.getUploadURLExternal", TIER_4);
+    pub const COMPLETE_UPLOAD: Self = Self("files.completeUploadExternal", TIER_4);
 
     pub fn name(self) -> &'static str {
-        self.name_and_quota().0
+        self.0
     }
 
     pub fn token(self) -> Token {
-        if self == Self::OpenConnection { Token::App } else { Token::Bot }
+        if self == Self::OPEN_CONNECTION { Token::APP } else { Token::BOT }
     }
 
     pub fn quota(self) -> Quota {
-        self.name_and_quota().1
+        let (calls, burst) = self.1;
+        per_minute(calls, burst)
     }
 }

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use serde::{Serialize, de::DeserializeOwned};
 use slack_morphism::prelude::*;
-use teamhand_kit::{ApiError, Endpoint, RateLimiter, WaitPolicy, per_second};
+use teamhand_kit::{ApiError, Endpoint, RateLimiter, Result, WaitPolicy, per_second};
 use teamhand_net::request_cause;
 use teamhand_protocol::{ChannelId, Misconfigured, PostError};
 use tokio::{
@@ -21,12 +21,16 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-pub use self::method::Method;
 use self::{
     error::{cannot_reach, missing_scope},
     transport::Transport,
 };
-use crate::{SlackConfig, config::Token};
+pub use self::{files::attachments, method::Method};
+use crate::{
+    SlackConfig,
+    config::{SLACK_API, Token},
+    identity::Identity,
+};
 
 /// Each call takes a connection, so a burst of messages must not open as many.
 const MAX_CONCURRENT_CALLS: usize = 64;
@@ -59,6 +63,7 @@ pub struct Api {
     pub endpoint: Endpoint,
     bot_token: SlackApiToken,
     app_token: SlackApiToken,
+    identity: OnceCell<Identity>,
     transport: OnceCell<Transport>,
     rate_limiter: RateLimiter<RateKey>,
     connections: Semaphore,
@@ -67,13 +72,14 @@ pub struct Api {
 
 impl Api {
     pub fn new(config: &SlackConfig) -> Result<Self, Misconfigured> {
-        let token = |token| config.token(token).map(|text| SlackApiToken::new(text.into()));
+        let api_url = config.api_url.as_deref().unwrap_or(SLACK_API);
         Ok(Self {
-            endpoint: config.endpoint()?,
-            bot_token: token(Token::Bot)?,
-            app_token: token(Token::App)?,
+            endpoint: Endpoint::parse("slack.api_url", api_url, SLACK_API)?,
+            bot_token: Token::BOT.parse(&config.bot_token)?,
+            app_token: Token::APP.parse(&config.app_token)?,
+            identity: OnceCell::new(),
             transport: OnceCell::new(),
-            rate_limiter: match config.paced {
+            rate_limiter: match config.paced.unwrap_or(true) {
                 true => RateLimiter::new(|key: &RateKey| key.0.quota()),
                 false => RateLimiter::new(|_| per_second(1_000_000, 1_000_000)),
             },
@@ -82,10 +88,19 @@ impl Api {
         })
     }
 
-    /// slack-morphism's typed methods with one of the tokens. Run them through [`Api::call`].
-    pub async fn session(&self, token: Token) -> Result<Session<'_>, Misconfigured> {
-        let token = if token == Token::Bot { &self.bot_token } else { &self.app_token };
-        Ok(self.transport().await?.slack.open_session(token))
+    /// The bot's own ids, which are fetched once.
+    pub async fn identity(&self) -> Result<&Identity> {
+        self.identity.get_or_try_init(|| Identity::fetch(self)).await
+    }
+
+    /// slack-morphism's typed methods with the bot's token. Run them through [`Api::call`].
+    pub async fn session(&self) -> Result<Session<'_>, Misconfigured> {
+        Ok(self.transport().await?.slack.open_session(&self.bot_token))
+    }
+
+    /// The same with the app-level token.
+    pub async fn app_session(&self) -> Result<Session<'_>, Misconfigured> {
+        Ok(self.transport().await?.slack.open_session(&self.app_token))
     }
 
     /// Runs `request`, and again after a 429 for as long as `wait` allows.
@@ -94,7 +109,7 @@ impl Api {
         rate_key: impl Into<RateKey>,
         wait: WaitPolicy,
         request: impl Fn() -> F,
-    ) -> Result<T, ApiError> {
+    ) -> Result<T> {
         let (rate_key, host, since) = (rate_key.into(), self.endpoint.host(), Instant::now());
         let limit = if wait.max_wait.is_zero() { PROGRESS_TIMEOUT } else { CALL_TIMEOUT };
         loop {
@@ -105,14 +120,11 @@ impl Api {
                 Ok(Err(error)) => error::classify(error, rate_key.0, host),
                 Err(_) => ApiError::unconfirmed(cannot_reach(rate_key.0.name(), host, "timed out")),
             };
-            match &error {
-                ApiError::Throttled(pause) => self.rate_limiter.pause(&rate_key, *pause),
-                ApiError::Denied(why) => {
-                    self.token_rejection.set(why.clone()).ok();
-                    return Err(error);
-                }
-                _ => return Err(error),
+            if let ApiError::Denied(why) = &error {
+                self.token_rejection.set(why.clone()).ok();
             }
+            let ApiError::Throttled(pause) = error else { return Err(error) };
+            self.rate_limiter.pause(&rate_key, pause);
         }
     }
 
@@ -121,8 +133,8 @@ impl Api {
         method: Method,
         query: &[(&'static str, Option<&str>)],
         wait: WaitPolicy,
-    ) -> Result<T, ApiError> {
-        let (http, query) = (self.session(Token::Bot).await?.http_session_api, query.to_vec());
+    ) -> Result<T> {
+        let (http, query) = (self.session().await?.http_session_api, query.to_vec());
         self.call(method, wait, || http.http_get(method.name(), &query, None)).await
     }
 
@@ -131,8 +143,8 @@ impl Api {
         rate_key: impl Into<RateKey>,
         request: &(impl Serialize + Send + Sync),
         wait: WaitPolicy,
-    ) -> Result<T, ApiError> {
-        let (http, rate_key) = (self.session(Token::Bot).await?.http_session_api, rate_key.into());
+    ) -> Result<T> {
+        let (http, rate_key) = (self.session().await?.http_session_api, rate_key.into());
         let method = rate_key.0.name();
         self.call(rate_key, wait, || http.http_post(method, request, None)).await
     }
@@ -143,9 +155,9 @@ impl Api {
     }
 
     /// Fails if the bot token lacks any of these scopes. Returns false if a proxy hides its scopes.
-    pub async fn check_scopes(&self, scopes: &[&str]) -> Result<bool, ApiError> {
+    pub async fn check_scopes(&self, scopes: &[&str]) -> Result<bool> {
         // Slack lists them in a response header, which slack-morphism does not hand out.
-        let method = Method::AuthTest.name();
+        let method = Method::AUTH_TEST.name();
         let request = self.http().await?.get(format!("{}/{method}", self.endpoint.base()));
         let request = request.bearer_auth(&self.bot_token.token_value.0).timeout(CALL_TIMEOUT);
         let response = request.send().await.map_err(|error| {
@@ -155,11 +167,10 @@ impl Api {
         let Some(granted) = granted else { return Ok(false) };
         let mut missing = scopes.to_vec();
         missing.retain(|scope| granted.split(',').all(|it| it.trim() != *scope));
-        if missing.is_empty() {
-            Ok(true)
-        } else {
-            Err(ApiError::Denied(missing_scope(&missing.join(", "))))
+        if !missing.is_empty() {
+            return Err(ApiError::Denied(missing_scope(&missing.join(", "))));
         }
+        Ok(true)
     }
 
     /// The app's id in the app-level token, which reads `xapp-1-<app id>-…`.

@@ -2,17 +2,14 @@
 
 use serde::Deserialize;
 use slack_morphism::prelude::SlackBasicUserInfo;
-use teamhand_protocol::{ChannelId, Click, MessageId, Place, RoomKind, ThreadId};
+use teamhand_protocol::{ChannelId, Click, MessageId, RoomKind, ThreadId};
 
 use super::{Event, is_dm, person};
-use crate::{PLATFORM, identity::Identity, modal::View};
+use crate::{identity::Identity, modal::View};
 
 /// The id for a block of buttons. It says whether the channel is shared, which a click does not.
 pub fn buttons_id(kind: RoomKind) -> &'static str {
-    match kind {
-        RoomKind::Shared => "buttons-shared",
-        RoomKind::Direct | RoomKind::Group | RoomKind::PrivateThread => "buttons",
-    }
+    if kind == RoomKind::Shared { "buttons-shared" } else { "buttons" }
 }
 
 #[derive(Deserialize)]
@@ -90,10 +87,9 @@ impl ButtonClick {
         };
         // An unthreaded card that somebody has replied to names itself as its thread.
         let root = thread_ts.or(message.thread_ts).filter(|root| Some(root) != message_ts.as_ref());
-        let (workspace, thread) = (me.team.clone(), root.map(ThreadId::new));
         let click = Click {
             id: MessageId::new(format!("{}/{}", action.action_ts, self.user.id.0)),
-            place: Place { platform: PLATFORM, workspace, channel, thread, kind },
+            place: me.place(channel, root.map(ThreadId::new), kind),
             clicker: person(&self.user.id.0),
             value: action.value?,
         };

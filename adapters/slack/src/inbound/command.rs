@@ -2,16 +2,12 @@
 //! channel, and opens a DM with the person if the answer cannot go to that channel.
 
 use serde::Deserialize;
-use teamhand_kit::ApiError;
-use teamhand_protocol::{
-    Addressing, ChannelId, Incoming, MessageId, Place, RoomKind, SlashCommand, UserId,
-};
+use teamhand_kit::Result;
+use teamhand_protocol::{ChannelId, Incoming, MessageId, RoomKind, SlashCommand, UserId};
 
 use super::{is_dm, mrkdwn, person};
 use crate::{
-    PLATFORM,
     api::{Api, wait},
-    identity::Identity,
     rooms::{Channel, open_dm},
 };
 
@@ -24,33 +20,20 @@ pub struct Command {
 }
 
 impl Command {
-    pub async fn into_incoming(
-        self,
-        api: &Api,
-        me: &Identity,
-        known: &[SlashCommand],
-    ) -> Result<Incoming, ApiError> {
+    pub async fn into_incoming(self, api: &Api, known: &[SlashCommand]) -> Result<Incoming> {
         let (channel, kind) = match self.room_kind(api).await? {
             Some(kind) => (self.channel_id, kind),
             None => (open_dm(api, &self.user_id, wait::BRIEF).await?, RoomKind::Direct),
         };
-        let workspace = me.team.clone();
-        Ok(Incoming {
-            id: self.trigger_id,
-            place: Place { platform: PLATFORM, workspace, channel, thread: None, kind },
-            author: person(self.user_id.as_str()),
-            markdown: as_typed_command(mrkdwn::read(&self.text, &me.user).markdown, known),
-            addressing: Addressing::SlashCommand,
-            in_thread: false,
-            files: Vec::new(),
-            quote: None,
-        })
+        let me = api.identity().await?;
+        let (place, author) = (me.place(channel, None, kind), person(self.user_id.as_str()));
+        let markdown = as_typed_command(mrkdwn::read(&self.text, &me.user).markdown, known);
+        Ok(Incoming::command(self.trigger_id, place, author, markdown))
     }
 
     /// The channel's kind, or None if the answer has to go to the person's DM. The command can be
-    /// typed anywhere, even in a DM with somebody else, and does not say whether its channel is
-    /// shared.
-    async fn room_kind(&self, api: &Api) -> Result<Option<RoomKind>, ApiError> {
+    /// typed anywhere, even in a DM with somebody else, and does not say if its channel is shared.
+    async fn room_kind(&self, api: &Api) -> Result<Option<RoomKind>> {
         if is_dm(self.channel_id.as_str()) {
             return Ok(None);
         }

@@ -5,15 +5,15 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, value::RawValue};
 use teamhand_kit::parse_fields;
 use teamhand_protocol::{
-    Addressing, ChannelId, Incoming, MessageId, PastMessage, Place, Quote, RoomKind, ThreadId,
+    Addressing, ChannelId, Incoming, MessageId, PastMessage, Quote, RoomKind, ThreadId,
 };
 
 use super::{
     Event,
     blocks::{self, items, string},
-    is_dm, mrkdwn, person, revision,
+    is_dm, mrkdwn, person, revision, thumb,
 };
-use crate::{PLATFORM, download, identity::Identity, timestamp::milliseconds};
+use crate::{api::attachments, identity::Identity, timestamp::milliseconds};
 
 /// The fields that say whose a message is and where it is.
 const ORIGIN_FIELDS: [&str; 8] =
@@ -30,19 +30,10 @@ struct Payload<'a> {
 #[derive(Deserialize)]
 struct EventHeader {
     #[serde(rename = "type")]
-    kind: Kind,
+    kind: String,
     subtype: Option<Subtype>,
     /// An edit that adds the bot's name raises `app_mention` with this set.
     edited: Option<IgnoredAny>,
-}
-
-#[derive(Deserialize, PartialEq)]
-#[serde(rename_all = "snake_case")]
-enum Kind {
-    Message,
-    AppMention,
-    #[serde(other)]
-    Other,
 }
 
 #[derive(Deserialize, PartialEq)]
@@ -90,6 +81,7 @@ pub struct Message {
     unreadable: Option<String>,
 }
 
+/// Reads an Events API payload. Edits, deletions and reactions go to their own modules.
 pub fn read(payload: &str, me: &Identity) -> serde_json::Result<Option<Event>> {
     let payload: Payload = serde_json::from_str(payload)?;
     let Some(event) = payload.event.map(RawValue::get) else { return Ok(None) };
@@ -102,8 +94,11 @@ pub fn read(payload: &str, me: &Identity) -> serde_json::Result<Option<Event>> {
     if matches!(subtype, Some(Subtype::MessageChanged | Subtype::MessageDeleted)) {
         return Ok(revision::read(event, kind_of, me));
     }
-    if kind == Kind::Other || subtype == Some(Subtype::Other) || edited.is_some() {
-        return Ok(None);
+    match kind.as_str() {
+        "message" | "app_mention" if subtype != Some(Subtype::Other) && edited.is_none() => {}
+        "reaction_added" => return Ok(thumb::read(event, true, me).map(Event::Thumb)),
+        "reaction_removed" => return Ok(thumb::read(event, false, me).map(Event::Thumb)),
+        _ => return Ok(None),
     }
     let mut message = Message::parse(event).map_or_else(|| serde_json::from_str(event), Ok)?;
     let Some(channel) = message.channel.take() else { return Ok(None) };
@@ -162,11 +157,10 @@ impl Message {
         // What an app posts in a person's name is still a program's doing.
         let author = person(self.bot_id.as_ref().or(self.user.as_ref())?);
         // A person's attachments are previews and shared messages, which are not their own words.
+        let typed = self.text.as_deref().unwrap_or_default();
         let (text, quote) = match self.bot_id {
             Some(_) => (self.visible(me), None),
-            None => {
-                (mrkdwn::read(self.text.as_deref().unwrap_or_default(), &me.user), self.quote(me))
-            }
+            None => (mrkdwn::read(typed, &me.user), self.quote(me)),
         };
 
         let is_dm = is_dm(channel.as_str());
@@ -175,16 +169,14 @@ impl Message {
         let root = self.thread_ts.filter(|root| root.as_str() != self.ts.as_str());
         let in_thread = root.is_some();
         let thread = root.or_else(|| (!is_dm).then(|| ThreadId::new(self.ts.as_str())));
-        // In a shared channel the event may name the other organisation's workspace.
-        let workspace = me.team.clone();
         Some(Incoming {
             id: self.ts,
-            place: Place { platform: PLATFORM, workspace, channel, thread, kind },
+            place: me.place(channel, thread, kind),
             author,
             markdown: text.markdown,
             addressing: if is_dm || names_bot { Addressing::Bot } else { text.addressing },
             in_thread,
-            files: download::attachments(&self.files),
+            files: attachments(&self.files),
             quote,
         })
     }
@@ -196,12 +188,11 @@ impl Message {
             is_own: self.is_own(me),
             at: milliseconds(self.ts.as_str()),
             markdown: self.visible(me).markdown,
-            files: download::attachments(&self.files),
+            files: attachments(&self.files),
         }
     }
 
-    /// All the text that a reader sees. Beside a bot's blocks, its `text` is only for
-    /// notifications.
+    /// All the text that a reader sees. Beside a bot's blocks, `text` is only for notifications.
     pub fn visible(&self, me: &Identity) -> mrkdwn::Text {
         let mut lines =
             if self.bot_id.is_some() { blocks::blocks(&self.blocks()) } else { Vec::new() };
@@ -220,9 +211,8 @@ impl Message {
         let mut lines = blocks::blocks(&shared["message_blocks"][0]["message"]["blocks"]);
         if lines.is_empty() {
             let text = shared["text"].as_str().or(shared["fallback"].as_str());
-            lines.extend(
-                text.map(String::from).into_iter().chain(blocks::blocks(&shared["blocks"])),
-            );
+            lines.extend(text.map(String::from));
+            lines.extend(blocks::blocks(&shared["blocks"]));
         }
         let names = ["author_name", "author_subname", "author_id"];
         let ts = string(&shared["ts"]);
@@ -232,7 +222,7 @@ impl Message {
             is_own: me.is_author(shared["author_id"].as_str(), shared["bot_id"].as_str()),
             at: milliseconds(ts),
             markdown: mrkdwn::read(&lines.join("\n"), &me.user).markdown,
-            files: download::attachments(&shared["files"]),
+            files: attachments(&shared["files"]),
         }))
     }
 }

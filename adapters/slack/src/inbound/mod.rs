@@ -13,9 +13,7 @@ mod thumb;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use teamhand_protocol::{
-    ChannelId, Click, Incoming, PersonId, Revision, RoomId, Submission, Thumb, UserId,
-};
+use teamhand_protocol::{Click, Incoming, PersonId, Revision, Submission, Thumb, UserId};
 
 use self::command::Command;
 pub use self::{click::buttons_id, message::Message};
@@ -65,9 +63,7 @@ impl Frame<'_> {
     pub fn event(&self, me: &Identity) -> serde_json::Result<Option<Event>> {
         let Some(payload) = self.payload.map(RawValue::get) else { return Ok(None) };
         Ok(match self.kind {
-            FrameKind::EventsApi => {
-                message::read(payload, me)?.or_else(|| thumb::read(payload, me).map(Event::Thumb))
-            }
+            FrameKind::EventsApi => message::read(payload, me)?,
             FrameKind::Interactive => click::read(payload, me)?,
             FrameKind::SlashCommands => Some(Event::Command(serde_json::from_str(payload)?)),
             FrameKind::Hello | FrameKind::Disconnect | FrameKind::Other => None,
@@ -77,10 +73,6 @@ impl Frame<'_> {
 
 pub fn person(user: &str) -> PersonId {
     PersonId { platform: PLATFORM, user: UserId::new(user) }
-}
-
-fn room(channel: &ChannelId) -> RoomId {
-    RoomId::new(format!("{}:{channel}", PLATFORM))
 }
 
 /// Whether the channel is a DM, going by its id: `app_mention` and clicks carry no channel type.

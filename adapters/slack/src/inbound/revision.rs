@@ -2,10 +2,10 @@
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use teamhand_protocol::{ChannelId, MessageId, Revision, RoomKind};
+use teamhand_protocol::{ChannelId, MessageId, Revision, RoomId, RoomKind};
 
-use super::{Event, Message, person, room};
-use crate::{identity::Identity, timestamp};
+use super::{Event, Message, person};
+use crate::{PLATFORM, identity::Identity, timestamp};
 
 #[derive(Deserialize)]
 struct Change<'a> {
@@ -28,23 +28,19 @@ pub fn read(event: &str, kind_of: impl Fn(&ChannelId) -> RoomKind, me: &Identity
         return None;
     }
     let author = person(before.user.as_deref()?);
-    let deleted = |id| Revision::Deleted { room: room(&channel), id };
+    let deleted = |id| Revision::Deleted { room: RoomId::new(format!("{PLATFORM}:{channel}")), id };
     let revision = match (deleted_ts, message.and_then(|it| Message::parse(it.get()))) {
         (Some(id), _) => deleted(id),
         (None, Some(after)) if after.is_tombstone() => deleted(after.ts),
         // A link's preview and a new reply raise the same event as an edit.
-        (None, Some(after)) if !has_same_content(previous_message?, message?) => {
-            match after.is_readable() {
-                true => {
-                    let written_at = timestamp::milliseconds(after.ts.as_str());
-                    let message = after.into_incoming(channel.clone(), kind_of(&channel), me)?;
-                    Revision::Edited { message: Box::new(message), version: ts, written_at }
-                }
-                // The old words must not be acted on, and the new ones cannot be.
-                false => deleted(after.ts),
-            }
+        (None, Some(_)) if has_same_content(previous_message?, message?) => return None,
+        // The old words must not be acted on, and the new ones cannot be.
+        (None, Some(after)) if !after.is_readable() => deleted(after.ts),
+        (None, after) => {
+            let message = after?.into_incoming(channel.clone(), kind_of(&channel), me)?;
+            let written_at = timestamp::milliseconds(message.id.as_str());
+            Revision::Edited { message: Box::new(message), version: ts, written_at }
         }
-        (None, _) => return None,
     };
     Some(Event::Revised(revision, author))
 }

@@ -3,7 +3,7 @@
 use slack_morphism::prelude::*;
 use teamhand_protocol::{Button, ButtonStyle, Card, RoomKind, Row, Span};
 
-use super::message_part::{Body, MessagePart, literal, paragraph};
+use super::message_part::{MessagePart, literal, paragraph};
 use crate::{PLATFORM, inbound::buttons_id};
 
 /// Rows in one message. The rest of its 50 blocks are for buttons.
@@ -31,7 +31,7 @@ pub fn to_parts(card: &Card, room: RoomKind) -> Vec<MessagePart> {
         }
         let length = line.chars().count();
         if blocks.len() >= MAX_ROWS || (characters > 0 && characters + length > MAX_CHARACTERS) {
-            parts.push(MessagePart { plain: lines.join("\n"), body: Body::Literal(blocks) });
+            parts.push(MessagePart { plain: lines.join("\n"), blocks });
             (lines, blocks, characters) = (Vec::new(), Vec::new(), 0);
         }
         characters += length;
@@ -41,7 +41,7 @@ pub fn to_parts(card: &Card, room: RoomKind) -> Vec<MessagePart> {
     let below = card.buttons.chunks(MAX_BUTTONS_PER_BLOCK).zip(card.rows.len()..);
     blocks.extend(below.map(|(buttons, index)| actions(buttons, index, room)));
     if !blocks.is_empty() {
-        parts.push(MessagePart { plain: lines.join("\n"), body: Body::Literal(blocks) });
+        parts.push(MessagePart { plain: lines.join("\n"), blocks });
     }
     parts
 }

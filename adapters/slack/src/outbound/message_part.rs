@@ -5,8 +5,7 @@ use teamhand_protocol::markdown::{self, Dialect, Layout, Limit};
 
 /// The limit for one message. Slack takes 12,000, and may count an emoji twice.
 pub const MARKDOWN_LIMIT: Limit = Limit::Characters(11_000);
-/// How an answer is split into messages. The longest answer that is posted as text takes two if it
-/// is plain prose.
+/// How text is split. The longest answer that is posted as text takes two messages of plain prose.
 pub const LAYOUT: Layout =
     Layout { dialect: Dialect::Slack, limit: MARKDOWN_LIMIT, max_messages: 4 };
 /// `chat.update` refuses a `text` of more than 4,000 characters.
@@ -15,48 +14,34 @@ const MAX_FALLBACK_BYTES: usize = 3_900;
 pub struct MessagePart {
     /// What notifications and screen readers show. It is not escaped yet.
     pub plain: String,
-    pub body: Body,
-}
-
-pub enum Body {
-    Markdown(String),
-    /// Blocks in which nothing is markup or a link.
-    Literal(Vec<SlackBlock>),
+    /// One Markdown block, or blocks in which nothing is markup or a link.
+    pub blocks: Vec<SlackBlock>,
 }
 
 impl MessagePart {
     pub fn from_markdown(text: &str) -> Vec<Self> {
         let parts = markdown::render(text, Dialect::Slack, MARKDOWN_LIMIT).into_iter();
-        parts.map(|part| Self { plain: part.plain, body: Body::Markdown(part.markup) }).collect()
+        let block = |markup| SlackBlock::Markdown(SlackMarkdownBlock::new(markup));
+        parts.map(|part| Self { plain: part.plain, blocks: vec![block(part.markup)] }).collect()
     }
 
     pub fn for_post(&self) -> SlackMessageContent {
-        let blocks = match &self.body {
-            Body::Markdown(text) => {
-                vec![SlackBlock::Markdown(SlackMarkdownBlock::new(text.clone()))]
-            }
-            Body::Literal(blocks) => blocks.clone(),
-        };
-        SlackMessageContent::new().with_text(fallback(&self.plain)).with_blocks(blocks)
+        SlackMessageContent::new().with_text(fallback(&self.plain)).with_blocks(self.blocks.clone())
     }
 
-    /// The content for an edit, which cannot turn previews off and so holds nothing that Slack
-    /// links.
+    /// The content for an edit. That cannot turn previews off, so it has nothing that Slack links.
     pub fn for_edit(&self) -> SlackMessageContent {
-        let blocks = match &self.body {
-            Body::Markdown(_) => vec![paragraph(vec![literal(&self.plain, None)])],
-            Body::Literal(blocks) => blocks.clone(),
+        let blocks = match &self.blocks[..] {
+            [SlackBlock::Markdown(_)] => vec![paragraph(vec![literal(&self.plain, None)])],
+            blocks => blocks.to_vec(),
         };
         SlackMessageContent::new().with_text(fallback(&unlinked(&self.plain))).with_blocks(blocks)
     }
 
-    /// The Markdown as bare text, for when Slack refuses the blocks that it makes of it, such as a
-    /// table that is too large.
+    /// The Markdown as bare text, for when Slack refuses its blocks, such as too large a table.
     pub fn without_blocks(&self) -> Option<SlackMessageContent> {
-        match &self.body {
-            Body::Markdown(text) => Some(SlackMessageContent::new().with_text(text.clone())),
-            Body::Literal(_) => None,
-        }
+        let [SlackBlock::Markdown(block)] = &self.blocks[..] else { return None };
+        Some(SlackMessageContent::new().with_text(block.text.clone()))
     }
 }
 
@@ -88,8 +73,7 @@ fn fallback(plain: &str) -> String {
     if start.len() < plain.len() { escaped + "…" } else { escaped }
 }
 
-/// Puts an invisible space into `https://…` and names such as `example.com`, which Slack would
-/// link.
+/// Puts an invisible space into what Slack would link: `https://…`, and names like `example.com`.
 fn unlinked(text: &str) -> String {
     let mut broken = String::with_capacity(text.len());
     for c in text.chars() {

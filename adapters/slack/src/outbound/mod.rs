@@ -15,10 +15,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use slack_morphism::prelude::SlackTs;
-use teamhand_kit::{ApiError, WaitPolicy};
+use teamhand_kit::{ApiError, Result};
 use teamhand_protocol::{
-    Cause, ChannelId, Content, Delivery, Destination, Failure, MessageHandle, Place, RoomKind,
-    SendError, UserId,
+    Cause, ChannelId, Content, Delivery, Destination, MessageHandle, RoomKind, UserId,
 };
 use tracing::{debug, warn};
 
@@ -30,7 +29,7 @@ use self::{
 };
 use crate::{
     SlackAdapter,
-    api::wait,
+    api::{Api, wait},
     rooms::{Channel, open_dm},
 };
 
@@ -39,26 +38,26 @@ use crate::{
 #[serde(default)]
 struct SavedProgress {
     dm: Option<ChannelId>,
-    /// The parts that were posted, by index. One that is only assumed to be posted has no
-    /// timestamp.
+    /// The parts that were posted, by index. One that is only assumed to be has no timestamp.
     posted: BTreeMap<usize, Option<SlackTs>>,
     ephemeral_parts: usize,
     /// A file that is uploaded, and not yet shared.
     file_id: Option<String>,
 }
 
-pub async fn send(slack: &SlackAdapter, delivery: &Delivery) -> Result<MessageHandle, SendError> {
+pub async fn send(slack: &SlackAdapter, delivery: &Delivery) -> Result<MessageHandle> {
+    let api = &*slack.api;
     let parts = match &delivery.content {
         Content::Draft(answer) => return Ok(stream::show(slack, delivery, answer).await),
         Content::Answer(text) | Content::Notice(text) | Content::Failure(text) => {
             MessagePart::from_markdown(text)
         }
-        Content::Card(card) => card::to_parts(card, room_kind(slack, &delivery.to).await?),
+        Content::Card(card) => card::to_parts(card, room_kind(api, &delivery.to).await?),
         Content::File(_) | Content::Nothing => Vec::new(),
     };
     let is_empty =
         parts.is_empty() && !matches!(delivery.content, Content::File(_) | Content::Nothing);
-    let (attempt, earlier) = (Attempt { slack, delivery, parts }, delivery.replaces.as_ref());
+    let (attempt, earlier) = (Attempt { api, delivery, parts }, delivery.replaces.as_ref());
     let sent = match earlier.and_then(Draft::parse) {
         Some(draft) => attempt.replace_draft(&draft).await?,
         None => match earlier.and_then(SentMessages::parse).filter(|_| !is_empty) {
@@ -68,20 +67,20 @@ pub async fn send(slack: &SlackAdapter, delivery: &Delivery) -> Result<MessageHa
     };
     if is_empty {
         let detail = "the message is empty, and Slack takes none";
-        return Err(SendError::Permanent(Failure::new(Cause::ContentRefused, detail)));
+        return Err(ApiError::invalid(Cause::ContentRefused, detail));
     }
     Ok(sent.map_or_else(|| MessageHandle::new(""), |sent| sent.handle()))
 }
 
 /// The destination's kind. Slack is asked if only the configuration names the place.
-async fn room_kind(slack: &SlackAdapter, to: &Destination) -> Result<RoomKind, ApiError> {
+async fn room_kind(api: &Api, to: &Destination) -> Result<RoomKind> {
     let (Destination::Place(place) | Destination::Ephemeral(place, _)) = to else {
         return Ok(RoomKind::Direct);
     };
     if !place.is_unresolved() {
         return Ok(place.kind);
     }
-    match Channel::fetch(&slack.api, &place.channel, wait::NORMAL).await {
+    match Channel::fetch(api, &place.channel, wait::NORMAL).await {
         Ok(room) => Ok(room.kind()),
         Err(error) if error.is_permanent() => {
             warn!(
@@ -96,13 +95,13 @@ async fn room_kind(slack: &SlackAdapter, to: &Destination) -> Result<RoomKind, A
 
 /// One attempt at one delivery.
 struct Attempt<'a> {
-    slack: &'a SlackAdapter,
+    api: &'a Api,
     delivery: &'a Delivery,
     parts: Vec<MessagePart>,
 }
 
 impl Attempt<'_> {
-    async fn post(&self) -> Result<Option<SentMessages>, ApiError> {
+    async fn post(&self) -> Result<Option<SentMessages>> {
         let file = match &self.delivery.content {
             Content::File(file) => Some(file),
             _ if self.parts.is_empty() => return Ok(None),
@@ -112,32 +111,28 @@ impl Attempt<'_> {
             Destination::Place(place) => Target::of(place),
             Destination::Ephemeral(place, _) if place.kind == RoomKind::Direct => Target::of(place),
             Destination::Ephemeral(place, person) if file.is_none() => {
-                match self.post_ephemeral(place, &person.user).await {
+                match self.post_ephemeral(Target::of(place), &person.user).await {
                     Ok(()) => return Ok(None),
-                    Err(error) if !error.is_transient() => {
-                        debug!(cause = %error, "An ephemeral notice goes by DM instead");
-                        self.dm(&person.user).await?
-                    }
-                    Err(error) => return Err(error),
+                    Err(error) if error.is_transient() => return Err(error),
+                    Err(error) => debug!(cause = %error, "An ephemeral notice goes by DM instead"),
                 }
+                self.dm(&person.user).await?
             }
             Destination::Ephemeral(_, person) | Destination::Person(person) => {
                 self.dm(&person.user).await?
             }
         };
         match file {
-            Some(file) => {
-                upload::send(self.slack, self.delivery, &target, file).await.map(|()| None)
-            }
+            Some(file) => self.post_file(&target, file).await.map(|()| None),
             None => self.post_missing(target, vec![None; self.parts.len()]).await.map(Some),
         }
     }
 
     /// Posts the content and then removes the draft, so that the reader is never left with nothing.
-    async fn replace_draft(&self, draft: &Draft) -> Result<Option<SentMessages>, ApiError> {
+    async fn replace_draft(&self, draft: &Draft) -> Result<Option<SentMessages>> {
         if let Content::Answer(answer) = &self.delivery.content
             && self.progress().posted.is_empty()
-            && let Some(sent) = draft.finish(&self.slack.api, self.delivery, answer).await?
+            && let Some(sent) = draft.finish(self.api, self.delivery, answer).await?
         {
             return Ok(Some(sent));
         }
@@ -150,29 +145,15 @@ impl Attempt<'_> {
             Err(error) if !error.is_permanent() => return posted,
             Ok(None) | Err(_) => &[],
         };
-        draft.remove(self.slack, kept, wait::LONG).await?;
+        draft.remove(self.api, kept, wait::LONG).await?;
         posted
     }
 
-    /// Posts the parts for one reader. They cannot be read back, so an unconfirmed one is resent
-    /// once.
-    async fn post_ephemeral(&self, place: &Place, reader: &UserId) -> Result<(), ApiError> {
-        let target = Target::of(place);
-        let (api, checkpoint) = (&self.slack.api, &self.delivery.checkpoint);
-        for (index, part) in self.parts.iter().enumerate().skip(self.progress().ephemeral_parts) {
-            let label = read_back::label(&self.delivery.key, index);
-            let post = chat::post_ephemeral(api, &target, reader, part, label, wait_for(index));
-            checkpoint.post_at_most_twice(post).await?;
-            checkpoint.update(|progress: &mut SavedProgress| progress.ephemeral_parts = index + 1);
-        }
-        Ok(())
-    }
-
-    async fn dm(&self, user: &UserId) -> Result<Target, ApiError> {
+    async fn dm(&self, user: &UserId) -> Result<Target> {
         if let Some(channel) = self.progress().dm {
             return Ok(Target { channel, thread: None });
         }
-        let channel = open_dm(&self.slack.api, user, wait::NORMAL).await?;
+        let channel = open_dm(self.api, user, wait::NORMAL).await?;
         self.delivery.checkpoint.update(|it: &mut SavedProgress| it.dm = Some(channel.clone()));
         Ok(Target { channel, thread: None })
     }
@@ -182,22 +163,20 @@ impl Attempt<'_> {
     }
 
     /// Edits an earlier delivery's messages, deletes those left over, and posts any further parts.
-    async fn rewrite(&self, earlier: SentMessages) -> Result<Option<SentMessages>, ApiError> {
-        let (api, channel) = (&self.slack.api, &earlier.target.channel);
+    async fn rewrite(&self, earlier: SentMessages) -> Result<Option<SentMessages>> {
+        let (api, target) = (self.api, earlier.target);
         let mut parts = Vec::new();
         for (index, ts) in earlier.parts.into_iter().enumerate() {
             match self.parts.get(index) {
-                Some(part) => {
-                    parts.push(chat::update(api, channel, &ts, part).await?.then_some(ts))
-                }
-                None => chat::delete(api, channel, &ts, wait::NORMAL).await?,
+                Some(part) => parts.push(target.update(api, &ts, part).await?.then_some(ts)),
+                None => target.delete(api, &ts, wait::NORMAL).await?,
             }
         }
         if self.parts.is_empty() {
             return self.post().await;
         }
         parts.resize(self.parts.len(), None);
-        self.post_missing(earlier.target, parts).await.map(Some)
+        self.post_missing(target, parts).await.map(Some)
     }
 
     /// Posts every part that has no message yet.
@@ -205,15 +184,15 @@ impl Attempt<'_> {
         &self,
         target: Target,
         mut known: Vec<Option<SlackTs>>,
-    ) -> Result<SentMessages, ApiError> {
-        let (api, Delivery { key, checkpoint, .. }) = (&self.slack.api, self.delivery);
+    ) -> Result<SentMessages> {
+        let Delivery { key, checkpoint, .. } = self.delivery;
         let posted = self.progress().posted;
         for (index, ts) in known.iter_mut().enumerate() {
             *ts = ts.take().or_else(|| posted.get(&index)?.clone());
         }
         if self.delivery.in_doubt && known.contains(&None) {
-            let me = self.slack.identity().await?;
-            match read_back::find(api, me, &target, key, &mut known).await {
+            let me = self.api.identity().await?;
+            match read_back::find(self.api, me, &target, key, &mut known).await {
                 Ok(()) => checkpoint.confirm(),
                 Err(error) if !error.is_transient() => warn!(
                     cause = %error,
@@ -223,19 +202,13 @@ impl Attempt<'_> {
             }
         }
         let mut parts = Vec::new();
-        for (index, (part, mut ts)) in self.parts.iter().zip(known).enumerate() {
+        for (index, mut ts) in known.into_iter().enumerate() {
             if ts.is_none() && !posted.contains_key(&index) {
-                let post =
-                    chat::post(api, &target, part, read_back::label(key, index), wait_for(index));
-                ts = checkpoint.post_at_most_twice(post).await?;
+                ts = checkpoint.post_at_most_twice(self.post_part(&target, index)).await?;
                 checkpoint.update(|it: &mut SavedProgress| _ = it.posted.insert(index, ts.clone()));
             }
             parts.extend(ts);
         }
         Ok(SentMessages { target, parts })
     }
-}
-
-fn wait_for(index: usize) -> WaitPolicy {
-    if index == 0 { wait::NORMAL } else { wait::LONG }
 }

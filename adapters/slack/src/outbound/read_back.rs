@@ -2,7 +2,7 @@
 //! idempotency key, so each post carries a label in its metadata.
 
 use slack_morphism::prelude::{SlackMessageMetadata, SlackTs};
-use teamhand_kit::ApiError;
+use teamhand_kit::Result;
 
 use super::Target;
 use crate::{api::Api, identity::Identity, inbound::Message};
@@ -32,10 +32,10 @@ pub async fn find(
     target: &Target,
     key: &str,
     parts: &mut [Option<SlackTs>],
-) -> Result<(), ApiError> {
+) -> Result<()> {
     let mut listing = target.listing(api);
     while parts.contains(&None)
-        && let Some(page) = listing.next().await?
+        && let Some(page) = listing.next(Message::parse).await?
     {
         for message in page {
             if let Some(part) = part_of(&message, key, me).and_then(|part| parts.get_mut(part)) {

@@ -8,15 +8,13 @@ use std::{
 };
 
 use async_trait::async_trait;
-use teamhand_kit::{ApiError, HistorySource};
-use teamhand_protocol::{
-    Adapter, Addressing, Bookmark, GapChannel, Incoming, Place, RoomKind, SendError,
-};
+use teamhand_kit::{HistorySource, Result, none_if_code};
+use teamhand_protocol::{Adapter, Addressing, Bookmark, GapChannel, Incoming, Place, RoomKind};
 use tracing::warn;
 
 use super::intake::Intake;
 use crate::{
-    PLATFORM, SlackAdapter,
+    SlackAdapter,
     api::{Method, wait},
     inbound::{Event, Message},
     listing::Listing,
@@ -40,10 +38,6 @@ struct Found {
 
 #[async_trait]
 impl HistorySource for MissedMessages<'_> {
-    fn name(&self) -> &'static str {
-        "Slack"
-    }
-
     fn is_connected(&self) -> bool {
         self.slack.is_ready()
     }
@@ -65,24 +59,25 @@ impl HistorySource for MissedMessages<'_> {
         &self,
         mut channels: Vec<GapChannel>,
         _since: i64,
-    ) -> Result<Vec<GapChannel>, SendError> {
+    ) -> Result<Vec<GapChannel>> {
         let known: HashSet<_> = channels.iter().map(|it| it.place.channel.clone()).collect();
         for channel_type in CHANNEL_TYPES {
             match self.own_channels(channel_type).await {
-                Ok(places) => {
-                    let new = places.into_iter().filter(|place| !known.contains(&place.channel));
-                    channels.extend(new.map(|place| GapChannel { place, threads: Vec::new() }));
+                Ok(listed) => {
+                    let new = listed.into_iter().filter(|it| !known.contains(&it.id));
+                    let places = new.map(|it| self.intake.me.place(it.id.clone(), None, it.kind()));
+                    channels.extend(places.map(|place| GapChannel { place, threads: Vec::new() }));
                 }
                 Err(error) if !error.is_transient() => {
                     warn!(channel_type, cause = %error, "Only known Slack channels are caught up on");
                 }
-                Err(error) => return Err(error.into()),
+                Err(error) => return Err(error),
             }
         }
         Ok(channels)
     }
 
-    async fn read_channel(&self, channel: &GapChannel, since: i64) -> Result<(), SendError> {
+    async fn read_channel(&self, channel: &GapChannel, since: i64) -> Result<()> {
         for Found { message, is_readable } in self.find(channel, since).await? {
             let written_at = milliseconds(message.id.as_str());
             let event = match is_readable {
@@ -100,26 +95,20 @@ impl HistorySource for MissedMessages<'_> {
 
 impl MissedMessages<'_> {
     /// The conversations of one type that the bot is in.
-    async fn own_channels(&self, channel_type: &str) -> Result<Vec<Place>, ApiError> {
-        let Intake { api, me, .. } = &**self.intake;
-        let parse = |json: &str| serde_json::from_str::<Channel>(json).ok();
-        let listing = Listing::new(api, Method::OwnConversations, wait::BACKGROUND, parse);
+    async fn own_channels(&self, channel_type: &str) -> Result<Vec<Channel>> {
+        let listing = Listing::new(&self.intake.api, Method::OWN_CONVERSATIONS, wait::BACKGROUND);
         let mut listing = listing.with("types", channel_type).with("exclude_archived", "true");
-        let mut places = Vec::new();
-        while let Some(page) = listing.next().await? {
-            places.extend(page.into_iter().map(|channel| Place {
-                platform: PLATFORM,
-                workspace: me.team.clone(),
-                kind: channel.kind(),
-                channel: channel.id,
-                thread: None,
-            }));
+        let mut channels = Vec::new();
+        while let Some(page) =
+            listing.next::<Channel>(|json| serde_json::from_str(json).ok()).await?
+        {
+            channels.extend(page);
         }
-        Ok(places)
+        Ok(channels)
     }
 
     /// The messages that addressed the bot in the channel and its threads, oldest first.
-    async fn find(&self, channel: &GapChannel, since: i64) -> Result<Vec<Found>, ApiError> {
+    async fn find(&self, channel: &GapChannel, since: i64) -> Result<Vec<Found>> {
         let (api, place) = (&self.intake.api, &channel.place);
         let mut threads: BTreeSet<_> = channel.threads.iter().map(ToString::to_string).collect();
         let mut found = Vec::new();
@@ -127,7 +116,7 @@ impl MissedMessages<'_> {
         // `since`, and shows which older threads have new replies.
         let mut roots =
             Listing::messages(api, &place.channel, None, wait::BACKGROUND).without_page_limit();
-        while let Some(page) = roots.next().await? {
+        while let Some(page) = roots.next(Message::parse).await? {
             let is_last = page.last().is_some_and(|it| milliseconds(it.ts.as_str()) < since);
             for root in page {
                 let has_new_reply = match &root.latest_reply {
@@ -145,10 +134,8 @@ impl MissedMessages<'_> {
             }
         }
         for root in &threads {
-            match self.find_in_thread(place, root, since).await {
-                Err(error) if error.has_code(&["thread_not_found"]) => {}
-                replies => found.extend(replies?),
-            }
+            let replies = self.find_in_thread(place, root, since).await;
+            found.extend(none_if_code(&["thread_not_found"], replies)?.unwrap_or_default());
         }
         found.sort_by_key(|it| timestamp::parse(it.message.id.as_str()));
         found.dedup_by(|a, b| a.message.id == b.message.id);
@@ -161,18 +148,13 @@ impl MissedMessages<'_> {
         Ok(found)
     }
 
-    async fn find_in_thread(
-        &self,
-        place: &Place,
-        root: &str,
-        since: i64,
-    ) -> Result<Vec<Found>, ApiError> {
+    async fn find_in_thread(&self, place: &Place, root: &str, since: i64) -> Result<Vec<Found>> {
         let after = timestamp::format(Duration::from_millis(since.unsigned_abs()));
         let listing =
             Listing::messages(&self.intake.api, &place.channel, Some(root), wait::BACKGROUND);
         let mut listing = listing.with("oldest", after.as_str()).without_page_limit();
         let mut found = Vec::new();
-        while let Some(page) = listing.next().await? {
+        while let Some(page) = listing.next(Message::parse).await? {
             found.extend(page.into_iter().filter_map(|it| self.addressed(it, place, since)));
         }
         Ok(found)
@@ -185,8 +167,7 @@ impl MissedMessages<'_> {
             .then_some(Found { message, is_readable })
     }
 
-    /// Whether it is a `!new` or `!stop` with later messages in its channel, which it was not meant
-    /// for.
+    /// Whether it is a `!new` or `!stop` that would hit later messages in its channel.
     async fn is_outdated_command(&self, missed: &Incoming) -> bool {
         let text = missed.markdown.trim();
         let command = text.trim_start_matches(['!', '！']).to_lowercase();

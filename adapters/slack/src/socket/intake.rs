@@ -4,7 +4,7 @@
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
-use teamhand_kit::{CatchUp, KeyedQueue, Retrier};
+use teamhand_kit::{CatchUp, KeyedQueue, Retrier, SocketProtocol};
 use teamhand_protocol::{Click, Gateway, NotStored, Revision, RoomId, SendError, UserId};
 use tokio::time::{Instant, timeout_at};
 use tracing::warn;
@@ -21,7 +21,7 @@ pub struct Intake {
     pub api: Arc<Api>,
     pub gateway: Arc<dyn Gateway>,
     pub catch_up: CatchUp,
-    retrier: Arc<Retrier>,
+    retrier: Retrier,
     channels: KeyedQueue<RoomId>,
     /// However slow a message is, its author's next one in the channel waits for it.
     authors: KeyedQueue<(RoomId, UserId)>,
@@ -29,14 +29,13 @@ pub struct Intake {
 
 impl Intake {
     pub fn new(me: Identity, api: Arc<Api>, gateway: Arc<dyn Gateway>) -> Self {
-        let (retrier, channels, authors): (Arc<Retrier>, _, _) = Default::default();
-        let catch_up = CatchUp::new(gateway.clone(), retrier.clone());
+        let (retrier, channels, authors): (Retrier, _, _) = Default::default();
+        let catch_up = CatchUp::new(Self::PLATFORM, gateway.clone(), retrier.clone());
         Self { me, api, gateway, catch_up, retrier, channels, authors }
     }
 
-    /// Returns a future that stores the event. A message, edit or deletion takes its place in the
-    /// queue at once, before the future runs. Slack never resends other events, so those skip the
-    /// queue.
+    /// Returns a future that stores the event. A message, edit or deletion joins the queue at once,
+    /// before the future runs. Slack never resends other events, so those skip the queue.
     pub fn store(self: &Arc<Self>, event: Event) -> BoxFuture<'static, Result<(), NotStored>> {
         let (intake, arrived) = (self.clone(), Instant::now());
         let tickets = room_and_author(&event)
@@ -59,17 +58,15 @@ impl Intake {
     }
 
     async fn pass_on(&self, event: &Event) -> Result<(), NotStored> {
-        let Self { gateway, api, me, .. } = self;
+        let Self { gateway, api, .. } = self;
         match event {
             Event::Message(message) => gateway.message(message.clone()).await,
-            Event::Missed(message, written_at) => {
-                gateway.missed(message.clone(), *written_at).await
-            }
+            Event::Missed(message, time) => gateway.missed(message.clone(), *time).await,
             Event::Unreadable(message) => gateway.unreadable(message.clone()).await,
             Event::Revised(revision, _) => gateway.revised(revision.clone()).await,
             Event::Command(command) => {
                 let commands = gateway.slash_commands();
-                let message = Box::pin(command.clone().into_incoming(api, me, &commands)).await;
+                let message = Box::pin(command.clone().into_incoming(api, &commands)).await;
                 gateway.message(message.map_err(SendError::from)?).await
             }
             Event::Click(click, trigger) => self.click(click, trigger).await,
@@ -100,9 +97,7 @@ fn room_and_author(event: &Event) -> Option<(RoomId, UserId)> {
         Event::Revised(Revision::Deleted { room, .. }, author) => {
             return Some((room.clone(), author.user.clone()));
         }
-        Event::Command(_) | Event::Click(..) | Event::Submission(_) | Event::Thumb(_) => {
-            return None;
-        }
+        _ => return None,
     };
     Some((message.place.room(), message.author.user.clone()))
 }

@@ -17,7 +17,7 @@ use async_trait::async_trait;
 use serde_json::json;
 use slack_morphism::prelude::SlackApiAppsConnectionOpenRequest;
 use teamhand_kit::{
-    ApiError, FrameAction, Heartbeat, Reconnect, Socket, SocketProtocol, warn_unreadable,
+    ApiError, FrameAction, Heartbeat, Reconnect, Result, Socket, SocketProtocol, warn_unreadable,
 };
 use teamhand_protocol::{Gateway, Misconfigured};
 use tracing::{info, warn};
@@ -27,7 +27,6 @@ use self::{catch_up::MissedMessages, intake::Intake};
 use crate::{
     SlackAdapter,
     api::{Api, Method, wait},
-    config::Token,
     inbound::{Frame, FrameKind},
 };
 
@@ -40,24 +39,23 @@ const SOCKET_DOMAINS: [&str; 1] = [".slack.com"];
 /// Checks the bot token, and then listens and catches up until it is dropped.
 pub async fn listen(slack: &SlackAdapter, gateway: Arc<dyn Gateway>) -> Result<(), Misconfigured> {
     let sign_in = || async {
-        let me = slack.identity().await.map_err(fatal_if_refused)?;
+        let me = slack.api.identity().await.map_err(fatal_if_refused)?;
         slack.api.check_scopes(&REQUIRED_SCOPES).await.map(|_| me)
     };
     let me = Reconnect::new(Intake::PLATFORM).retry(sign_in).await?;
     let intake = Arc::new(Intake::new(me.clone(), slack.api.clone(), gateway));
     let history = MissedMessages { slack, intake: &intake };
     tokio::select! {
-        misconfigured = slack.listener.run(intake.clone()) => Err(misconfigured),
+        outcome = slack.listener.run(intake.clone()) => outcome,
         () = intake.catch_up.run(&history) => Ok(()),
     }
 }
 
 /// Asks Slack where to open a socket. The URL works once.
-pub async fn socket_url(api: &Api) -> Result<Url, ApiError> {
-    let (slack, request) =
-        (api.session(Token::App).await?, SlackApiAppsConnectionOpenRequest::new());
+pub async fn socket_url(api: &Api) -> Result<Url> {
+    let (slack, request) = (api.app_session().await?, SlackApiAppsConnectionOpenRequest::new());
     let open = || slack.apps_connections_open(&request);
-    let url = api.call(Method::OpenConnection, wait::BRIEF, open).await?.url.0;
+    let url = api.call(Method::OPEN_CONNECTION, wait::BRIEF, open).await?.url.0;
     api.endpoint.allow(url.as_str(), &SOCKET_DOMAINS).ok_or_else(|| {
         ApiError::Denied(format!(
             "the server at slack.api_url handed out a socket at {}://{}, which is another host or \
@@ -81,7 +79,7 @@ impl SocketProtocol for Intake {
     const OVERLAP: Duration = Duration::ZERO;
     type Ack = String;
 
-    async fn connect(&self) -> Result<Socket, ApiError> {
+    async fn connect(&self) -> Result<Socket> {
         let url = socket_url(&self.api).await.map_err(fatal_if_refused)?;
         let mut socket = Socket::connect(self.api.http().await?, &url).await?;
         let is_hello = |text: &str| {

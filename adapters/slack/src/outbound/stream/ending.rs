@@ -3,29 +3,29 @@
 
 use serde::de::IgnoredAny;
 use slack_morphism::prelude::*;
-use teamhand_kit::{ApiError, WaitPolicy};
+use teamhand_kit::{Result, WaitPolicy, none_if_code};
 use teamhand_protocol::{
     Delivery,
     markdown::{self, Dialect},
 };
 use tracing::warn;
 
-use super::{Draft, text::Fingerprint};
+use super::{Draft, STREAM_ENDED, text::Fingerprint};
 use crate::{
-    SlackAdapter,
     api::{Api, Method, wait},
-    outbound::{SentMessages, chat, message_part::MARKDOWN_LIMIT, read_back},
+    inbound::Message,
+    outbound::{SentMessages, message_part::MARKDOWN_LIMIT, read_back},
 };
 
 impl Draft {
     /// Completes the stream, if that gives exactly what a post would. It never does for an answer
     /// with links, which a stream can hold only as code.
-    pub(in crate::outbound) async fn finish(
+    pub async fn finish(
         &self,
         api: &Api,
         delivery: &Delivery,
         answer: &str,
-    ) -> Result<Option<SentMessages>, ApiError> {
+    ) -> Result<Option<SentMessages>> {
         let is_certain = !self.halted && !delivery.in_doubt && self.ended.is_empty();
         let Some(live) = self.live.as_ref().filter(|_| is_certain) else { return Ok(None) };
         let parts = markdown::render(answer, Dialect::Slack, MARKDOWN_LIMIT);
@@ -37,10 +37,9 @@ impl Draft {
         let content = SlackMessageContent::new()
             .with_metadata(read_back::label(&delivery.key, 0))
             .opt_markdown_text((!rest.is_empty()).then(|| rest.into()));
+        let parts = vec![live.ts.clone()];
         match self.stop_with(api, &live.ts, content, wait::BRIEF).await {
-            Ok(_) => {
-                Ok(Some(SentMessages { target: self.target.clone(), parts: vec![live.ts.clone()] }))
-            }
+            Ok(()) => Ok(Some(SentMessages { target: self.target.clone(), parts })),
             // The next attempt reads the message's metadata to tell whether this one took effect.
             Err(error) if error.may_have_taken_effect() => Err(error),
             Err(_) => Ok(None),
@@ -48,36 +47,24 @@ impl Draft {
     }
 
     /// Removes every message of the draft but those in `kept`. It can be repeated.
-    pub(in crate::outbound) async fn remove(
-        &self,
-        slack: &SlackAdapter,
-        kept: &[SlackTs],
-        wait: WaitPolicy,
-    ) -> Result<(), ApiError> {
-        let stray = ignore_permanent(self.find_unconfirmed_stream(slack).await)?;
+    pub async fn remove(&self, api: &Api, kept: &[SlackTs], wait: WaitPolicy) -> Result<()> {
+        let stray = ignore_permanent(self.find_unconfirmed_stream(api).await)?;
         let live = self.live.iter().map(|live| &live.ts).chain(&stray);
         for ts in live.filter(|ts| !kept.contains(ts)).collect::<Vec<_>>() {
             // The stop matters only if Slack will not delete a live stream.
-            let stopped = self.stop(&slack.api, ts, wait::NONE).await;
-            let deleted = chat::delete(&slack.api, &self.target.channel, ts, wait).await;
+            let stopped = self.stop(api, ts, wait::NONE).await;
+            let deleted = self.target.delete(api, ts, wait).await;
             ignore_permanent(deleted.or_else(|error| stopped.and(Err(error))))?;
         }
         for ts in &self.ended {
-            ignore_permanent(chat::delete(&slack.api, &self.target.channel, ts, wait).await)?;
+            ignore_permanent(self.target.delete(api, ts, wait).await)?;
         }
         Ok(())
     }
 
-    pub(super) async fn stop(
-        &self,
-        api: &Api,
-        ts: &SlackTs,
-        wait: WaitPolicy,
-    ) -> Result<(), ApiError> {
-        match self.stop_with(api, ts, SlackMessageContent::new(), wait).await {
-            Err(error) if error.has_code(&["message_not_in_streaming_state"]) => Ok(()),
-            outcome => outcome,
-        }
+    pub(super) async fn stop(&self, api: &Api, ts: &SlackTs, wait: WaitPolicy) -> Result<()> {
+        let stopped = self.stop_with(api, ts, SlackMessageContent::new(), wait).await;
+        none_if_code(&[STREAM_ENDED], stopped).map(drop)
     }
 
     async fn stop_with(
@@ -86,30 +73,26 @@ impl Draft {
         ts: &SlackTs,
         content: SlackMessageContent,
         wait: WaitPolicy,
-    ) -> Result<(), ApiError> {
+    ) -> Result<()> {
         let channel = self.target.channel.as_str().into();
         let request = SlackApiChatStopStreamRequest::new(channel, ts.clone(), content);
-        api.post::<IgnoredAny>(Method::StopStream, &request, wait).await.map(drop)
+        api.post::<IgnoredAny>(Method::STOP_STREAM, &request, wait).await.map(drop)
     }
 
     /// Finds a stream whose start request may have succeeded without a response, by a fingerprint
     /// of its text. Finished answers carry delivery metadata, so none is mistaken for it.
-    async fn find_unconfirmed_stream(
-        &self,
-        slack: &SlackAdapter,
-    ) -> Result<Option<SlackTs>, ApiError> {
-        let Some(expected_fingerprint) = self.stray else { return Ok(None) };
-        let me = slack.identity().await?;
-        let (mut listing, mut found) = (self.target.listing(&slack.api), None);
-        while let Some(page) = listing.next().await? {
+    async fn find_unconfirmed_stream(&self, api: &Api) -> Result<Option<SlackTs>> {
+        let Some(expected) = self.stray else { return Ok(None) };
+        let me = api.identity().await?;
+        let (mut listing, mut found) = (self.target.listing(api), None);
+        while let Some(page) = listing.next(Message::parse).await? {
             for message in page {
                 let ts = SlackTs::from(message.ts.as_str());
                 if message.is_own(me)
                     && !read_back::is_labelled(&message)
                     && message.files.as_array().is_none_or(Vec::is_empty)
                     && !self.ended.contains(&ts)
-                    && Fingerprint::of_letters(&message.visible(me).markdown)
-                        == expected_fingerprint
+                    && Fingerprint::of_letters(&message.visible(me).markdown) == expected
                 {
                     found = Some(ts);
                 }
@@ -119,9 +102,8 @@ impl Draft {
     }
 }
 
-/// Logs a permanent error, since a draft that cannot be removed must not make its answer count as
-/// lost.
-fn ignore_permanent<T: Default>(outcome: Result<T, ApiError>) -> Result<T, ApiError> {
+/// Logs a permanent error: a draft that cannot be removed must not make its answer count as lost.
+fn ignore_permanent<T: Default>(outcome: Result<T>) -> Result<T> {
     match outcome {
         Err(error) if error.is_permanent() => {
             warn!(cause = %error, "A draft may be left in Slack");

@@ -10,9 +10,9 @@ use std::{sync::Weak, time::Duration};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use slack_morphism::prelude::*;
-use teamhand_kit::ApiError;
+use teamhand_kit::{ApiError, Result, none_if_code};
 use teamhand_protocol::{
-    Addressing, Delivery, Destination, Incoming, MessageHandle, MessageId, PersonId, Place, UserId,
+    Delivery, Destination, Incoming, MessageHandle, MessageId, PersonId, Place, UserId,
 };
 use tracing::{debug, warn};
 
@@ -21,13 +21,13 @@ use super::Target;
 use crate::{
     PLATFORM, SlackAdapter,
     api::{Api, Method, wait},
-    config::Token,
     timestamp,
 };
 
 /// Slack ends a stream after about five minutes.
 const MAX_STREAM_AGE: Duration = Duration::from_secs(240);
 const MAX_MESSAGES: usize = 12;
+const STREAM_ENDED: &str = "message_not_in_streaming_state";
 /// If new text changes how the old renders, this many bytes may wait before a new message begins.
 const MAX_BACKLOG_BYTES: usize = 600;
 
@@ -39,8 +39,7 @@ pub struct Draft {
     /// Earlier messages of the draft, whose streams have ended.
     ended: Vec<SlackTs>,
     live: Option<LiveStream>,
-    /// Whether appending has stopped. Appends have no offset, so none is safe after an unconfirmed
-    /// one.
+    /// Whether appending has stopped. Appends have no offset, so none is safe after one in doubt.
     halted: bool,
     /// The fingerprint by which to find a stream that may have started without a response.
     stray: Option<Fingerprint>,
@@ -72,7 +71,7 @@ pub async fn show(slack: &SlackAdapter, delivery: &Delivery, answer: &str) -> Me
         draft.stray =
             text::opening(answer, start).map(|piece| Fingerprint::of_letters(&piece.markup));
         draft.halted = true;
-    } else if let Err(error) = draft.advance(slack, &delivery.owner.user, answer).await {
+    } else if let Err(error) = draft.advance(&slack.api, &delivery.owner.user, answer).await {
         draft.halted = !matches!(error, ApiError::Throttled(_));
         if let Some(live) = draft.live.as_ref().filter(|_| error.has_code(&["stopped_by_user"])) {
             stop_run(slack, place, &delivery.owner, &live.ts).await;
@@ -85,16 +84,8 @@ pub async fn show(slack: &SlackAdapter, delivery: &Delivery, answer: &str) -> Me
 /// Sends `!stop` for the stream's recipient, who pressed Slack's own stop button.
 async fn stop_run(slack: &SlackAdapter, place: &Place, reader: &PersonId, stream: &SlackTs) {
     let Some(gateway) = slack.gateway.get().and_then(Weak::upgrade) else { return };
-    let stop = Incoming {
-        id: MessageId::new(format!("{}/stop", stream.0)),
-        place: place.clone(),
-        author: reader.clone(),
-        markdown: "!stop".into(),
-        addressing: Addressing::SlashCommand,
-        in_thread: true,
-        files: Vec::new(),
-        quote: None,
-    };
+    let id = MessageId::new(format!("{}/stop", stream.0));
+    let stop = Incoming::command(id, place.clone(), reader.clone(), "!stop".into());
     // A send can be left unpolled, and must not hold a transaction open meanwhile.
     if let Ok(Err(cause)) = tokio::spawn(async move { gateway.message(stop).await }).await {
         warn!(%cause, "A run goes on although its reader stopped the stream");
@@ -111,33 +102,27 @@ impl Draft {
         serde_json::from_str(handle.as_str()).ok()
     }
 
-    async fn advance(
-        &mut self,
-        slack: &SlackAdapter,
-        reader: &UserId,
-        answer: &str,
-    ) -> Result<(), ApiError> {
-        let api = &slack.api;
+    async fn advance(&mut self, api: &Api, reader: &UserId, answer: &str) -> Result<()> {
         if self.shown.rest(answer).is_none() {
             // The model has started again.
-            self.remove(slack, &[], wait::IF_SPARE).await?;
+            self.remove(api, &[], wait::IF_SPARE).await?;
             *self = Self::new(self.target.clone());
         }
         if self.extend(api, answer).await? {
             return Ok(());
         }
-        if self.ended.len() >= MAX_MESSAGES || !api.has_spare(Method::StopStream) {
+        if self.ended.len() >= MAX_MESSAGES || !api.has_spare(Method::STOP_STREAM) {
             return Ok(());
         }
         if let Some(live) = &self.live {
             self.stop(api, &live.ts, wait::NONE).await?;
             self.ended.extend(self.live.take().map(|live| live.ts));
         }
-        self.start(slack, reader, answer).await
+        self.start(api, reader, answer).await
     }
 
     /// Appends to the live stream. Returns false if the new text needs a new message.
-    async fn extend(&mut self, api: &Api, answer: &str) -> Result<bool, ApiError> {
+    async fn extend(&mut self, api: &Api, answer: &str) -> Result<bool> {
         let Some(live) = &mut self.live else { return Ok(false) };
         let piece = match text::growth(answer, live.start, self.shown.bytes) {
             Growth::Nothing => return Ok(true),
@@ -153,43 +138,31 @@ impl Draft {
         if timestamp::parse(&live.ts.0) < Some(timestamp::ago(MAX_STREAM_AGE)) {
             return Ok(false);
         }
-        let slack = api.session(Token::Bot).await?;
-        let request = SlackApiChatAppendStreamRequest::new(
-            self.target.channel.as_str().into(),
-            live.ts.clone(),
-        )
-        .with_markdown_text(new.into());
-        match api
-            .call(Method::AppendStream, wait::NONE, || slack.chat_append_stream(&request))
-            .await
-        {
-            Err(error) if error.has_code(&["message_not_in_streaming_state"]) => {
-                self.ended.extend(self.live.take().map(|live| live.ts));
-                return Ok(false);
-            }
-            outcome => outcome?,
-        };
+        let (slack, channel) = (api.session().await?, self.target.channel.as_str().into());
+        let request = SlackApiChatAppendStreamRequest::new(channel, live.ts.clone())
+            .with_markdown_text(new.into());
+        let append = || slack.chat_append_stream(&request);
+        let appended = api.call(Method::APPEND_STREAM, wait::NONE, append).await;
+        if none_if_code(&[STREAM_ENDED], appended)?.is_none() {
+            self.ended.extend(self.live.take().map(|live| live.ts));
+            return Ok(false);
+        }
         (live.markup, self.shown) =
             (Fingerprint::of(&piece.markup), Fingerprint::of(&answer[..piece.end]));
         Ok(true)
     }
 
-    async fn start(
-        &mut self,
-        slack: &SlackAdapter,
-        reader: &UserId,
-        answer: &str,
-    ) -> Result<(), ApiError> {
+    async fn start(&mut self, api: &Api, reader: &UserId, answer: &str) -> Result<()> {
         let start = self.shown.bytes;
         let Some(piece) = text::opening(answer, start) else { return Ok(()) };
         let request = SlackApiChatStartStreamRequest::new(self.target.channel.as_str().into())
             .opt_thread_ts(self.target.thread.clone())
             .with_recipient_user_id(reader.as_str().into())
-            .with_recipient_team_id(slack.identity().await?.team.as_str().into())
+            .with_recipient_team_id(api.identity().await?.team.as_str().into())
             .with_markdown_text(piece.markup.clone());
-        let session = slack.api.session(Token::Bot).await?;
-        let open = || session.chat_start_stream(&request);
-        let started = slack.api.call(Method::StartStream, wait::NONE, open).await;
+        let slack = api.session().await?;
+        let open = || slack.chat_start_stream(&request);
+        let started = api.call(Method::START_STREAM, wait::NONE, open).await;
         if started.as_ref().is_err_and(ApiError::may_have_taken_effect) {
             self.stray = Some(Fingerprint::of_letters(&piece.markup));
         }

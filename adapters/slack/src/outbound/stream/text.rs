@@ -11,8 +11,7 @@ use teamhand_protocol::markdown::{self, Dialect};
 
 use crate::outbound::message_part::MARKDOWN_LIMIT;
 
-/// How many new bytes to send in one call. The smaller sizes are tried if escapes overfill a
-/// message.
+/// How many new bytes to send in one call. Smaller sizes are tried if escapes overfill a message.
 const STEP_BYTES: [usize; 3] = [6_000, 1_000, 60];
 
 /// A text's length and hash. Another build may hash differently, and then sees a new text.
@@ -98,11 +97,7 @@ fn without_closing_fence(markup: &str) -> &str {
 fn open_fence(text: &str) -> Option<&str> {
     let mut open = None;
     for line in text.split_inclusive('\n').map(str::trim_start) {
-        let Some(fence_char) =
-            ['`', '~'].into_iter().find(|fence_char| line.starts_with(*fence_char))
-        else {
-            continue;
-        };
+        let Some(fence_char @ ('`' | '~')) = line.chars().next() else { continue };
         let after = line.trim_start_matches(fence_char);
         let fence = &line[..line.len() - after.len()];
         match open {
