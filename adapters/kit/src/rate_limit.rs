@@ -15,6 +15,10 @@ use crate::{ApiError, Result, RetryQueue};
 /// are still scheduled on it.
 const REFILL_TIME: Duration = Duration::from_secs(60);
 
+/// How long low-priority calls wait after a pause. Other replicas share the platform's limit, so a
+/// bucket that looks full would let them take every call that it frees.
+const LOW_PRIORITY_DELAY: Duration = Duration::from_secs(10);
+
 pub const fn per_second(calls: u32, burst: u32) -> Quota {
     Quota::per_second(at_least_one(calls)).allow_burst(at_least_one(burst))
 }
@@ -63,6 +67,7 @@ struct Bucket {
     quota: Quota,
     limiter: DefaultDirectRateLimiter<StateInformationMiddleware>,
     paused_until: Instant,
+    low_priority_from: Instant,
     /// When a token was last taken, and how many were left. governor tells only when one is taken.
     last_used: Instant,
     remaining: u32,
@@ -100,12 +105,15 @@ impl<K: Clone + Eq + Hash> RateLimiter<K> {
 
     /// Whether a low-priority call would get a token now. It takes none.
     pub fn has_spare(&self, key: &K) -> bool {
-        self.with(key, |it, now| it.paused_until <= now && it.until_half_full(now).is_zero())
+        self.with(key, |it, now| it.until_spare(now).is_zero())
     }
 
     /// Gives out no token for this long, as after a 429.
     pub fn pause(&self, key: &K, duration: Duration) {
-        self.with(key, |it, now| it.paused_until = it.paused_until.max(now + duration));
+        self.with(key, |it, now| {
+            it.paused_until = it.paused_until.max(now + duration);
+            it.low_priority_from = it.paused_until + LOW_PRIORITY_DELAY;
+        });
     }
 
     fn with<T>(&self, key: &K, act: impl FnOnce(&mut Bucket, Instant) -> T) -> T {
@@ -119,6 +127,7 @@ impl<K: Clone + Eq + Hash> RateLimiter<K> {
             quota,
             limiter: governor::RateLimiter::direct(quota).with_middleware(),
             paused_until: now,
+            low_priority_from: now,
             last_used: now,
             remaining: quota.burst_size().get(),
             retries: RetryQueue::default(),
@@ -133,8 +142,8 @@ impl Bucket {
         if self.paused_until > now {
             return Err((self.paused_until - now, policy.max_pause));
         }
-        if policy.is_low_priority && !self.until_half_full(now).is_zero() {
-            return Err((self.until_half_full(now), policy.max_wait));
+        if policy.is_low_priority && !self.until_spare(now).is_zero() {
+            return Err((self.until_spare(now), policy.max_wait));
         }
         let clock = self.limiter.clock();
         let taken = self.limiter.check();
@@ -143,9 +152,11 @@ impl Bucket {
         Ok(())
     }
 
-    fn until_half_full(&self, now: Instant) -> Duration {
+    /// How long until the bucket is half full, and no pause is recent.
+    fn until_spare(&self, now: Instant) -> Duration {
         let missing = (self.quota.burst_size().get() / 2 + 1).saturating_sub(self.remaining);
-        (self.last_used + self.quota.replenish_interval() * missing).saturating_duration_since(now)
+        let half_full_at = self.last_used + self.quota.replenish_interval() * missing;
+        half_full_at.max(self.low_priority_from).saturating_duration_since(now)
     }
 }
 
@@ -174,6 +185,14 @@ mod tests {
         }
         assert_eq!(wait(&limiter, 0, normal).await, Some(60));
         assert!(!limiter.has_spare(&0) && limiter.has_spare(&1));
+    }
+
+    #[tokio::test]
+    async fn after_a_pause_low_priority_calls_let_the_others_go_first() {
+        let limiter = RateLimiter::new(|_| per_minute(50, 50));
+        limiter.pause(&0, Duration::ZERO);
+        assert_eq!(wait(&limiter, 0, WaitPolicy::NO_WAIT.low_priority()).await, Some(10));
+        assert_eq!(wait(&limiter, 0, WaitPolicy::NO_WAIT).await, None);
     }
 
     #[tokio::test]
