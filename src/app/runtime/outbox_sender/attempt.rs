@@ -2,6 +2,7 @@
 
 use std::{future::poll_fn, pin::pin, task::Poll, time::Duration};
 
+use parking_lot::Mutex;
 use rust_i18n::t;
 use teamhand_protocol::{
     Adapter, Cause, Content, Destination, Failure, File, Row, SendError,
@@ -156,7 +157,7 @@ pub fn is_edit(message: &OutboxMessage) -> bool {
 
 /// Renews the claim during slow work. None if another process took the message over.
 async fn while_claimed<T>(message: &OutboxMessage, work: impl Future<Output = T>) -> Option<T> {
-    let (mut work, renewed) = (pin!(work), &message.renewed_at);
+    let renewed = &message.renewed_at;
     let renewing = async {
         loop {
             let due = *renewed.lock() + message.store.lease() / 3;
@@ -174,17 +175,24 @@ async fn while_claimed<T>(message: &OutboxMessage, work: impl Future<Output = T>
             }
         }
     };
-    // A process that was paused or cut off until its claim expired sends no more until it has
-    // renewed the claim.
-    let guarded = poll_fn(|context| {
-        let is_ours = renewed.lock().elapsed() < message.store.lease();
-        if is_ours { work.as_mut().poll(context) } else { Poll::Pending }
-    });
     tokio::select! {
         biased;
         () = renewing => None,
-        outcome = guarded => Some(outcome),
+        outcome = while_fresh(renewed, message.store.lease(), work) => Some(outcome),
     }
+}
+
+/// Runs the work only in the first two thirds of a claim. A process that was paused or cut off thus
+/// sends no more until it has renewed the claim, and a call that it has just started has time to
+/// arrive before another process looks for the message.
+async fn while_fresh<T>(
+    renewed_at: &Mutex<Instant>,
+    lease: Duration,
+    work: impl Future<Output = T>,
+) -> T {
+    let mut work = pin!(work);
+    let is_fresh = || renewed_at.lock().elapsed() < lease * 2 / 3;
+    poll_fn(|context| if is_fresh() { work.as_mut().poll(context) } else { Poll::Pending }).await
 }
 
 /// The text to send for a document that was refused as a file, or whose platform prefers text.
@@ -203,4 +211,20 @@ fn document_as_text(adapter: &dyn Adapter, message: &OutboxMessage) -> Option<Co
     // Code does not grow when it is rendered.
     let as_code = format!("`{name}`\n\n{}", code_block(&text));
     (message.goes_as_text || !is_markdown && fits(&as_code)).then_some(Content::Notice(as_code))
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn no_call_starts_in_the_last_third_of_a_claim() {
+        for (age, starts) in [(0, true), (50, true), (80, false), (120, false)] {
+            let renewed_at = Mutex::new(Instant::now() - Duration::from_secs(age));
+            let work = while_fresh(&renewed_at, Duration::from_secs(100), async {});
+            assert_eq!(work.now_or_never().is_some(), starts, "{age}");
+        }
+    }
 }
