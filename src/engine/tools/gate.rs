@@ -1,8 +1,9 @@
 //! The gate, through which every tool call passes. This part chooses the tools that the model is
 //! offered, repairs its calls, and runs a permitted call with a timeout.
 
-use std::{sync::Arc, time::Duration};
+use std::{iter::repeat, sync::Arc, time::Duration};
 
+use backon::Retryable;
 use serde_json::Value;
 use teamhand_llm::{ToolCall, ToolSpec};
 use teamhand_text::{clip, digest};
@@ -14,10 +15,14 @@ use super::{
     registry::ToolRegistry,
     repair::{self, legal_name},
 };
-use crate::domain::{Conversation, OpenCall};
+use crate::{
+    domain::{Conversation, OpenCall},
+    engine::workspace::STORE_OUTAGE,
+};
 
 /// OpenAI takes no more in one request.
 const MAX_OFFERED_TOOLS: usize = 128;
+const OUTAGE_RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The tools of one step, for one person in one place.
 pub struct Gate {
@@ -129,10 +134,15 @@ impl Gate {
     }
 
     pub async fn run(&self, call: &CallPermit, context: &ToolContext<'_>) -> HandlerResult {
-        let running = match &self.recording {
+        let attempt = || match &self.recording {
             None => call.tool.handler.run(call.arguments.clone(), context),
             Some(recording) => Box::pin(recording.replay(call, context)),
         };
+        let should_retry = |error: &ToolError| {
+            call.tool.is_repeatable()
+                && matches!(error, ToolError::ForModel(why) if why == STORE_OUTAGE)
+        };
+        let running = attempt.retry(repeat(OUTAGE_RETRY_INTERVAL)).when(should_retry);
         timeout(self.time_limit, running).await.unwrap_or_else(|_| {
             let seconds = self.time_limit.as_secs();
             Err(ToolError::CutOff(format!("It did not finish within {seconds} s.")))

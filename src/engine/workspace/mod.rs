@@ -19,7 +19,7 @@ pub use self::{
     reading::{FileContent, Unreadable},
     scrubbing::{Scrubbed, scrub_file},
     storage::{WorkspaceFile, change_files, sweep_files},
-    tree::{FileTree, MISSING, RESULTS, store_failed},
+    tree::{FileTree, MISSING, RESULTS, STORE_OUTAGE, store_failed},
 };
 
 /// Attachments are kept here.

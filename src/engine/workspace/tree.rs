@@ -12,10 +12,12 @@ use super::{
 };
 use crate::{
     domain::{Conversation, Session},
-    store::{Audience, Store},
+    store::{Audience, Store, is_outage},
 };
 
 pub const MISSING: &str = "There is no file at that path. list_files shows what there is.";
+/// A repeatable call that ends with this error is retried before the model reads it.
+pub const STORE_OUTAGE: &str = "The store did not answer. Try again.";
 pub(super) const CHANGED: &str = "The file was changed or deleted while it was read. Try again.";
 /// Long tool results are kept here. They can be fetched again, so they are evicted when space is
 /// short.
@@ -180,7 +182,8 @@ impl FileTree<'_> {
     }
 }
 
+/// Logs the error, and words it for the model.
 pub fn store_failed(error: anyhow::Error) -> String {
     tracing::warn!("a tool cannot read the store: {error:#}");
-    "The store did not answer. Try again.".into()
+    if is_outage(&error) { STORE_OUTAGE } else { "The store could not be read." }.into()
 }

@@ -90,7 +90,9 @@ async fn run_fault_test(plan: Plan, binary: &str) {
 
     let mut report = checker::check(&plan, &user_groups, &world.model, &world.shop);
     if !became_idle {
-        report.find("never at rest", "work or mail was still due at the end".into());
+        let due = "SELECT 'session ' || key FROM sessions WHERE due_at IS NOT NULL
+            UNION ALL SELECT queue || ' ' || state || ' ' || attempts FROM outbox WHERE due_at IS NOT NULL";
+        report.find("never at rest", format!("{:?}", world.database.texts(due).await));
     }
     if cluster.erased.is_empty() {
         report.find("nobody was erased", "no leaver had all their answers".into());

@@ -1,13 +1,14 @@
 //! Postgres and Redis go away, and come back.
 
 use futures::FutureExt;
+use serde_json::json;
 
 use super::{ALL_ALLOWED, relay::Relay, world_with};
 use crate::{
     approvals::orders_bolts,
     rig::{
         Engine, World, assert_has,
-        model::answers,
+        model::{answers, calls},
         platforms::{PlatformKind, fake},
         redis::Redis,
     },
@@ -52,6 +53,23 @@ async fn a_commit_whose_reply_is_lost_is_not_made_twice() {
 
     assert_eq!(dm.next_message().await.text(), "Ordered.");
     assert_eq!((world.events("tool_started").await.len(), world.shop.calls().len()), (1, 1));
+}
+
+#[tokio::test]
+async fn a_tool_whose_read_of_the_store_is_cut_off_runs_again_without_the_model() {
+    let world = World::on(Engine::Postgres).await;
+    let relay = Relay::before(&world).await;
+    let reminder = json!({"task": "Remind me", "at": "in 30 days"});
+    world.model.script([calls("schedule", reminder), answers("It is set.")]);
+    let bot = world.serve().await;
+
+    relay.lose_statement("SELECT 1 FROM schedules WHERE owner");
+    world.slack.user("U0MEI").dms("remind me").await;
+    bot.logs("a tool cannot read the store").await;
+    world.settled().await;
+
+    assert_has!(world.model.last_request().last_text(), "Scheduled as");
+    assert_eq!(world.database.texts("SELECT id FROM schedules").await.len(), 1);
 }
 
 #[tokio::test]

@@ -20,7 +20,9 @@ struct State {
     /// The connections up to this one carry nothing more, and are not closed either.
     silent: usize,
     /// The next transaction with this text in it is committed, and its connection then breaks.
-    doomed: Option<&'static str>,
+    commit_to_lose: Option<&'static str>,
+    /// The connection breaks at the next statement with this text in it.
+    statement_to_lose: Option<&'static str>,
 }
 
 impl Relay {
@@ -50,12 +52,18 @@ impl Relay {
     }
 
     pub fn lose_reply_to_commit_of(&self, text: &'static str) {
-        self.0.send_modify(|state| state.doomed = Some(text));
+        self.0.send_modify(|state| state.commit_to_lose = Some(text));
+    }
+
+    pub fn lose_statement(&self, text: &'static str) {
+        self.0.send_modify(|state| state.statement_to_lose = Some(text));
     }
 
     pub async fn has_lost_it(&self) {
         let mut state = self.0.subscribe();
-        wait_or_panic("the commit", state.wait_for(|it| it.doomed.is_none())).await.unwrap();
+        wait_or_panic("the commit", state.wait_for(|it| it.commit_to_lose.is_none()))
+            .await
+            .unwrap();
     }
 
     async fn carry(self, mut client: TcpStream, server: String) -> Option<()> {
@@ -64,7 +72,7 @@ impl Relay {
         let mut server = TcpStream::connect(server).await.ok()?;
         client.set_nodelay(true).and(server.set_nodelay(true)).ok()?;
         let (mut up, mut down) = (vec![0; 65_536], vec![0; 65_536]);
-        let (mut is_doomed, mut is_committing) = (false, false);
+        let (mut loses_commit, mut is_committing) = (false, false);
         loop {
             tokio::select! {
                 biased;
@@ -72,13 +80,17 @@ impl Relay {
                 read = client.read(&mut up) => {
                     let bytes = &up[..read.ok().filter(|count| *count > 0)?];
                     let text = String::from_utf8_lossy(bytes).into_owned();
-                    is_doomed |= self.0.borrow().doomed.is_some_and(|it| text.contains(it));
-                    is_committing = is_doomed && text.contains("COMMIT");
+                    let lose = |it: &mut State| it.statement_to_lose.take_if(|it| text.contains(*it)).is_some();
+                    if self.0.send_if_modified(lose) {
+                        return None;
+                    }
+                    loses_commit |= self.0.borrow().commit_to_lose.is_some_and(|it| text.contains(it));
+                    is_committing = loses_commit && text.contains("COMMIT");
                     server.write_all(bytes).await.ok()?;
                 }
                 read = server.read(&mut down) => {
                     if is_committing {
-                        self.0.send_modify(|state| state.doomed = None);
+                        self.0.send_modify(|state| state.commit_to_lose = None);
                         return None;
                     }
                     client.write_all(&down[..read.ok().filter(|count| *count > 0)?]).await.ok()?;
