@@ -59,6 +59,7 @@ impl Store {
 }
 
 #[tokio::test]
+#[cfg_attr(not(feature = "services"), ignore = "needs Postgres; run scripts/test")]
 async fn a_transaction_that_is_dropped_in_any_state_leaves_no_row_lock_or_connection_behind() {
     for TestStore { name, store, folder: _folder, .. } in empty_stores().await {
         // More often than there are connections.
@@ -85,6 +86,7 @@ async fn a_transaction_that_is_dropped_in_any_state_leaves_no_row_lock_or_connec
 }
 
 #[tokio::test]
+#[cfg_attr(not(feature = "services"), ignore = "needs Postgres; run scripts/test")]
 async fn postgres_commits_no_transaction_of_which_a_statement_failed_or_was_given_up() {
     let [_, TestStore { store, .. }] = &empty_stores().await;
     let mut failed = store.begin().await.unwrap();
@@ -102,6 +104,7 @@ async fn postgres_commits_no_transaction_of_which_a_statement_failed_or_was_give
 }
 
 #[tokio::test]
+#[cfg_attr(not(feature = "services"), ignore = "needs Postgres; run scripts/test")]
 async fn sqlite_waits_for_another_process_to_let_go_and_is_read_meanwhile() {
     let [TestStore { store, folder, .. }, _] = &empty_stores().await;
     let other = rusqlite::Connection::open(folder.path().join("data/teamhand.db")).unwrap();
@@ -117,6 +120,7 @@ async fn sqlite_waits_for_another_process_to_let_go_and_is_read_meanwhile() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(feature = "services"), ignore = "needs Postgres; run scripts/test")]
 async fn a_statement_with_too_few_or_too_many_arguments_fails() {
     for test in empty_stores().await {
         let select = || Sql::read("SELECT $1 + $2 + TIMER_MS AS sum").int(1);

@@ -30,6 +30,7 @@ struct Statement {
 type Macros = BTreeMap<String, TokenStream>;
 
 #[tokio::test]
+#[cfg_attr(not(feature = "services"), ignore = "needs Postgres; run scripts/test")]
 async fn every_statement_is_valid_on_both_databases_and_no_read_writes() {
     let [TestStore { folder, .. }, TestStore { url, .. }] = empty_stores().await;
     let sqlite = rusqlite::Connection::open(folder.path().join("data").join(SQLITE_FILE)).unwrap();

@@ -114,6 +114,7 @@ impl TestStore {
 }
 
 #[tokio::test]
+#[cfg_attr(not(feature = "services"), ignore = "needs Postgres; run scripts/test")]
 async fn words_are_found_in_other_forms_and_identifiers_whole() {
     for bench in empty_stores().await {
         let entries = [
@@ -143,6 +144,7 @@ async fn words_are_found_in_other_forms_and_identifiers_whole() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(feature = "services"), ignore = "needs Postgres; run scripts/test")]
 async fn what_is_outside_the_audience_is_not_found_and_moves_no_score() {
     for bench in empty_stores().await {
         bench.remember("mei", &place("ops").room(), &[("ops", "the merger is in May")]).await;
@@ -174,6 +176,7 @@ async fn what_is_outside_the_audience_is_not_found_and_moves_no_score() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(feature = "services"), ignore = "needs Postgres; run scripts/test")]
 async fn any_changes_leave_the_index_as_if_only_what_remains_had_been_added() {
     for bench in empty_stores().await {
         let (mut random, mut remaining) = (StdRng::seed_from_u64(7), BTreeMap::new());
@@ -213,6 +216,7 @@ async fn any_changes_leave_the_index_as_if_only_what_remains_had_been_added() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(feature = "services"), ignore = "needs Postgres; run scripts/test")]
 async fn a_full_segment_is_followed_by_another_and_of_equals_the_later_comes_first() {
     for bench in empty_stores().await {
         let text = |n: usize| {
@@ -229,6 +233,7 @@ async fn a_full_segment_is_followed_by_another_and_of_equals_the_later_comes_fir
 }
 
 #[tokio::test]
+#[cfg_attr(not(feature = "services"), ignore = "needs Postgres; run scripts/test")]
 async fn a_long_history_is_indexed_once_and_its_old_part_is_forgotten_in_batches() {
     for bench in empty_stores().await {
         let (store, audience) = (&bench.store, bench.audience("mei", "dm").await);
