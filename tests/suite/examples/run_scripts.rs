@@ -23,7 +23,7 @@ async fn checkout() -> World {
     copy(&repository().join("examples"), &world.path("examples"));
     symlink(repository().join("scripts"), world.path("scripts")).unwrap();
     for (link, program) in
-        [("bin/cargo", "/bin/true"), ("target/release/teamhand", &crate::rig::binary())]
+        [("bin/cargo", "/bin/true"), ("target/quick/teamhand", &crate::rig::binary())]
     {
         std::fs::create_dir_all(world.path(link).parent().unwrap()).unwrap();
         symlink(program, world.path(link)).unwrap();
