@@ -4,7 +4,7 @@
 use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf};
 
 use serde_json::{Value, json};
-use teamhand_protocol::Platform;
+
 use toml::Table;
 
 use crate::{
@@ -191,7 +191,7 @@ async fn whatever_is_typed_reads_back_exactly() {
         let answered = ["dingtalk", "id", typed, &url, "", typed, ScriptedModel::API_KEY];
         assert!(init(&world, &answered).await.succeeded);
 
-        Platform::set_chat_services(["slack", "discord", "dingtalk"].map(Platform::chat).into());
+        crate::rig::platforms::register_chat_services();
         let settings =
             teamhand::app::config::Settings::load(Some(&path(&world, "bot.toml"))).unwrap();
         let section: Table = settings.document.section("dingtalk").unwrap().unwrap();

@@ -35,6 +35,7 @@ async fn ask_in_approvals(harness: &Harness) -> Click {
 
 #[test]
 fn only_a_room_of_a_chat_platform_has_a_top() {
+    crate::rig::platforms::register_chat_services();
     let top =
         |room: &str| Place::top_level_of(&RoomId::new(room)).map(|place| place.room().to_string());
     assert_eq!(top("dingtalk:cid+a:b==").as_deref(), Some("dingtalk:cid+a:b=="));

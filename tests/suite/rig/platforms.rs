@@ -3,6 +3,8 @@
 
 use std::sync::Arc;
 
+use teamhand_protocol::Platform;
+
 use super::{
     chat::{Chat, Post, Spot},
     dingtalk::FakeDingTalk,
@@ -15,6 +17,11 @@ pub enum PlatformKind {
     Slack,
     Discord,
     DingTalk,
+}
+
+/// Does what the binary's `main` does, for a test that parses ids or a configuration by itself.
+pub fn register_chat_services() {
+    Platform::set_chat_services(["slack", "discord", "dingtalk"].map(Platform::chat).into());
 }
 
 pub async fn fake(platform: PlatformKind) -> Arc<dyn Chat> {
