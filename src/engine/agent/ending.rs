@@ -96,7 +96,7 @@ pub fn stop_for_budget(session: &mut ActiveSession<'_>, features: &FeatureStates
     if journal.is_subagent() || journal.state().run.as_ref().is_some_and(|run| run.steps > 0) {
         return halt(session, features, Halt::Budget(budget));
     }
-    journal.say(Content::Failure(journal.budgets().stop(budget)));
+    journal.say(Content::Failure(journal.budgets().spent_notice(budget)));
     end_run(session, RunOutcome::Halted(Halt::Budget(budget)));
 }
 

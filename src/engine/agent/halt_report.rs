@@ -21,7 +21,7 @@ pub(super) fn report(
         Halt::Rounds => t!("halt.rounds"),
         Halt::Tokens => t!("halt.tokens", limit = limits.tokens_per_run),
         Halt::Cost => t!("halt.cost", limit = limits.dollars_per_run),
-        Halt::Budget(budget) => budgets.stop(budget).into(),
+        Halt::Budget(budget) => budgets.spent_notice(budget).into(),
         Halt::Time => t!("halt.time", limit = limits.seconds_per_run),
         Halt::SameCall => t!("halt.same_call"),
         Halt::BackAndForth => t!("halt.back_and_forth"),

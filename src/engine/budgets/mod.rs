@@ -4,10 +4,7 @@
 mod ledger;
 mod spending;
 
-use std::{
-    num::NonZeroU64,
-    ops::{Add, Sub},
-};
+use std::{num::NonZeroU64, ops::Add};
 
 use jiff::{Timestamp, ToSpan, ZonedDateTime, tz::TimeZone};
 use rust_i18n::t;
@@ -15,18 +12,14 @@ use teamhand_llm::{AssistantMessage, ConfiguredModel, Endpoint, Usage};
 use teamhand_protocol::PersonId;
 
 pub use self::{
-    ledger::{Spend, spend},
-    spending::{
-        Grouping, ReservationHolder, UsageLine, end_reservation, reserve, spent_by_team, usage,
-        usage_report_for,
-    },
+    ledger::{Grouping, Spend, UsageLine, spend, usage},
+    spending::{ReservationHolder, end_reservation, reserve, spent_by_team, usage_report_for},
 };
 use crate::{
     domain::{Budget, Limits},
     text::tokens,
 };
 
-const WARNING_SHARE: f64 = 0.8;
 /// No call comes near this, and sums of it stay within the store's integers.
 const MAX_AMOUNT: i64 = 1 << 40;
 
@@ -48,9 +41,7 @@ impl Amount {
 
     /// The most that a call can cost. `input` may be only our estimate, so it gets a margin.
     pub fn at_most(endpoint: &Endpoint, input: u64) -> Self {
-        let (input, output) = (input.saturating_add(input / 4), endpoint.max_output_tokens);
-        let usage = Usage { input, output, ..Usage::default() };
-        Self::of(&Usage { cost: endpoint.price.map(|price| price.cost(&usage)), ..usage })
+        Self::of(&priced(endpoint, input.saturating_add(input / 4), endpoint.max_output_tokens))
     }
 
     fn dollars(self) -> String {
@@ -74,17 +65,6 @@ impl Add for Amount {
     }
 }
 
-impl Sub for Amount {
-    type Output = Self;
-
-    fn sub(self, other: Self) -> Self {
-        Self {
-            tokens: self.tokens - other.tokens,
-            microdollars: self.microdollars - other.microdollars,
-        }
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ReserveOutcome {
     Reserved,
@@ -98,7 +78,7 @@ pub struct Budgets {
     day: Amount,
     month: Amount,
     zone: TimeZone,
-    pub admins: Vec<PersonId>,
+    admins: Vec<PersonId>,
 }
 
 impl Budgets {
@@ -134,16 +114,14 @@ impl Budgets {
     /// The share of a budget that an amount uses: of its tokens or its money, whichever is more.
     fn share(&self, budget: Budget, of: Amount) -> f64 {
         let cap = self.cap(budget);
-        let shares = [(of.tokens, cap.tokens), (of.microdollars, cap.microdollars)].into_iter();
-        shares
-            .filter(|(_, cap)| *cap > 0)
-            .map(|(used, cap)| used as f64 / cap as f64)
-            .fold(0.0, f64::max)
+        let pairs = [(of.tokens, cap.tokens), (of.microdollars, cap.microdollars)].into_iter();
+        let capped = pairs.filter(|(_, cap)| *cap > 0);
+        capped.map(|(used, cap)| used as f64 / cap as f64).fold(0.0, f64::max)
     }
 
     /// A call may start while anything is left after other calls' reservations, so the total stays
     /// within one call of the cap.
-    pub fn verdict(&self, budget: Budget, spent: Amount, reserved: Amount) -> ReserveOutcome {
+    fn verdict(&self, budget: Budget, spent: Amount, reserved: Amount) -> ReserveOutcome {
         match (self.share(budget, spent), self.share(budget, spent + reserved)) {
             (1.0.., _) => ReserveOutcome::Spent(budget),
             (_, 1.0..) => ReserveOutcome::Contended,
@@ -156,17 +134,15 @@ impl Budgets {
     }
 
     /// The budget's current period, as in `2026-03-31`, or `2026-03`.
-    pub fn period(&self, budget: Budget) -> String {
+    fn period(&self, budget: Budget) -> String {
         self.now().strftime(if budget == Budget::Day { "%F" } else { "%Y-%m" }).to_string()
     }
 
     fn reset_notice(&self, budget: Budget) -> String {
         let now = self.now();
         let last_day = if budget == Budget::Day { now.date() } else { now.date().last_of_month() };
-        let reset = last_day
-            .saturating_add(1.day())
-            .to_zoned_datetime(self.zone.clone())
-            .unwrap_or(now.clone());
+        let first_day = last_day.saturating_add(1.day());
+        let reset = first_day.to_zoned_datetime(self.zone.clone()).unwrap_or(now.clone());
         let minutes = now.duration_until(&reset).as_mins() + 1;
         let wait = match minutes / 60 {
             hours @ ..48 => t!("budget.in_hours", hours = hours, minutes = minutes % 60),
@@ -179,43 +155,22 @@ impl Budgets {
         let cap = self.cap(budget);
         let tokens =
             (cap.tokens > 0).then(|| t!("budget.tokens", count = grouped(cap.tokens)).into());
-        Vec::from_iter(tokens.into_iter().chain((cap.microdollars > 0).then(|| cap.dollars())))
-            .join(" / ")
-    }
-
-    /// The warning to send, once most of a budget is spent.
-    pub fn warning(&self, budget: Budget, spent: Amount) -> Option<String> {
-        (self.share(budget, spent) >= WARNING_SHARE).then(|| self.status_line(budget, spent))
+        let dollars = (cap.microdollars > 0).then(|| cap.dollars());
+        Vec::from_iter(tokens.into_iter().chain(dollars)).join(" / ")
     }
 
     pub fn status_line(&self, budget: Budget, spent: Amount) -> String {
         let key = if budget == Budget::Day { "budget.day" } else { "budget.month" };
-        let (percent, cap) =
-            ((self.share(budget, spent) * 100.0).floor(), self.describe_cap(budget));
-        format!(
-            "{} {}",
-            t!(key, used = spent.describe(), percent = percent, cap = cap),
-            self.reset_notice(budget)
-        )
+        let percent = (self.share(budget, spent) * 100.0).floor();
+        let used =
+            t!(key, used = spent.describe(), percent = percent, cap = self.describe_cap(budget));
+        format!("{used} {}", self.reset_notice(budget))
     }
 
-    pub fn stop(&self, budget: Budget) -> String {
+    /// Says that a budget is spent, and when it resets.
+    pub fn spent_notice(&self, budget: Budget) -> String {
         let key = if budget == Budget::Day { "budget.day_spent" } else { "budget.month_spent" };
         format!("{} {}", t!(key, cap = self.describe_cap(budget)), self.reset_notice(budget))
-    }
-
-    /// The reply to `!usage`. The team's figure is for admins, and for all where it can stop them.
-    pub fn account(&self, person: &PersonId, [today, own_month, team]: [Amount; 3]) -> String {
-        let team = match (self.has(Budget::Month), self.admins.contains(person)) {
-            (true, _) => Some(self.status_line(Budget::Month, team)),
-            (false, true) => Some(t!("budget.team_used", used = team.describe()).into()),
-            (false, false) => None,
-        };
-        let own = [
-            self.status_line(Budget::Day, today),
-            t!("budget.own_month", used = own_month.describe()).into(),
-        ];
-        Vec::from_iter(own.into_iter().chain(team)).join("\n\n")
     }
 }
 
@@ -230,10 +185,10 @@ pub fn grouped(number: i64) -> String {
 /// Estimates the usage of a call to a server that reports none, so that budgets hold there too.
 pub fn estimate_usage(candidate: &ConfiguredModel, input: u64, reply: &AssistantMessage) -> Usage {
     let arguments = reply.calls.iter().map(|call| tokens::in_text(&call.arguments));
-    let usage = Usage {
-        input,
-        output: tokens::in_text(&reply.text) + arguments.sum::<u64>(),
-        ..Usage::default()
-    };
-    Usage { cost: candidate.endpoint.price.map(|price| price.cost(&usage)), ..usage }
+    priced(&candidate.endpoint, input, tokens::in_text(&reply.text) + arguments.sum::<u64>())
+}
+
+fn priced(endpoint: &Endpoint, input: u64, output: u64) -> Usage {
+    let usage = Usage { input, output, ..Usage::default() };
+    Usage { cost: endpoint.price.map(|price| price.cost(&usage)), ..usage }
 }

@@ -1,19 +1,22 @@
-//! Stores and reports model spending, and the budget that calls under way have reserved. A charge
-//! that nears a cap also writes the audit log and queues a warning for the person or the admins.
+//! Stores what each person and the team have spent, and what calls under way have reserved. A
+//! charge that nears a cap also writes the audit log and queues a warning for the person or admins.
 //!
 //! Charge and reserve last in a transaction. They lock the person's row, then one of the team's
 //! rows, then the `budget` lock.
 
 use std::time::Duration;
 
+use rust_i18n::t;
 use teamhand_protocol::{Content, Destination, PersonId};
 
 use super::{Amount, Budgets, ReserveOutcome};
 use crate::{
     domain::{Budget, Session},
-    store::{AuditAction, Outgoing, Sql, SqlRow, Store, Tx, audit, millis, outbox},
+    store::{AuditAction, Outgoing, Sql, SqlRow, Tx, audit, millis, outbox},
 };
 
+/// The share of a budget at which people are warned.
+const WARNING_SHARE: f64 = 0.8;
 /// The team's sum is kept in parts, so that not every commit waits for one row.
 const TEAM_ROWS: i64 = 16;
 
@@ -38,26 +41,6 @@ impl ReservationHolder {
     }
 }
 
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-pub enum Grouping {
-    Person,
-    Room,
-    Model,
-}
-
-#[derive(serde::Serialize)]
-pub struct UsageLine {
-    pub name: String,
-    pub calls: i64,
-    pub input: i64,
-    pub cache_read: i64,
-    pub output: i64,
-    /// The tokens as the budgets count them.
-    pub tokens: i64,
-    /// None if no call's cost is known.
-    pub dollars: Option<f64>,
-}
-
 fn amount(row: &SqlRow) -> anyhow::Result<Amount> {
     Ok(Amount { tokens: row.int("tokens")?, microdollars: row.int("microdollars")? })
 }
@@ -72,52 +55,42 @@ fn sums(rows: &[SqlRow]) -> anyhow::Result<(Amount, Amount)> {
     Ok(sums)
 }
 
+/// Adds a call's cost to both budgets, and warns once a period when most of one is spent.
 pub async fn charge(
     tx: &mut Tx<'_>,
     budgets: &Budgets,
     session: &Session,
     cost: Amount,
 ) -> anyhow::Result<()> {
-    let owner = &session.owner;
+    let Session { owner, place, .. } = session;
     let [day, month] = [Budget::Day, Budget::Month].map(|budget| budgets.period(budget));
     let (today, _) = add_to(tx, &owner.to_string(), &day, cost).await?;
     add_to(tx, &format!("team/{}", session.id.0 % TEAM_ROWS), &month, cost).await?;
 
-    let is_crossed = |budget, spent: Amount| budgets.warning(budget, spent - cost).is_none();
-    let warned = |on| AuditAction {
-        act: "budget_warning",
-        by: Some(owner),
-        on,
-        whose: Some(owner),
-        run: None,
-    };
-    let private = Destination::private(owner, &session.place);
-    if let Some(word) = budgets.warning(Budget::Day, today) {
-        if is_crossed(Budget::Day, today) {
-            audit::audit_action(tx, warned("day_budget")).await?;
+    for (budget, period) in [(Budget::Day, day), (Budget::Month, month)] {
+        let (spent, admins) = match budget {
+            Budget::Day => (today, &[][..]),
+            Budget::Month if !budgets.has(budget) => continue,
+            Budget::Month => (spent_by_team(tx, budgets).await?, &budgets.admins[..]),
+        };
+        if budgets.share(budget, spent) < WARNING_SHARE {
+            continue;
         }
-        let notice = Outgoing::new(private.clone(), Content::Notice(word));
-        outbox::post(tx, owner, &session.place, &notice.once(format!("budget/{owner}/{day}")))
-            .await?;
-    }
-    if budgets.has(Budget::Month)
-        && let team = spent_by_team(tx, budgets).await?
-        && let Some(word) = budgets.warning(Budget::Month, team)
-    {
-        if is_crossed(Budget::Month, team) {
-            audit::audit_action(tx, warned("month_budget")).await?;
+        let microdollars = spent.microdollars - cost.microdollars;
+        let before = Amount { tokens: spent.tokens - cost.tokens, microdollars };
+        if budgets.share(budget, before) < WARNING_SHARE {
+            let act = "budget_warning";
+            let on = if budget == Budget::Day { "day_budget" } else { "month_budget" };
+            let warned = AuditAction { act, by: Some(owner), on, whose: Some(owner), run: None };
+            audit::audit_action(tx, warned).await?;
         }
-        let admins = budgets.admins.iter().map(|it| (it, Destination::Person(it.clone())));
-        let spender = budgets.admins.is_empty().then_some((owner, private));
+        let warning = Content::Notice(budgets.status_line(budget, spent));
+        let spender = admins.is_empty().then(|| (owner, Destination::private(owner, place)));
+        let admins = admins.iter().map(|admin| (admin, Destination::Person(admin.clone())));
         for (person, to) in admins.chain(spender) {
-            let notice = Outgoing::new(to, Content::Notice(word.clone()));
-            outbox::post(
-                tx,
-                person,
-                &session.place,
-                &notice.once(format!("budget/{person}/{month}")),
-            )
-            .await?;
+            let notice =
+                Outgoing::new(to, warning.clone()).once(format!("budget/{person}/{period}"));
+            outbox::post(tx, person, place, &notice).await?;
         }
     }
     Ok(())
@@ -205,18 +178,15 @@ pub async fn end_reservation(
     session: &Session,
     holder: ReservationHolder,
 ) -> anyhow::Result<()> {
-    Sql::write("DELETE FROM reservations WHERE holder = $1")
-        .text(holder.key(session))
-        .run(tx.on())
-        .await?;
-    Ok(())
+    let delete = Sql::write("DELETE FROM reservations WHERE holder = $1");
+    delete.text(holder.key(session)).run(tx.on()).await.map(drop)
 }
 
 pub async fn spent_by_team(tx: &mut Tx<'_>, budgets: &Budgets) -> anyhow::Result<Amount> {
     Ok(team_totals(tx, budgets, "").await?.0)
 }
 
-/// The reply to `!usage`.
+/// The reply to `!usage`. The team's figure is for admins, and for all where it can stop them.
 pub async fn usage_report_for(
     tx: &mut Tx<'_>,
     budgets: &Budgets,
@@ -231,38 +201,12 @@ pub async fn usage_report_for(
     let select = select.json(&days)?.text(person).text(budgets.period(Budget::Day));
     let (today, earlier) = sums(&select.rows(tx.on()).await?)?;
     let team = spent_by_team(tx, budgets).await?;
-    Ok(budgets.account(person, [today, today + earlier, team]))
-}
-
-/// The usage between two times, given in milliseconds. The most tokens come first.
-pub async fn usage(
-    store: &Store,
-    by: Grouping,
-    from: i64,
-    to: i64,
-) -> anyhow::Result<Vec<UsageLine>> {
-    let select = Sql::read("SELECT name, COUNT(*) AS calls, CAST(SUM(input) AS BIGINT) AS input,
-           CAST(SUM(cache_read) AS BIGINT) AS cache_read, CAST(SUM(output) AS BIGINT) AS output,
-           CAST(SUM(input - cache_read + cache_read / 10 + output) AS BIGINT) AS tokens,
-           CAST(SUM(microdollars) AS BIGINT) AS microdollars
-         FROM (SELECT CASE $1 WHEN 'room' THEN room WHEN 'model' THEN model ELSE owner END AS name, usage.*
-               FROM usage WHERE created_at >= $2 AND created_at < $3) AS calls
-         GROUP BY name ORDER BY tokens DESC, name");
-    let by = match by {
-        Grouping::Person => "person",
-        Grouping::Room => "room",
-        Grouping::Model => "model",
-    };
-    let line = |row: &SqlRow| {
-        Ok(UsageLine {
-            name: row.text("name")?.into(),
-            calls: row.int("calls")?,
-            input: row.int("input")?,
-            cache_read: row.int("cache_read")?,
-            output: row.int("output")?,
-            tokens: row.int("tokens")?,
-            dollars: row.maybe_int("microdollars")?.map(|it| it as f64 / 1e6),
-        })
-    };
-    select.text(by).int(from).int(to).rows(store.on()).await?.iter().map(line).collect()
+    let own_month = t!("budget.own_month", used = (today + earlier).describe());
+    let mut lines = vec![budgets.status_line(Budget::Day, today), own_month.into()];
+    if budgets.has(Budget::Month) {
+        lines.push(budgets.status_line(Budget::Month, team));
+    } else if budgets.admins.contains(person) {
+        lines.push(t!("budget.team_used", used = team.describe()).into());
+    }
+    Ok(lines.join("\n\n"))
 }
