@@ -13,7 +13,7 @@ use crate::{
         Subagent, SubagentState, SubagentTask, UserMessage, fence, random_code,
     },
     engine::{
-        approvals,
+        approvals::{self, Question},
         session::{ActiveSession, ensure_run, enter_run},
         subagents::{self, Spawn, Stopping},
         tools::Gate,
@@ -164,7 +164,7 @@ pub async fn forward_reply(
     else {
         return Ok(ReplyForwarding::Not);
     };
-    let Some((inquiry, field)) = question.inquiry() else { return Ok(ReplyForwarding::Not) };
+    let Question::Inquiry { inquiry, field } = question else { return Ok(ReplyForwarding::Not) };
     let copy = UserMessage {
         message: None,
         in_thread: false,

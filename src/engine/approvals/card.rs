@@ -23,11 +23,9 @@ const MAX_CHARS_ON_CARD: usize = 3 * Card::MAX_ROW_CHARS;
 impl Approval {
     /// The messages that open the request: its cards, after a file if the arguments are long.
     pub fn first_messages(&self) -> Vec<Outgoing> {
-        let file =
-            self.long_arguments().map(|it| File { name: self.file_name(), bytes: it.into() });
-        let files = file.iter().flat_map(|file| {
-            self.copies.iter().map(|to| Outgoing::document(to.clone(), file.clone()))
-        });
+        let Some(arguments) = self.long_arguments() else { return self.cards() };
+        let file = File { name: self.file_name(), bytes: arguments.into() };
+        let files = self.copies.iter().map(|to| Outgoing::document(to.clone(), file.clone()));
         files.chain(self.cards()).collect()
     }
 
@@ -63,7 +61,9 @@ impl Approval {
     }
 
     fn card(&self) -> Card {
-        let (title, mut rows) = self.title_and_question();
+        let (title, question) = self.title_and_question();
+        let mut rows = self.call().map(|call| self.call_rows(call)).unwrap_or_default();
+        rows.extend(question);
         rows.extend(self.origin_rows());
         rows.extend(self.status_rows());
         let choices = if self.closed.is_none() { self.question.choices() } else { Vec::new() };
@@ -73,23 +73,19 @@ impl Approval {
 
     fn title_and_question(&self) -> (String, Vec<Row>) {
         let (title, rows) = match &self.question {
-            Question::Approve { call, ground, beside, repeats, server_changed } => {
-                let mut rows = self.call_rows(call);
-                rows.extend(self.reason_row(ground));
+            Question::Approve { ground, beside, repeats, server_changed, .. } => {
+                let mut rows = Vec::from_iter(self.reason_row(ground));
                 rows.extend(server_changed.then(|| Row::text(t!("approval.server_changed"))));
                 rows.extend(repeats.then(|| Row::text(t!("approval.repeats"))));
                 rows.extend(beside.iter().map(|id| Row::text(t!("approval.beside", id = id))));
                 (t!("approval.title", id = self.id), rows)
             }
-            Question::Outcome { call } => {
-                let mut rows = self.call_rows(call);
-                rows.push(Row::text(t!("outcome.check")));
-                (t!("outcome.title", id = self.id), rows)
+            Question::Outcome { .. } => {
+                (t!("outcome.title", id = self.id), vec![Row::text(t!("outcome.check"))])
             }
-            Question::Restored { call, at } => {
-                let mut rows = self.call_rows(call);
-                rows.push(Row::text(t!("restore.check", time = at.strftime("%F %H:%M UTC"))));
-                (t!("restore.title", id = self.id), rows)
+            Question::Restored { at, .. } => {
+                let check = t!("restore.check", time = at.strftime("%F %H:%M UTC"));
+                (t!("restore.title", id = self.id), vec![Row::text(check)])
             }
             Question::TryAgain { notice } => (t!("model.failed_title"), vec![with_code(notice)]),
             Question::Continue { report } => {
@@ -203,26 +199,20 @@ impl Approval {
             Choice::Reject => ButtonStyle::Danger,
             _ => ButtonStyle::Plain,
         };
-        let label = match (&self.question, choice) {
+        let (id, name) = (&self.id, choice.as_str());
+        let option = match (&self.question, choice) {
             (Question::Inquiry { inquiry, field }, Choice::Pick(option)) => {
                 inquiry.options_for(*field).get(option).cloned()
             }
             _ => None,
         };
+        let label = option.unwrap_or_else(|| t!(format!("button.{name}")).into());
         let typed = match choice {
-            Choice::Approve | Choice::Reject | Choice::Edit => {
-                format!("!{} {}", choice.as_str(), self.id)
-            }
-            _ => format!("!choose {} {number}", self.id),
+            Choice::Approve | Choice::Reject | Choice::Edit => format!("!{name} {id}"),
+            _ => format!("!choose {id} {number}"),
         };
-        let label = label.unwrap_or_else(|| t!(format!("button.{}", choice.as_str())).into());
-        Button {
-            label,
-            value: ButtonValue::Decide { approval: self.id.clone(), choice: choice.name() }
-                .to_string(),
-            style,
-            typed,
-        }
+        let value = ButtonValue::Decide { approval: id.clone(), choice: choice.name() }.to_string();
+        Button { label, value, style, typed }
     }
 }
 
@@ -245,9 +235,7 @@ pub fn code_rows(text: &str) -> Option<Vec<Row>> {
 /// A row for a notice whose only Markdown is code between backticks.
 fn with_code(notice: &str) -> Row {
     let spans = notice.split('`').zip([Span::Text, Span::Code].into_iter().cycle());
-    Row::Text(
-        spans.filter(|(text, _)| !text.is_empty()).map(|(text, span)| span(text.into())).collect(),
-    )
+    Row::Text(spans.filter(|(it, _)| !it.is_empty()).map(|(it, span)| span(it.into())).collect())
 }
 
 pub(super) fn people(label: &str, people: &[Person]) -> Row {

@@ -13,12 +13,8 @@ use crate::{
 /// who has no copy. The requester is left out, since the refused card itself goes to them.
 pub async fn copy_to_deciders(tx: &mut Tx<'_>, slot: &str) -> anyhow::Result<()> {
     let Some(id) = slot.strip_prefix("approval/").map(ApprovalId::new) else { return Ok(()) };
-    let Some((session, mut approval)) = storage::lock_approval(tx, &id).await? else {
-        return Ok(());
-    };
-    if approval.closed.is_some() {
-        return Ok(());
-    }
+    let open = storage::lock_approval(tx, &id).await?.filter(|(_, it)| it.closed.is_none());
+    let Some((session, mut approval)) = open else { return Ok(()) };
     let earlier = std::mem::take(&mut approval.copies);
     let others = approval.deciders.people.iter().filter(|person| **person != session.owner);
     approval.copies =

@@ -6,7 +6,7 @@ use teamhand_protocol::{Content, Destination, Form, Person, PersonId, Place};
 
 use super::{
     Approval, Closed, Question,
-    edit::{Edit, Edited, Editor},
+    edit::{self, Edit, Edited},
     storage,
 };
 use crate::{
@@ -59,13 +59,13 @@ pub async fn decide(
     let words = match (&approval.question, choice, &ballot.vote) {
         (Question::Approve { call, .. }, Choice::Edit, vote) => {
             let step = if let Vote::Edit(step) = vote { step } else { &Edit::Begin };
-            let call = call.clone();
-            let mut editor =
-                Editor { tx, session: &session, approval: &mut approval, ballot: &ballot };
-            match editor.take(&call, step).await? {
+            match edit::step(id, call, step, ballot.opens_forms)? {
                 Ok(Edited::Arguments(arguments)) => vec![arguments.to_string()],
-                Ok(Edited::Open(form)) => return Ok(Ok(Some(form))),
-                Ok(Edited::NotYet) => return Ok(Ok(None)),
+                Ok(Edited::Form(form)) => return Ok(Ok(Some(form))),
+                Ok(Edited::Prompt(prompt)) => {
+                    let asked = edit::ask(tx, &session, approval, &ballot, prompt).await?;
+                    return Ok(asked.map(|()| None));
+                }
                 Err(why) => return Ok(Err(why)),
             }
         }
@@ -111,12 +111,10 @@ pub async fn end_sign_in(
     succeeded: bool,
 ) -> anyhow::Result<()> {
     for id in storage::open_approvals_of(tx, person).await? {
-        let Some((session, mut approval)) = storage::lock_approval(tx, &id).await? else {
-            continue;
-        };
-        let is_for_server =
-            matches!(&approval.question, Question::SignIn { server: of } if of == server);
-        if is_for_server && approval.closed.is_none() {
+        if let Some((session, mut approval)) = storage::lock_approval(tx, &id).await?
+            && matches!(&approval.question, Question::SignIn { server: of } if of == server)
+            && approval.closed.is_none()
+        {
             let choice = if succeeded { Choice::SignedIn } else { Choice::Cancel };
             approval.count(choice, Vec::new(), &approval.asker.requester.clone());
             save(tx, &session, &approval, None).await?;
@@ -177,10 +175,8 @@ impl Approval {
             Vote::Form(_) => *choice == Choice::Fill,
             Vote::Edit(_) => *choice == Choice::Edit,
         };
-        let (_, choice) = (1..)
-            .zip(self.question.choices())
-            .find(matches_vote)
-            .ok_or_else(|| t!("click.unknown"))?;
+        let mut numbered = (1..).zip(self.question.choices());
+        let (_, choice) = numbered.find(matches_vote).ok_or_else(|| t!("click.unknown"))?;
         let is_requester = clicker.id == self.asker.requester.id;
         let is_own = accounts.contains(&self.asker.requester.id);
         let decides = self.deciders.people.contains(&clicker.id) && *vote != Vote::Withdraw;

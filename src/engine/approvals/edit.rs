@@ -26,124 +26,107 @@ pub enum Edit {
     Abandon,
 }
 
+/// What comes of one step.
 pub(super) enum Edited {
-    /// The editor was asked something in the chat, or gave up.
-    NotYet,
-    Open(Form),
+    Prompt(Prompt),
+    Form(Form),
     Arguments(Value),
 }
 
-pub(super) struct Editor<'e, 's> {
-    pub tx: &'e mut Tx<'s>,
-    pub session: &'e Session,
-    pub approval: &'e mut Approval,
-    pub ballot: &'e Ballot<'e>,
+/// A question for the editor, and the number of the argument that their next message sets.
+pub(super) struct Prompt(Content, Option<usize>);
+
+/// Works out one step of an edit, or why it cannot be taken.
+pub(super) fn step(
+    id: &ApprovalId,
+    call: &CallDetails,
+    step: &Edit,
+    opens_forms: bool,
+) -> anyhow::Result<Result<Edited, String>> {
+    let arguments: Value = serde_json::from_str(&call.arguments)?;
+    let slots = slots(&call.schema, &arguments);
+    let named = |name: &str| {
+        let by_number = name.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
+        let at = slots.iter().position(|slot| slot.property.label.eq_ignore_ascii_case(name));
+        at.or(by_number).filter(|at| *at < slots.len()).ok_or_else(|| t!("edit.no_such").into())
+    };
+    let fields: Vec<_> = slots.iter().map(ArgumentSlot::field).collect();
+    let fits_a_form =
+        |it: &Field| opens_forms && it.value.chars().count() <= Field::MAX_VALUE_CHARS;
+    let prompt = |question, awaited| Edited::Prompt(Prompt(question, awaited));
+    Ok(match step {
+        Edit::Begin if slots.is_empty() => Err(t!("edit.no_arguments").into()),
+        Edit::Begin if fields.len() <= Inquiry::MAX_FIELDS && fields.iter().all(fits_a_form) => {
+            Ok(Edited::Form(form(id, None, fields)))
+        }
+        Edit::Begin => Ok(prompt(argument_picker(id, &fields), None)),
+        Edit::Pick(name) => named(name).map(|at| match fits_a_form(&fields[at]) {
+            true => Edited::Form(form(id, Some(at + 1), vec![fields[at].clone()])),
+            false => prompt(value_prompt(id, &slots[at]), Some(at + 1)),
+        }),
+        Edit::Set(name, text) => {
+            named(name).and_then(|at| apply_edits(call, arguments, [(&slots[at], text)]))
+        }
+        Edit::Form(texts) if texts.len() == slots.len() => {
+            apply_edits(call, arguments, slots.iter().zip(texts))
+        }
+        Edit::Form(_) => Err(t!("click.bad_form").into()),
+        Edit::Abandon => Ok(prompt(Content::Nothing, None)),
+    })
 }
 
-impl Editor<'_, '_> {
-    /// Takes one step of an edit, or says why it cannot.
-    pub async fn take(
-        &mut self,
-        call: &CallDetails,
-        step: &Edit,
-    ) -> anyhow::Result<Result<Edited, String>> {
-        let arguments: Value = serde_json::from_str(&call.arguments)?;
-        let slots = slots(&call.schema, &arguments);
-        let named = |name: &str| {
-            let by_number = name.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
-            let at = slots.iter().position(|slot| slot.property.label.eq_ignore_ascii_case(name));
-            at.or(by_number).filter(|at| *at < slots.len()).ok_or_else(|| t!("edit.no_such").into())
-        };
-        let fields: Vec<_> = slots.iter().map(ArgumentSlot::field).collect();
-        let fits_a_form = |field: &Field| {
-            self.ballot.opens_forms && field.value.chars().count() <= Field::MAX_VALUE_CHARS
-        };
-        let id = &self.approval.id;
-        Ok(match step {
-            Edit::Begin if slots.is_empty() => Err(t!("edit.no_arguments").into()),
-            Edit::Begin
-                if fields.len() <= Inquiry::MAX_FIELDS && fields.iter().all(fits_a_form) =>
-            {
-                Ok(Edited::Open(form(id, None, fields)))
-            }
-            Edit::Begin => self.ask(self.argument_picker(&fields), None).await?,
-            Edit::Pick(name) => match named(name) {
-                Ok(at) if fits_a_form(&fields[at]) => {
-                    Ok(Edited::Open(form(id, Some(at + 1), vec![fields[at].clone()])))
-                }
-                Ok(at) => self.ask(self.value_prompt(&slots[at]), Some(at + 1)).await?,
-                Err(why) => Err(why),
-            },
-            Edit::Set(name, text) => {
-                named(name).and_then(|at| apply_edits(call, arguments, [(&slots[at], text)]))
-            }
-            Edit::Form(texts) if texts.len() == slots.len() => {
-                apply_edits(call, arguments, slots.iter().zip(texts))
-            }
-            Edit::Form(_) => Err(t!("click.bad_form").into()),
-            Edit::Abandon => self.ask(Content::Nothing, None).await?,
-        })
+/// Posts a prompt where the editor is, or says why it cannot.
+pub(super) async fn ask(
+    tx: &mut Tx<'_>,
+    session: &Session,
+    mut approval: Approval,
+    &Ballot { by, place, .. }: &Ballot<'_>,
+    Prompt(question, awaited): Prompt,
+) -> anyhow::Result<Result<(), String>> {
+    // The question shows arguments, which a room without the card must not learn.
+    if place.kind != RoomKind::Direct && !approval.is_shown_in(place) {
+        return Ok(Err(t!("edit.not_here").into()));
     }
+    let to = Destination::Place(place.clone());
+    if !approval.edited_in.contains(&to) {
+        approval.edited_in.push(to.clone());
+        storage::update_approval(tx, &approval).await?;
+    }
+    storage::await_edit(tx, &by.id, place, awaited.map(|at| (&approval.id, at))).await?;
+    let question = Outgoing::new(to, question).in_slot(approval.edit_slot());
+    outbox::post(tx, &by.id, &session.place, &question).await.map(Ok)
+}
 
-    /// Asks the editor in the chat. Their next message there is the value of the `awaited`
-    /// argument.
-    async fn ask(
-        &mut self,
-        question: Content,
-        awaited: Option<usize>,
-    ) -> anyhow::Result<Result<Edited, String>> {
-        let Ballot { by, place, .. } = self.ballot;
-        // The question shows arguments, which a room without the card must not learn.
-        if place.kind != RoomKind::Direct && !self.approval.is_shown_in(place) {
-            return Ok(Err(t!("edit.not_here").into()));
-        }
-        let to = Destination::Place((*place).clone());
-        if !self.approval.edited_in.contains(&to) {
-            self.approval.edited_in.push(to.clone());
-            storage::update_approval(self.tx, self.approval).await?;
-        }
-        storage::await_edit(self.tx, &by.id, place, awaited.map(|at| (&self.approval.id, at)))
-            .await?;
-        let question = Outgoing::new(to, question).in_slot(self.approval.edit_slot());
-        outbox::post(self.tx, &by.id, &self.session.place, &question).await?;
-        Ok(Ok(Edited::NotYet))
+fn argument_picker(id: &ApprovalId, fields: &[Field]) -> Content {
+    let picks = fields.iter().zip(1..).take(Inquiry::MAX_OPTIONS);
+    let mut rows = vec![Row::text(t!("edit.which"))];
+    if fields.len() > Inquiry::MAX_OPTIONS {
+        rows.push(Row::text(t!("edit.others", id = id)));
     }
+    card(id, rows, picks.map(|(field, number)| button(id, &field.label, number)).collect())
+}
 
-    fn argument_picker(&self, fields: &[Field]) -> Content {
-        let id = &self.approval.id;
-        let picks = fields.iter().zip(1..).take(Inquiry::MAX_OPTIONS);
-        let picks = picks.map(|(field, number)| self.button(&field.label, number));
-        let mut rows = vec![Row::text(t!("edit.which"))];
-        rows.extend(
-            (fields.len() > Inquiry::MAX_OPTIONS).then(|| Row::text(t!("edit.others", id = id))),
-        );
-        self.card(rows, picks.collect())
+fn value_prompt(id: &ApprovalId, slot: &ArgumentSlot) -> Content {
+    let Field { label, options, value, required } = slot.field();
+    let mut rows = vec![Row::text(t!("edit.type_it", label = label))];
+    rows.extend((!value.is_empty()).then(|| Row::Code(clip(&value, 300).into())));
+    if !options.is_empty() {
+        rows.push(Row::text(clip(&options.join(", "), Card::MAX_ROW_CHARS)));
     }
+    rows.extend(slot.property.note(false).map(Row::text));
+    rows.extend((!required).then(|| Row::text(t!("edit.to_clear", blank = BLANK))));
+    card(id, rows, Vec::new())
+}
 
-    fn value_prompt(&self, slot: &ArgumentSlot) -> Content {
-        let Field { label, options, value, required } = slot.field();
-        let mut rows = vec![Row::text(t!("edit.type_it", label = label))];
-        rows.extend((!value.is_empty()).then(|| Row::Code(clip(&value, 300).into())));
-        rows.extend(
-            (!options.is_empty())
-                .then(|| Row::text(clip(&options.join(", "), Card::MAX_ROW_CHARS))),
-        );
-        rows.extend(slot.property.note(false).map(Row::text));
-        rows.extend((!required).then(|| Row::text(t!("edit.to_clear", blank = BLANK))));
-        self.card(rows, Vec::new())
-    }
+fn card(id: &ApprovalId, rows: Vec<Row>, mut buttons: Vec<Button>) -> Content {
+    buttons.push(button(id, &t!("button.cancel"), 0));
+    Content::Card(Card { title: t!("edit.card", id = id).into(), rows, buttons })
+}
 
-    fn card(&self, rows: Vec<Row>, mut buttons: Vec<Button>) -> Content {
-        buttons.push(self.button(&t!("button.cancel"), 0));
-        Content::Card(Card { title: t!("edit.card", id = self.approval.id).into(), rows, buttons })
-    }
-
-    fn button(&self, label: &str, number: usize) -> Button {
-        let id = &self.approval.id;
-        let value = ButtonValue::Edit { approval: id.clone(), argument: Some(number) }.to_string();
-        let typed = format!("!edit {id} {number}");
-        Button { label: label.into(), value, style: ButtonStyle::Plain, typed }
-    }
+fn button(id: &ApprovalId, label: &str, number: usize) -> Button {
+    let value = ButtonValue::Edit { approval: id.clone(), argument: Some(number) }.to_string();
+    let typed = format!("!edit {id} {number}");
+    Button { label: label.into(), value, style: ButtonStyle::Plain, typed }
 }
 
 /// Typed in place of an optional value, since a message cannot be empty.

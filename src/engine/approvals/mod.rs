@@ -23,7 +23,7 @@ pub use self::{
     edit::Edit,
     pending::pending,
     storage::{
-        approvals_for_participant, awaited_edit, awaits_typed_answer, duplicate_request_in_tree,
+        approvals_for_participant, awaited_edit, awaits_typed_answer, duplicate_in_tree,
         open_approval, open_subagent_question,
     },
     timers::remind_and_expire,
@@ -97,9 +97,8 @@ pub enum Question {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum AskReason {
-    Policy {
-        may_allow_here: bool,
-    },
+    /// A rule asks for it, and may let approvers allow such calls for the whole conversation.
+    Policy { may_allow_here: bool },
     /// It would use the requester's own account in a room.
     OwnAccount,
     /// Somebody else changed what the requester asked for.
@@ -193,7 +192,8 @@ impl Approval {
     pub fn new(
         asker: ApprovalOrigin,
         place: &Place,
-        (question, deciders): (Question, Deciders),
+        question: Question,
+        deciders: Deciders,
         known: &[Approver],
     ) -> Self {
         let known: Vec<_> =
@@ -235,30 +235,9 @@ impl Approval {
         }
     }
 
-    /// What it asks, and which one field of that, if it is a tool's question.
-    pub fn inquiry(&self) -> Option<(&Inquiry, Option<usize>)> {
-        match &self.question {
-            Question::Inquiry { inquiry, field } => Some((inquiry, *field)),
-            _ => None,
-        }
-    }
-
-    pub fn takes_words(&self) -> bool {
-        matches!(self.question, Question::Inquiry { .. } | Question::Go)
-    }
-
-    /// The people whose `!pending` lists it.
-    pub fn concerns(&self) -> Vec<&PersonId> {
-        let requester = &self.asker.requester.id;
-        let others = self.deciders.people.iter().filter(|person| *person != requester);
-        others.chain([requester]).filter(|_| self.call().is_some()).collect()
-    }
-
     fn is_shown_in(&self, place: &Place) -> bool {
-        self.copies.iter().any(|copy| match copy {
-            Destination::Place(shown) => shown.room() == place.room(),
-            Destination::Ephemeral(..) | Destination::Person(_) => false,
-        })
+        let room = place.room();
+        self.copies.iter().any(|to| matches!(to, Destination::Place(it) if it.room() == room))
     }
 
     /// Whether the person has a copy of its card where they are.

@@ -26,15 +26,13 @@ pub async fn pending(tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Result<Strin
 impl Approval {
     fn entry(&self, reader: &PersonId) -> Option<String> {
         let (call, id) = (self.call()?, &self.id);
-        let decides = self.deciders.people.contains(reader);
         let (title, next) = match &self.question {
-            Question::Outcome { .. } => {
-                (t!("outcome.title", id = id), t!("pending.outcome", id = id))
-            }
-            _ if self.has_vote_of(reader) => (t!("approval.title", id = id), t!("pending.voted")),
-            _ if decides => (t!("approval.title", id = id), t!("pending.decide", id = id)),
-            _ => (t!("approval.title", id = id), t!("pending.withdraw", id = id)),
+            Question::Outcome { .. } => ("outcome.title", "pending.outcome"),
+            _ if self.has_vote_of(reader) => ("approval.title", "pending.voted"),
+            _ if self.deciders.people.contains(reader) => ("approval.title", "pending.decide"),
+            _ => ("approval.title", "pending.withdraw"),
         };
+        let (title, next) = (t!(title, id = id), t!(next, id = id));
         // Arguments are shown whole or not at all, since a part could mislead.
         let arguments = match shown(call) {
             whole if whole.chars().count() <= MAX_ARGUMENT_CHARS => code_block(&whole),
@@ -42,10 +40,7 @@ impl Approval {
         };
         let (who, tool) =
             (inline_code(&one_line(&self.asker.requester.name, 80)), inline_code(&call.tool));
-        let asks = t!("approval.asks");
-        Some(format!(
-            "**{title}**: {who}{asks}{tool}\n\n{arguments}\n\n{next} {}",
-            self.expires_in()
-        ))
+        let (asks, expiry) = (t!("approval.asks"), self.expires_in());
+        Some(format!("**{title}**: {who}{asks}{tool}\n\n{arguments}\n\n{next} {expiry}"))
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use teamhand_protocol::{PersonId, Place};
 
-use super::{Approval, timers::ApprovalTimers};
+use super::{Approval, Question};
 use crate::{
     domain::{ApprovalId, Session},
     store::{
@@ -15,11 +15,8 @@ use crate::{
 };
 
 fn approval_from(row: &SqlRow) -> anyhow::Result<Approval> {
-    let left = row.maybe_int("time_left")?;
-    let mut approval: Approval = row.json("approval")?;
-    approval.time_left =
-        left.map(|left| Duration::from_millis(left.try_into().unwrap_or_default()));
-    Ok(approval)
+    let left = row.maybe_int("time_left")?.map(|it| it.try_into().unwrap_or_default());
+    Ok(Approval { time_left: left.map(Duration::from_millis), ..row.json("approval")? })
 }
 
 fn ids(rows: &[SqlRow]) -> anyhow::Result<Vec<ApprovalId>> {
@@ -31,7 +28,8 @@ pub async fn open_approval(
     session: &Session,
     approval: &Approval,
 ) -> anyhow::Result<()> {
-    let timers = approval.timers(ApprovalTimers::new(&tx.store.limits));
+    let (reminder, expiry) = approval.timers(&tx.store.limits).unzip();
+    let takes_words = matches!(approval.question, Question::Inquiry { .. } | Question::Go);
     Sql::write(
         "INSERT INTO approvals (id, owner, room, session_id, root_id, approval, takes_words,
             signature, due_at, expires_at, created_at)
@@ -43,13 +41,16 @@ pub async fn open_approval(
     .int(session.id.0)
     .int(session.root().0)
     .json(approval)?
-    .int(i64::from(approval.takes_words()))
+    .int(i64::from(takes_words))
     .maybe_text(approval.call().map(|call| &call.signature))
-    .int(timers.map(|ApprovalTimers { reminder, .. }| millis(reminder)))
-    .int(timers.map(|ApprovalTimers { expiry, .. }| millis(expiry)))
+    .int(reminder.map(millis))
+    .int(expiry.map(millis))
     .run(tx.on())
     .await?;
-    for person in approval.concerns() {
+    // `concerns` has the people whose `!pending` lists the request.
+    let requester = &approval.asker.requester.id;
+    let others = approval.deciders.people.iter().filter(|person| *person != requester);
+    for person in others.chain([requester]).filter(|_| approval.call().is_some()) {
         let insert = Sql::write("INSERT INTO concerns (person, approval_id) VALUES ($1, $2)");
         insert.text(person).text(&approval.id).run(tx.on()).await?;
     }
@@ -162,8 +163,7 @@ pub async fn awaits_typed_answer(
     Ok(select.text(session_key(person, place)).row(store.on()).await?.is_some())
 }
 
-/// The request and the argument that the person was asked a value for there, in the last 15
-/// minutes.
+/// The request and argument that the person was asked a value for there, in the last 15 minutes.
 pub async fn awaited_edit(
     store: &Store,
     person: &PersonId,
@@ -180,7 +180,7 @@ pub async fn awaited_edit(
 pub async fn open_subagent_question(
     store: &Store,
     root: &Session,
-) -> anyhow::Result<Option<(Session, Approval)>> {
+) -> anyhow::Result<Option<(Session, Question)>> {
     let select = Sql::read(
         "SELECT s.id, s.owner, s.place, s.lineage, a.approval
         FROM approvals AS a JOIN sessions AS s ON s.id = a.session_id
@@ -188,11 +188,11 @@ pub async fn open_subagent_question(
         ORDER BY a.created_at DESC LIMIT 1",
     );
     let row = select.int(root.id.0).row(store.on()).await?;
-    row.map(|row| Ok((session_from(&row)?, row.json("approval")?))).transpose()
+    row.map(|row| Ok((session_from(&row)?, row.json::<Approval>("approval")?.question))).transpose()
 }
 
 /// The request that another session under the same root has open for the same call.
-pub async fn duplicate_request_in_tree(
+pub async fn duplicate_in_tree(
     store: &Store,
     session: &Session,
     signature: &str,

@@ -11,21 +11,6 @@ use crate::{
     store::{Outgoing, Store, outbox},
 };
 
-/// How long after a question is asked its reminder is sent, and it expires.
-#[derive(Clone, Copy)]
-pub struct ApprovalTimers {
-    pub reminder: Duration,
-    pub expiry: Duration,
-}
-
-impl ApprovalTimers {
-    pub fn new(limits: &Limits) -> Self {
-        let expiry = Duration::from_secs(limits.seconds_before_expiry.get().into());
-        let reminder = Duration::from_secs(limits.seconds_before_reminder.get().into());
-        Self { reminder: if reminder < expiry { reminder } else { expiry / 2 }, expiry }
-    }
-}
-
 /// Sends due reminders and expires overdue requests. Any replica may run it: the row's lock lets
 /// only one act on each timer.
 pub async fn remind_and_expire(store: &Store) -> anyhow::Result<()> {
@@ -47,15 +32,16 @@ pub async fn remind_and_expire(store: &Store) -> anyhow::Result<()> {
 }
 
 impl Approval {
-    /// The question's timers. None for a button that no call waits for.
-    pub fn timers(&self, configured: ApprovalTimers) -> Option<ApprovalTimers> {
+    /// How long until its reminder is sent, and until it expires. None for a button that no call
+    /// waits for.
+    pub(super) fn timers(&self, limits: &Limits) -> Option<(Duration, Duration)> {
+        let expiry = Duration::from_secs(limits.seconds_before_expiry.get().into());
+        let reminder = Duration::from_secs(limits.seconds_before_reminder.get().into());
         match self.question {
             Question::Approve { .. } | Question::Outcome { .. } | Question::Restored { .. } => {
-                Some(configured)
+                Some((if reminder < expiry { reminder } else { expiry / 2 }, expiry))
             }
-            Question::Inquiry { .. } | Question::SignIn { .. } => {
-                Some(ApprovalTimers { reminder: configured.expiry, ..configured })
-            }
+            Question::Inquiry { .. } | Question::SignIn { .. } => Some((expiry, expiry)),
             Question::Continue { .. } | Question::TryAgain { .. } | Question::Go => None,
         }
     }
@@ -79,11 +65,8 @@ impl Approval {
         let Some(call) = self.call() else { return Vec::new() };
         let mut awaited = self.named_deciders();
         awaited.retain(|person| !self.has_vote_of(&person.id));
-        let rows = vec![
-            self.who_and_what(call),
-            people(&t!("approval.awaited"), &awaited),
-            Row::text(self.expires_in()),
-        ];
+        let awaited = people(&t!("approval.awaited"), &awaited);
+        let rows = vec![self.who_and_what(call), awaited, Row::text(self.expires_in())];
         let title = t!("approval.reminder", id = self.id).into();
         let card = Content::Card(Card { title, rows, buttons: Vec::new() });
         let has_voted =

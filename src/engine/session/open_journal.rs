@@ -213,7 +213,7 @@ impl<'a> Journal<'a> {
             ApprovalOrigin { requester: self.requester(), run: self.run_id(), subagent, trigger };
         // A thumbs reaction to the notice of a failure rates the run, as one on an answer does.
         let rated = self.run_id().filter(|_| matches!(question, Question::TryAgain { .. }));
-        let approval = Approval::new(origin, place, (question, deciders), known);
+        let approval = Approval::new(origin, place, question, deciders, known);
         let id = approval.id.clone();
         self.pending
             .outbox

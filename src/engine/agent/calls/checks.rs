@@ -53,9 +53,7 @@ pub async fn joins_duplicate(
         None if !gate.reaches_outside(&open.call) => return Ok(false),
         None => {
             let (store, session) = (journal.store(), journal.session());
-            let request =
-                approvals::duplicate_request_in_tree(store, session, &signature(&open.call))
-                    .await?;
+            let request = approvals::duplicate_in_tree(store, session, &signature(&open.call)).await?;
             let Some(request) = request else { return Ok(false) };
             format!(
                 "Another agent of this conversation made the same call, and it waits for a person as \
