@@ -16,7 +16,7 @@ pub async fn redraw(tx: &mut Tx<'_>, id: &FanOutId) -> anyhow::Result<()> {
     let subagents = storage::subagents(tx, id).await?;
     let Some(Subagent { session, .. }) = subagents.first() else { return Ok(()) };
     let rows = subagents.iter().flat_map(|subagent| {
-        let buttons = subagent.moves().into_iter().map(|it| subagent.button(id, it));
+        let buttons = subagent.actions().into_iter().map(|it| subagent.button(id, it));
         let line = format!("{}\n{}", subagent.heading(), one_line(&subagent.goal, 100));
         [Row::text(line), Row::Buttons(buttons.collect())]
     });
@@ -29,26 +29,23 @@ pub async fn redraw(tx: &mut Tx<'_>, id: &FanOutId) -> anyhow::Result<()> {
 
 impl Subagent {
     pub fn heading(&self) -> String {
-        let (state, mark) = (t!(format!("subagents.{}", self.state.as_str())), self.mark());
-        let mut parts =
-            Vec::from_iter((self.agent() != DEFAULT_SUBAGENT).then(|| self.agent().to_owned()));
-        parts.push(format!("{mark} {state}"));
-        parts.push(
-            t!("subagents.seconds", count = self.report.effort.worked_ms.div_ceil(1000)).into(),
-        );
-        format!("{}. {}", self.number, parts.join(" · "))
-    }
-
-    fn mark(&self) -> char {
-        match self.state {
+        let mark = match self.state {
             SubagentState::Queued | SubagentState::Waiting => '○',
             SubagentState::Running => '▸',
             SubagentState::Done => '✓',
             SubagentState::Failed | SubagentState::Cancelled => '✕',
-        }
+        };
+        let name = match self.agent() {
+            DEFAULT_SUBAGENT => String::new(),
+            name => format!("{name} · "),
+        };
+        let state = t!(format!("subagents.{}", self.state.as_str()));
+        let time = t!("subagents.seconds", count = self.report.effort.worked_ms.div_ceil(1000));
+        format!("{}. {name}{mark} {state} · {time}", self.number)
     }
 
-    pub fn moves(&self) -> Vec<SubagentAction> {
+    /// What the person can do with it now.
+    pub fn actions(&self) -> Vec<SubagentAction> {
         match self.state {
             SubagentState::Queued | SubagentState::Running | SubagentState::Waiting => {
                 vec![SubagentAction::View, SubagentAction::Cancel]

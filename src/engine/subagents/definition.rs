@@ -133,10 +133,8 @@ impl SubagentDefinitions {
 
     /// The name under which a task is given out, if there is such a subagent.
     pub fn name_for(&self, wanted: Option<&str>) -> Option<&str> {
-        let Some(wanted) = wanted.map(str::trim).filter(|it| !["", DEFAULT_SUBAGENT].contains(it))
-        else {
-            return Some(DEFAULT_SUBAGENT);
-        };
+        let wanted = wanted.map(str::trim).filter(|it| !["", DEFAULT_SUBAGENT].contains(it));
+        let Some(wanted) = wanted else { return Some(DEFAULT_SUBAGENT) };
         let alike = || self.0.keys().find(|name| name.eq_ignore_ascii_case(wanted));
         self.0.keys().find(|name| *name == wanted).or_else(alike).map(String::as_str)
     }
@@ -145,12 +143,7 @@ impl SubagentDefinitions {
         self.0.get(name).cloned().unwrap_or_else(|| {
             let is_gone = name != DEFAULT_SUBAGENT;
             let tools = is_gone.then(Vec::new);
-            Arc::new(SubagentDefinition {
-                name: name.into(),
-                tools,
-                is_gone,
-                ..SubagentDefinition::default()
-            })
+            Arc::new(SubagentDefinition { name: name.into(), tools, is_gone, ..Default::default() })
         })
     }
 }

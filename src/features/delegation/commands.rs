@@ -36,7 +36,7 @@ impl Action for SubagentCommand {
             return Ok(ActionResult::Notice(t!("click.not_your_subagent").into()));
         }
         let is_current = self.round.is_none_or(|round| round == subagent.report.round)
-            && subagent.moves().contains(&self.chosen);
+            && subagent.actions().contains(&self.chosen);
         let key = format!("{}/{}", self.chosen.as_str(), random_code(16));
         match self.chosen {
             SubagentAction::View => {
