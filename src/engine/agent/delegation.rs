@@ -9,113 +9,94 @@ use teamhand_text::one_line;
 use super::{calls::results, long_text};
 use crate::{
     domain::{
-        Brief, CallStage, Conclusion, Delegation, Event, FanOutId, Input, RequestMode, RunId,
-        Subagent, SubagentState, SubagentTask, UserMessage, fence, random_code,
+        Brief, CallStage, Delegation, Event, FanOutId, Input, RequestMode, RunId, Subagent,
+        SubagentState, SubagentTask, UserMessage, fence, random_code,
     },
     engine::{
         approvals::{self, Question},
-        session::{ActiveSession, ensure_run, enter_run},
+        session::{ActiveSession, Journal, ensure_run, enter_run},
         subagents::{self, Spawn, Stopping},
-        tools::Gate,
+        tools::ToolOutput,
     },
     text::tokens,
 };
 
 /// What became of a message that may be the reply to a subagent's question.
 pub(super) enum ReplyForwarding {
+    /// It is not one, and no subagent has it.
     Not,
+
     /// It is the value of the field that was asked for, and nothing else.
     Whole,
-    /// The subagent has a copy. The note goes with the message, in the run that waits for that
-    /// subagent.
-    Copied {
-        note: String,
-        run: Option<RunId>,
-    },
+    /// The subagent has a copy. The note goes with the message, in the run that waits for it.
+    Copied { note: String, run: Option<RunId> },
 }
 
+/// Starts a subagent for each task, by the name of its definition. The call then waits for them.
 pub fn delegate(
     session: &mut ActiveSession<'_>,
-    gate: &Gate,
     call: &CallId,
     tasks: Vec<(String, SubagentTask)>,
 ) {
     let (fan_out, parent) = (FanOutId::new(random_code(10)), session.journal.session());
     let run = ensure_run(session);
     let has_depth_left = parent.lineage.len() + 1 < session.limits.subagent_depth.get() as usize;
+    let read_only = session.state().planning || session.gate.caller.read_only;
     for ((agent, SubagentTask { goal, context, role, .. }), number) in tasks.into_iter().zip(1..) {
-        let state = session.state();
-        let link = Delegation {
-            by: parent.id,
-            run: run.clone(),
-            agent,
-            orchestrates: has_depth_left
-                && role.is_some_and(|it| it.eq_ignore_ascii_case("orchestrator")),
-            read_only: state.planning || gate.caller.read_only,
+        let orchestrates =
+            has_depth_left && role.is_some_and(|it| it.eq_ignore_ascii_case("orchestrator"));
+        let link = Delegation { by: parent.id, run: run.clone(), agent, orchestrates, read_only };
+        let task = match context.trim() {
+            "" => goal.clone(),
+            _ => format!("{goal}\n\nContext:\n{context}"),
         };
-        let brief = Input::Briefed(Box::new(Brief {
-            with: session.journal.requester(),
-            task: if context.trim().is_empty() {
-                goal.clone()
-            } else {
-                format!("{goal}\n\nContext:\n{context}")
-            },
-            at: Timestamp::now(),
-            heritage: state.inherited_context(),
-        }));
-        session.journal.spawn(Spawn { fan_out: fan_out.clone(), number, goal, link, brief });
+        let (with, heritage) = (session.journal.requester(), session.state().inherited_context());
+        let brief = Input::Briefed(Box::new(Brief { with, task, at: Timestamp::now(), heritage }));
+        let spawn = Spawn { fan_out: fan_out.clone(), number, goal, link, brief };
+        session.journal.pending.subagents.spawned.push(spawn);
     }
     session.journal.record(Event::Delegated { call: call.clone(), fan_out });
 }
 
+/// Gives the model the fan-out's unread reports, as the result of its call if that still waits.
 pub async fn read_reports(
     session: &mut ActiveSession<'_>,
-    gate: &Gate,
     fan_out: &FanOutId,
     max_tokens: u64,
 ) -> anyhow::Result<()> {
+    let journal = &mut session.journal;
     // A stop or an earlier reading, if not yet stored, may have made these reports unwanted.
-    session.journal.flush_if_changed().await?;
-    let ended =
-        subagents::unread_reports(session.journal.store(), session.journal.session().id, fan_out)
-            .await?;
+    journal.flush_if_changed().await?;
+    let ended = subagents::unread_reports(journal.store(), journal.session().id, fan_out).await?;
     let Some(first) = ended.first() else { return Ok(()) };
-    let waited = session
-        .state()
-        .calls
-        .iter()
-        .find(|open| open.stage == CallStage::Delegated(fan_out.clone()));
+    let stage = CallStage::Delegated(fan_out.clone());
+    let waited = journal.state().calls.iter().find(|open| open.stage == stage);
     let (call, made_in) = waited.map(|open| (open.call.id.clone(), open.made_in.clone())).unzip();
     enter_run(session, made_in.flatten().or(first.session.lineage.last().map(|it| it.run.clone())));
     let share = max_tokens / ended.len() as u64;
-    let reports: Vec<_> =
-        ended.iter().map(|subagent| take_report(session, subagent, share)).collect();
-    let reports = fence::data("delegate_task", &Value::from(reports).to_string());
-    match call {
-        Some(call) => {
-            results::finish(&mut session.journal, gate, &call, reports, Vec::new(), false)
-        }
-        None => {
-            let heading = fence::note(
-                "Subagents that were started earlier have ended. Pass on what they report:",
-            );
-            session.journal.record(Event::Told { text: format!("{heading}\n{reports}") });
-        }
+    let reports = ended.iter().map(|subagent| take_report(&mut session.journal, subagent, share));
+    let reports = fence::data("delegate_task", &Value::from_iter(reports).to_string());
+    if let Some(call) = call {
+        results::deliver(session, &call, ToolOutput::text(reports));
+    } else {
+        let note = "Subagents that were started earlier have ended. Pass on what they report:";
+        session.journal.record(Event::Told { text: format!("{}\n{reports}", fence::note(note)) });
     }
     Ok(())
 }
 
-fn take_report(session: &mut ActiveSession<'_>, subagent: &Subagent, max_tokens: u64) -> Value {
-    let Subagent { goal, state, report, .. } = subagent;
-    session.journal.collect(subagent.session.id, report);
-    let mut text =
-        report.conclusion.clone().map(|Conclusion { text, .. }| text).unwrap_or_default();
+/// Marks a subagent's report as read, and returns it as the model gets it.
+fn take_report(journal: &mut Journal<'_>, subagent: &Subagent, max_tokens: u64) -> Value {
+    let Subagent { session, goal, state, report, .. } = subagent;
+    journal.pending.subagents.collected.push((session.id, report.round));
+    journal.record(Event::Collected { effort: report.this_try, doubted: report.doubted.clone() });
+    if !report.sources.is_empty() {
+        journal.record(Event::Retrieved { sources: report.sources.clone() });
+    }
+    let mut text = report.conclusion.as_ref().map(|it| it.text.clone()).unwrap_or_default();
     if tokens::in_text(&text) > max_tokens {
         let start = tokens::head(&text, max_tokens / 2).to_owned();
-        text = format!(
-            "{start}… [read_file has all of it at {}]",
-            long_text::save(&mut session.journal, text)
-        );
+        text = format!("{start}… [read_file has all of it at {}]", long_text::save(journal, text));
     }
     let (success, effort) = (*state == SubagentState::Done, report.effort);
     json!({
@@ -129,16 +110,12 @@ fn take_report(session: &mut ActiveSession<'_>, subagent: &Subagent, max_tokens:
     })
 }
 
-pub fn stop_subagents(session: &mut ActiveSession<'_>, gate: &Gate) {
+pub fn stop_subagents(session: &mut ActiveSession<'_>) {
     session.journal.stop_subagents(Stopping::All);
     for open in session.state().calls.clone() {
         if matches!(open.stage, CallStage::Delegated(_)) {
-            results::refuse(
-                &mut session.journal,
-                gate,
-                &open.call.id,
-                "The subagents were stopped. Part of their work may have been done.",
-            );
+            let why = "The subagents were stopped. Part of their work may have been done.";
+            results::refuse(session, &open.call.id, why);
         }
     }
 }
@@ -146,36 +123,23 @@ pub fn stop_subagents(session: &mut ActiveSession<'_>, gate: &Gate) {
 /// Forwards a reply to the subagent that asked. People write to the thread, and so to the parent,
 /// whichever of its subagents asked.
 pub async fn forward_reply(
-    session: &mut ActiveSession<'_>,
-    reply: &UserMessage,
+    journal: &mut Journal<'_>,
+    reply @ UserMessage { text, files, .. }: &UserMessage,
 ) -> anyhow::Result<ReplyForwarding> {
-    let state = session.state();
-    let has_own_question = state.calls.iter().any(|open| open.asking.is_some());
-    if session.journal.is_subagent()
-        || has_own_question
-        || reply.manner != RequestMode::Plain
-        || reply.text.is_empty()
-    {
+    let has_own_question = journal.state().calls.iter().any(|open| open.asking.is_some());
+    let is_plain_text = reply.manner == RequestMode::Plain && !text.is_empty();
+    if journal.is_subagent() || has_own_question || !is_plain_text {
         return Ok(ReplyForwarding::Not);
     }
-    let Some((subagent, question)) =
-        approvals::open_subagent_question(session.journal.store(), session.journal.session())
-            .await?
-    else {
+    let asked = approvals::open_subagent_question(journal.store(), journal.session()).await?;
+    let Some((subagent, Question::Inquiry { inquiry, field })) = asked else {
         return Ok(ReplyForwarding::Not);
     };
-    let Question::Inquiry { inquiry, field } = question else { return Ok(ReplyForwarding::Not) };
-    let copy = UserMessage {
-        message: None,
-        in_thread: false,
-        files: Vec::new(),
-        quote: None,
-        ..reply.clone()
-    };
+    let mut copy = UserMessage { message: None, in_thread: false, quote: None, ..reply.clone() };
+    copy.files.clear();
     let run = subagent.lineage.first().map(|link| link.run.clone());
-    session.journal.pass_on(subagent, Input::Heard(copy.into()));
-    if reply.files.is_empty() && field.is_some_and(|at| inquiry.value_in(at, &reply.text).is_some())
-    {
+    journal.pending.subagents.passed_on.push((subagent, Input::Heard(copy.into())));
+    if files.is_empty() && field.is_some_and(|at| inquiry.value_in(at, text).is_some()) {
         return Ok(ReplyForwarding::Whole);
     }
     let instruction = "A subagent had asked the person the question below, and has been given their next message. \

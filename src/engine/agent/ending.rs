@@ -37,9 +37,7 @@ pub fn answer(
         return session.journal.note(Note::Verify, &note);
     }
     // A short final answer tends to point at the longer text before it.
-    if let Some(unsent) =
-        unsent_text(session.state()).filter(|unsent| unsent.len() > 2 * text.len())
-    {
+    if let Some(unsent) = unsent_text(session.state()).filter(|it| it.len() > 2 * text.len()) {
         text = format!("{unsent}\n\n{text}");
     }
     text = features.finish_answer(session, text);
@@ -61,20 +59,16 @@ pub fn answer(
     end_run(session, RunOutcome::Answered);
 }
 
-/// Whether an answer may go back to the model: not twice, nor when no budget is left to write it
-/// again.
+/// Whether an answer may go back to the model: not twice, nor without budget to write it again.
 pub fn may_send_back(session: &ActiveSession<'_>, note: Note) -> bool {
-    let run = session.state().run.as_ref();
-    run.is_some_and(|run| {
-        !run.was_told(note) && guards::exceeded_limit(run, &session.limits).is_none()
-    })
+    let run = session.state().run.as_ref().filter(|run| !run.was_told(note));
+    run.is_some_and(|run| guards::exceeded_limit(run, &session.limits).is_none())
 }
 
 /// Ends a run that hit a limit or cannot go on, with a report and a Continue button.
 pub fn halt(session: &mut ActiveSession<'_>, features: &FeatureStates, halt: Halt) {
     tracing::warn!(?halt, "a guard stopped a run");
-    let report =
-        halt_report::report(halt, session.state(), &session.limits, session.journal.budgets());
+    let report = halt_report::report(session, halt);
     if session.journal.is_subagent() {
         subagent::conclude(&mut session.journal, SubagentState::Failed, report.join("\n"));
     } else {
@@ -88,11 +82,8 @@ pub fn halt(session: &mut ActiveSession<'_>, features: &FeatureStates, halt: Hal
 /// request that was not gets only the reason.
 pub fn stop_for_budget(session: &mut ActiveSession<'_>, features: &FeatureStates, budget: Budget) {
     let journal = &mut session.journal;
-    journal.audit(
-        AuditKind::Named("budget_stop"),
-        &format!("{}_budget", label(budget)),
-        "limits".into(),
-    );
+    let name = format!("{}_budget", label(budget));
+    journal.audit(AuditKind::Named("budget_stop"), &name, "limits".into());
     if journal.is_subagent() || journal.state().run.as_ref().is_some_and(|run| run.steps > 0) {
         return halt(session, features, Halt::Budget(budget));
     }
@@ -129,8 +120,7 @@ pub fn fail(
         subagent::conclude(&mut session.journal, SubagentState::Failed, notice);
     } else {
         post_unsent(session, features);
-        // No retry is offered for filtered input, which is removed, nor in a terminal, where `ask`
-        // ends here.
+        // Filtered input is removed, and a terminal's `ask` ends here, so neither gets a retry.
         match error.class == ErrorClass::ContentFilter || session.is_in_terminal() {
             true => session.journal.say(Content::Failure(notice)),
             false => offer_retry(&mut session.journal, notice),

@@ -45,7 +45,7 @@ impl FeatureStates {
             session: session.journal.session(),
             conversation: session.journal.snapshot(),
             audience: session.audience.clone(),
-            instructions: agent.prompts.instructions(),
+            instructions: agent.prompts.instructions.as_deref(),
             mounts: self.0.iter().filter_map(|state| state.mount()).collect(),
         }
     }

@@ -3,54 +3,40 @@
 
 use crate::{
     domain::{Halt, Limits, Note, Run, StepDigest},
-    engine::{session::ActiveSession, tools::Gate},
+    engine::session::ActiveSession,
 };
 
 /// The share of a budget at which the model is warned.
 const WARNING_SHARE: f64 = 0.85;
 /// How many more steps a repetition may last after the warning.
 const STEPS_AFTER_WARNING: usize = 2;
+const REPETITION_ADVICE: &str = "Use what you have, try something different, or tell the person \
+    what is in the way. If this goes on, you will be stopped.";
+const BUDGET_WARNING: &str = "This run's budget is nearly spent. Finish now: answer with what you \
+    have, and say what is left.";
 
 /// Warns a model that loops or nears a limit, or says why the run has to stop.
-pub fn check(session: &mut ActiveSession<'_>, gate: &Gate) -> Result<(), Halt> {
-    let Some(run) = session.state().run.clone() else { return Ok(()) };
-    if gate.caller.lineage.iter().any(|role| role.is_gone) {
+pub fn check(session: &mut ActiveSession<'_>) -> Result<(), Halt> {
+    let (Some(run), limits) = (&session.state().run, &session.limits) else { return Ok(()) };
+    if session.gate.caller.lineage.iter().any(|role| role.is_gone) {
         return Err(Halt::Undefined);
     }
-    let limits = &session.limits.clone();
-    exceeded_limit(&run, limits).map_or(Ok(()), Err)?;
-
     let repetitions = repetitions(&run.trail);
-    if let Some(repetition) = repetitions
-        .iter()
-        .find(|repetition| repetition.length >= repetition.warn_at + STEPS_AFTER_WARNING)
-    {
-        return Err(repetition.halt);
-    }
-    if let Some(repetition) =
-        repetitions.iter().find(|repetition| repetition.length == repetition.warn_at)
-        && !run.notes.contains(&(Note::Rut, run.steps))
-    {
-        let advice =
-            "Use what you have, try something different, or tell the person what is in the way.";
-        session.journal.note(
-            Note::Rut,
-            &format!("{} {advice} If this goes on, you will be stopped.", repetition.warning),
-        );
-    }
+    let endless = repetitions.iter().find(|it| it.length >= it.warn_at + STEPS_AFTER_WARNING);
+    exceeded_limit(run, limits).or(endless.map(|it| it.halt)).map_or(Ok(()), Err)?;
 
-    let steps_left = limits
-        .steps_per_run
-        .get()
-        .min(run.last_round.unwrap_or(u32::MAX))
-        .saturating_sub(run.steps);
-    let is_budget_low = steps_left == 1
-        || shares_used(&run, limits).iter().any(|(_, share)| *share >= WARNING_SHARE);
-    if is_budget_low && run.steps > 0 && !run.was_told(Note::BudgetLow) {
-        let advice = "Finish now: answer with what you have, and say what is left.";
-        session
-            .journal
-            .note(Note::BudgetLow, &format!("This run's budget is nearly spent. {advice}"));
+    let was_warned = run.notes.contains(&(Note::Rut, run.steps));
+    let repetition = repetitions.iter().find(|it| it.length == it.warn_at && !was_warned);
+    let last_step = limits.steps_per_run.get().min(run.last_round.unwrap_or(u32::MAX));
+    let is_budget_low = last_step.saturating_sub(run.steps) == 1
+        || shares_used(run, limits).iter().any(|(_, share)| *share >= WARNING_SHARE);
+    let warns_of_budget = is_budget_low && run.steps > 0 && !run.was_told(Note::BudgetLow);
+
+    if let Some(Repetition { warning, .. }) = repetition {
+        session.journal.note(Note::Rut, &format!("{warning} {REPETITION_ADVICE}"));
+    }
+    if warns_of_budget {
+        session.journal.note(Note::BudgetLow, BUDGET_WARNING);
     }
     Ok(())
 }
@@ -60,12 +46,10 @@ pub(super) fn exceeded_limit(run: &Run, limits: &Limits) -> Option<Halt> {
 }
 
 fn shares_used(run: &Run, limits: &Limits) -> [(Halt, f64); 5] {
+    let steps = f64::from(run.steps);
     [
-        (
-            Halt::Rounds,
-            run.last_round.map_or(0.0, |last| f64::from(run.steps) / f64::from(last.max(1))),
-        ),
-        (Halt::Steps, f64::from(run.steps) / f64::from(limits.steps_per_run.get())),
+        (Halt::Rounds, run.last_round.map_or(0.0, |last| steps / f64::from(last.max(1)))),
+        (Halt::Steps, steps / f64::from(limits.steps_per_run.get())),
         (Halt::Tokens, run.tokens as f64 / f64::from(limits.tokens_per_run.get())),
         (Halt::Cost, run.dollars / limits.dollars_per_run),
         (Halt::Time, run.worked_ms as f64 / 1000.0 / f64::from(limits.seconds_per_run.get())),
@@ -87,34 +71,17 @@ fn repetitions(trail: &[StepDigest]) -> [Repetition; 4] {
         steps.take_while(|(back, step)| step.calls == latest[back % period].calls).count()
     };
     let same = repeating(1);
+    let of_two = if same == 1 { repeating(2) } else { 0 };
+    let of_three = if same < 3 { repeating(3) } else { 0 };
     // Successful steps in between do not reset the count of an error that keeps coming back.
     let errors = latest.first().into_iter().flat_map(|step| &step.errors);
-    let same_error =
-        errors.map(|error| latest.iter().filter(|step| step.errors.contains(error)).count());
+    let counts = errors.map(|error| latest.iter().filter(|it| it.errors.contains(error)).count());
+    let same_error = counts.max().unwrap_or_default();
     [
-        Repetition {
-            halt: Halt::SameError,
-            length: same_error.max().unwrap_or_default(),
-            warn_at: 3,
-            warning: "You have had the same error three times.",
-        },
-        Repetition {
-            halt: Halt::SameCall,
-            length: same,
-            warn_at: 3,
-            warning: "You have made the same call three times in a row.",
-        },
-        Repetition {
-            halt: Halt::BackAndForth,
-            length: if same == 1 { repeating(2) } else { 0 },
-            warn_at: 4,
-            warning: "You are going back and forth between the same two calls.",
-        },
-        Repetition {
-            halt: Halt::BackAndForth,
-            length: if same < 3 { repeating(3) } else { 0 },
-            warn_at: 6,
-            warning: "You are going round the same three calls.",
-        },
+        (Halt::SameError, same_error, 3, "You have had the same error three times."),
+        (Halt::SameCall, same, 3, "You have made the same call three times in a row."),
+        (Halt::BackAndForth, of_two, 4, "You are going back and forth between the same two calls."),
+        (Halt::BackAndForth, of_three, 6, "You are going round the same three calls."),
     ]
+    .map(|(halt, length, warn_at, warning)| Repetition { halt, length, warn_at, warning })
 }

@@ -5,23 +5,19 @@ use teamhand_protocol::Card;
 use teamhand_text::clip;
 
 use crate::{
-    domain::{Conversation, Halt, Limits, PLAN_TOOL, TodoStatus},
-    engine::budgets::Budgets,
+    domain::{Halt, PLAN_TOOL, TodoStatus},
+    engine::session::ActiveSession,
 };
 
 /// Why the run was stopped, what it did, and what is left.
-pub(super) fn report(
-    halt: Halt,
-    conversation: &Conversation,
-    limits: &Limits,
-    budgets: &Budgets,
-) -> Vec<String> {
+pub(super) fn report(session: &ActiveSession<'_>, halt: Halt) -> Vec<String> {
+    let (conversation, limits) = (session.state(), &session.limits);
     let why = match halt {
         Halt::Steps => t!("halt.steps", limit = limits.steps_per_run),
         Halt::Rounds => t!("halt.rounds"),
         Halt::Tokens => t!("halt.tokens", limit = limits.tokens_per_run),
         Halt::Cost => t!("halt.cost", limit = limits.dollars_per_run),
-        Halt::Budget(budget) => budgets.spent_notice(budget).into(),
+        Halt::Budget(budget) => session.journal.budgets().spent_notice(budget).into(),
         Halt::Time => t!("halt.time", limit = limits.seconds_per_run),
         Halt::SameCall => t!("halt.same_call"),
         Halt::BackAndForth => t!("halt.back_and_forth"),
@@ -32,25 +28,17 @@ pub(super) fn report(
     };
     let run = conversation.run.as_ref();
     let todos = conversation.plan.todos.iter().filter(|_| run.is_some_and(|run| run.follows_plan));
-    let completed = todos
-        .clone()
-        .filter(|todo| todo.status == TodoStatus::Completed)
-        .map(|todo| todo.content.clone());
+    let completed = todos.clone().filter(|todo| todo.status == TodoStatus::Completed);
     let calls = run.into_iter().flat_map(|run| &run.done).filter(|(tool, _)| *tool != PLAN_TOOL);
-    let done: Vec<_> =
-        completed.chain(calls.map(|(tool, count)| format!("{tool} × {count}"))).collect();
-    let left: Vec<_> =
-        todos.filter(|todo| todo.status.is_open()).map(|todo| todo.content.as_str()).collect();
+    let calls = calls.map(|(tool, count)| format!("{tool} × {count}"));
+    let done = completed.map(|todo| todo.content.clone()).chain(calls).collect();
+    let left = todos.filter(|it| it.status.is_open()).map(|it| it.content.clone()).collect();
 
-    let done = if done.is_empty() {
-        t!("halt.nothing_done")
-    } else {
-        t!("halt.done", list = done.join("; "))
+    let list = |items: Vec<String>, key, if_empty| match items.is_empty() {
+        true => t!(if_empty),
+        false => t!(key, list = items.join("; ")),
     };
-    let left = if left.is_empty() {
-        t!("halt.answer_left")
-    } else {
-        t!("halt.left", list = left.join("; "))
-    };
+    let done = list(done, "halt.done", "halt.nothing_done");
+    let left = list(left, "halt.left", "halt.answer_left");
     [why, done, left].iter().map(|row| clip(row, Card::MAX_ROW_CHARS).into_owned()).collect()
 }

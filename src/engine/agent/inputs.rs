@@ -7,7 +7,7 @@ use teamhand_protocol::{Content, Person};
 use super::{
     Worker,
     calls::{WantedTools, decisions},
-    delegation, ending, revisions, scheduled_run, subagent, user_message,
+    delegation, ending, prompt, revisions, scheduled_run, subagent, user_message,
 };
 use crate::{
     domain::{CallStage, Choice, Event, Input, NextStep, Relay, RunId, RunOutcome, ThreadPosition},
@@ -40,13 +40,14 @@ pub async fn take_all(worker: &mut Worker<'_>) -> anyhow::Result<()> {
         worker.session.journal.take(id);
     }
     // A change to the current request must be seen before its next call, whatever waits ahead.
-    let Worker { session, calls, model, .. } = worker;
+    let Worker { session, model, .. } = worker;
     for (id, input) in batch.chain(later_revisions) {
         if let (Input::Revised(revised), Some(active)) = (input, session.journal.run_id())
             && revisions::run_to_notify(session, &revised).await? == Some(active)
         {
-            revisions::take_revision(session, calls.gate(), model.models, *revised).await?;
-            session.journal.take_out_of_turn(id);
+            revisions::take(session, model.models, *revised).await?;
+            // The inputs ahead of it go on waiting, so `last_taken` stays.
+            session.journal.pending.taken.push(id);
         }
     }
     Ok(())
@@ -89,23 +90,15 @@ async fn take(worker: &mut Worker<'_>, input: Input) -> anyhow::Result<Option<()
     if is_allowance && wait_for_tools(worker).await?.is_none() {
         return Ok(None);
     }
-    let Worker { session, calls, model, features, .. } = worker;
+    let Worker { session, model, features, .. } = worker;
     match input {
-        Input::Heard(message) => return user_message::take_message(worker, *message).await,
+        Input::Heard(message) => return user_message::take(worker, *message).await,
         Input::Briefed(brief) => return subagent::take_brief(worker, *brief).await,
         Input::Fired(run) => return scheduled_run::take(worker, *run).await,
-        Input::Revised(revised) => {
-            revisions::take_revision(session, calls.gate(), model.models, *revised).await?
-        }
-        Input::Decided(decision) => decisions::follow(session, calls.gate(), decision),
+        Input::Revised(revised) => revisions::take(session, model.models, *revised).await?,
+        Input::Decided(decision) => decisions::apply(session, decision),
         Input::Reported { fan_out } => {
-            delegation::read_reports(
-                session,
-                calls.gate(),
-                &fan_out,
-                model.models.max_result_tokens(),
-            )
-            .await?
+            delegation::read_reports(session, &fan_out, model.models.max_result_tokens()).await?
         }
         Input::Retry => decisions::ask_model_to_continue(session),
         Input::New { by, since } => start_new_conversation(worker, by, since),
@@ -117,9 +110,9 @@ async fn take(worker: &mut Worker<'_>, input: Input) -> anyhow::Result<Option<()
         // The model sees it with the person's next message, so the current work is not disturbed.
         Input::Relayed(Relay { to, text }) => {
             if session.state().with.is_none() {
-                worker.open_conversation(to, None);
+                session.journal.record(prompt::opening(to, &session.gate.caller, None));
             }
-            worker.session.journal.record(Event::Relayed { text });
+            session.journal.record(Event::Relayed { text });
         }
         Input::Stop => {}
         feature_input @ Input::SkillWanted { .. } => features.take_input(session, &feature_input),
@@ -136,28 +129,26 @@ pub async fn wait_for_tools(worker: &mut Worker<'_>) -> anyhow::Result<Option<()
 /// Opens a new conversation. Subagents that need nobody go on, and their reports reach the new one.
 fn start_new_conversation(worker: &mut Worker<'_>, by: Person, since: Option<ThreadPosition>) {
     let session = &mut worker.session;
-    worker.calls.withdraw_requests(&mut session.journal);
+    worker.calls.withdraw_requests(session);
     session.journal.stop_subagents(Stopping::Asking);
     if session.state().run.is_some() {
         end_run(session, RunOutcome::Stopped);
     }
     end_suspended_runs(session);
     ending::withdraw_retries_beyond(&mut session.journal, 0);
-    worker.open_conversation(by, since);
-    worker.session.journal.say(Content::Notice(t!("session.new").into()));
+    session.journal.record(prompt::opening(by, &session.gate.caller, since));
+    session.journal.say(Content::Notice(t!("session.new").into()));
 }
 
 /// Stops all work. One stop can end several requests in a row, and the person is told once.
-async fn stop(
-    Worker { session, calls, .. }: &mut Worker<'_>,
-    was_notified: &mut bool,
-) -> anyhow::Result<()> {
+async fn stop(worker: &mut Worker<'_>, was_notified: &mut bool) -> anyhow::Result<()> {
+    let Worker { session, calls, .. } = worker;
     let journal = &mut session.journal;
     let state = journal.state();
     let is_idle = state.next() == NextStep::Idle
         && state.calls.is_empty()
         && state.invitation.is_none()
-        && !subagents::has_active_subagents(journal.store(), journal.session().id).await?;
+        && !subagents::any_active(journal.store(), journal.session().id).await?;
     if !journal.is_subagent() && !std::mem::replace(was_notified, true) {
         let notice = if is_idle { t!("session.nothing_to_stop") } else { t!("session.stopped") };
         journal.say(Content::Notice(notice.into()));
@@ -166,9 +157,9 @@ async fn stop(
     if is_idle || subagent::is_cancelled(journal.state()) && journal.state().run.is_none() {
         return Ok(());
     }
-    calls.withdraw_requests(journal);
-    delegation::stop_subagents(session, calls.gate());
-    calls.abandon(&mut session.journal);
+    calls.withdraw_requests(session);
+    delegation::stop_subagents(session);
+    calls.abandon(session);
     if session.journal.is_subagent() {
         subagent::conclude_cancelled(&mut session.journal);
     }

@@ -43,7 +43,7 @@ pub async fn page_result(
     // If it cannot be staged before the commit, it is written with the result.
     let staged = tree.stage(std::slice::from_ref(&file)).await;
     let written = staged.unwrap_or_else(|_| vec![file.into()]);
-    journal.change_files(FileChanges { written, deleted: Vec::new() });
+    journal.pending.files.push(FileChanges { written, deleted: Vec::new() });
     (note, start)
 }
 
@@ -51,7 +51,7 @@ pub async fn page_result(
 pub fn save(journal: &mut Journal<'_>, text: String) -> String {
     let file = result_file(text);
     let path = file.path.clone();
-    journal.change_files(FileChanges { written: vec![file.into()], deleted: Vec::new() });
+    journal.pending.files.push(FileChanges { written: vec![file.into()], deleted: Vec::new() });
     path
 }
 

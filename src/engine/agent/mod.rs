@@ -28,19 +28,18 @@ mod user_message;
 use std::{collections::HashMap, sync::Arc};
 
 use teamhand_llm::ModelSet;
-use teamhand_protocol::{Adapter, Person, Progress};
+use teamhand_protocol::{Adapter, Progress};
 use tracing::Instrument;
 
-pub use self::prompt::Prompts;
-pub use self::scheduled_run::postpone_scheduled_run;
 use self::{
     calls::{CallRunner, WantedTools},
     feature_states::FeatureStates,
     model_step::ModelStep,
     models::Models,
 };
+pub use self::{prompt::Prompts, scheduled_run::postpone_scheduled_run};
 use crate::{
-    domain::{Event, Halt, Limits, NextStep, Session, ThreadPosition, random_code},
+    domain::{Halt, Limits, NextStep, Session},
     engine::{
         access::Access,
         feature::{Features, NewTask, TaskContext, TaskOrigin},
@@ -109,7 +108,7 @@ impl Agent {
         if !session.is_handing_over() {
             session.presenter.remove_status(&mut session.journal);
         }
-        session.journal.finish(lease_action).await
+        session.journal.commit(lease_action).await.map(drop)
     }
 }
 
@@ -123,24 +122,25 @@ impl<'a> Worker<'a> {
         let (store, Session { owner, place, .. }) = (agent.store(), &lease.session);
         let journal =
             Journal::open(&agent.committer, lease, adapter.capabilities().status_card).await?;
-        let mut caller = Caller::new(&lease.session, &agent.subagents);
+        let caller = Caller::new(&lease.session, &agent.subagents);
         let role = caller.lineage.last();
-        let roster =
-            role.and_then(|role| agent.own_models.get(&role.name)).unwrap_or(&agent.models);
-        let session = ActiveSession {
+        let roster = role.and_then(|it| agent.own_models.get(&it.name)).unwrap_or(&agent.models);
+        let limits =
+            role.map_or_else(|| Limits::clone(&store.limits), |it| it.limits(&store.limits));
+        let mut session = ActiveSession {
             audience: Audience::of(store, owner, place).await?,
             presenter: Presenter::new(adapter, &journal, &store.limits),
-            limits: role
-                .map_or_else(|| Limits::clone(&store.limits), |role| role.limits(&store.limits)),
             hooks: &agent.hooks,
+            gate: agent.toolbox.bare_gate(caller).into(),
+            limits,
             journal,
             signals,
         };
         let features = FeatureStates::new(&agent.features, &session).await?;
-        caller.hidden_tools = features.hidden_tools();
+        Arc::make_mut(&mut session.gate).caller.hidden_tools = features.hidden_tools();
         let models = Models { roster, providers: &agent.providers };
-        let model = ModelStep::new(models, agent.prompts.system(features.system_texts()));
-        Ok(Self { agent, session, model, calls: CallRunner::new(agent, caller), features })
+        let model = ModelStep { models, system: agent.prompts.system(features.system_texts()) };
+        Ok(Self { agent, session, model, calls: CallRunner::new(agent), features })
     }
 
     /// Takes steps until none is left. Each follows from the journal, so a new worker resumes where
@@ -169,26 +169,26 @@ impl<'a> Worker<'a> {
             _ if session.time_left().is_zero() => self.halt_if_busy(Halt::Time),
             _ if !has_tools => {}
             NextStep::SettleCalls => {
-                let max_tokens = model.max_tokens_per_call(session.state(), calls.gate(), features);
-                Box::pin(calls.settle(session, features, max_tokens)).await?
+                let max_tokens = model.max_tokens_per_call(session, features);
+                Box::pin(calls.run_next_batch(session, features, max_tokens)).await?
             }
-            NextStep::Compact => {
-                Box::pin(model.compact_on_request(session, calls.gate(), features)).await?
-            }
+            NextStep::Compact => Box::pin(model.compact_on_request(session, features)).await?,
             NextStep::AskModel if subagent::is_cancelled(session.state()) => {
                 subagent::stay_cancelled(session)
             }
-            NextStep::AskModel => match guards::check(session, calls.gate()) {
-                Ok(()) => model.ask(session, calls, features).await?,
+            NextStep::AskModel => match guards::check(session) {
+                Ok(()) => {
+                    return Ok(model.ask(session, calls, features).await?.map(LeaseAction::Wait));
+                }
                 Err(halt) => ending::halt(session, features, halt),
             },
         }
-        Ok(self.model.take_retry_delay().map(LeaseAction::Wait))
+        Ok(None)
     }
 
     fn halt_if_busy(&mut self, halt: Halt) {
         if self.session.state().next() != NextStep::Idle {
-            self.calls.abandon(&mut self.session.journal);
+            self.calls.abandon(&mut self.session);
             ending::halt(&mut self.session, &self.features, halt);
         }
     }
@@ -200,17 +200,7 @@ impl<'a> Worker<'a> {
         origin: TaskOrigin<'_>,
     ) -> anyhow::Result<TaskContext> {
         let max_tokens = self.model.models.max_result_tokens();
-        let task = NewTask { text, origin, gate: self.calls.gate(), max_tokens };
+        let task = NewTask { text, origin, gate: &self.session.gate.clone(), max_tokens };
         self.features.context_for(&mut self.session, &task).await
-    }
-
-    fn open_conversation(&mut self, with: Person, since: Option<ThreadPosition>) {
-        let introduction = prompt::introduction(&with, &self.calls.gate().caller);
-        self.session.journal.record(Event::Opened {
-            id: random_code(16),
-            with,
-            introduction,
-            since,
-        });
     }
 }

@@ -21,11 +21,10 @@ use super::{
     stream::ReplyStream,
 };
 use crate::{
-    domain::{Conversation, Event},
+    domain::Event,
     engine::{
         budgets::estimate_usage,
         session::{ActiveSession, Journal, OnShutdown},
-        tools::Gate,
     },
 };
 
@@ -36,115 +35,58 @@ const PROMPT_VERSION: &str = "2";
 /// The tokens that a call and the tags around its result add to the prompt.
 const CALL_OVERHEAD_TOKENS: u64 = 100;
 
-/// The last attempt at a step, and the model that it was made with.
-type LastAttempt<'a> = (&'a ConfiguredModel, Result<FilteredReply, ModelError>);
-
 pub struct ModelStep<'a> {
     pub models: Models<'a>,
-    /// The system prompt stays as it was when the worker started, so that no run has its prompt
-    /// changed.
-    system: Arc<SystemPrompt>,
-    /// Set by a step that can go no further before this much time has passed.
-    retry_delay: Option<Duration>,
+    /// It stays as it was when the worker started, so that no run has its prompt changed.
+    pub system: Arc<SystemPrompt>,
 }
 
-impl<'a> ModelStep<'a> {
-    pub fn new(models: Models<'a>, system: Arc<SystemPrompt>) -> Self {
-        Self { models, system, retry_delay: None }
+impl ModelStep<'_> {
+    fn prompt_size(&self, session: &ActiveSession<'_>, features: &FeatureStates) -> PromptSize {
+        let tools = session.gate.offered(session.state()).tokens;
+        PromptSize::of(session.state(), self.system.tokens + features.filled_in_tokens() + tools)
     }
 
-    pub fn take_retry_delay(&mut self) -> Option<Duration> {
-        self.retry_delay.take()
-    }
-
-    fn prompt_size(
-        &self,
-        state: &Conversation,
-        gate: &Gate,
-        features: &FeatureStates,
-    ) -> PromptSize {
-        PromptSize::of(
-            state,
-            self.system.tokens + features.filled_in_tokens() + gate.offered(state).tokens,
-        )
-    }
-
-    /// The most tokens that each result of the last step may take, so that together they survive a
-    /// compaction.
+    /// The most tokens that each of a step's results may take, so that all survive a compaction.
     pub fn max_tokens_per_call(
         &self,
-        state: &Conversation,
-        gate: &Gate,
+        session: &ActiveSession<'_>,
         features: &FeatureStates,
     ) -> u64 {
-        let size = self.prompt_size(state, gate, features);
-        let for_step =
-            size.estimated(self.models.roster.first().prompt_limit()).saturating_sub(size.fixed)
-                / 2;
-        let share =
-            (for_step / state.calls_in_step().max(1) as u64).saturating_sub(CALL_OVERHEAD_TOKENS);
-        share.max(CALL_OVERHEAD_TOKENS).min(self.models.max_result_tokens())
+        let size = self.prompt_size(session, features);
+        let limit = size.estimated(self.models.roster.first().prompt_limit());
+        let for_step = limit.saturating_sub(size.fixed) / 2;
+        let share = for_step / session.state().calls_in_step().max(1) as u64;
+        let for_result = share.saturating_sub(CALL_OVERHEAD_TOKENS).max(CALL_OVERHEAD_TOKENS);
+        for_result.min(self.models.max_result_tokens())
     }
 
+    /// Calls the models, with retries and fallbacks, and acts on the outcome. Returns a delay if
+    /// they are down, and the step is to be tried again after that long.
     pub async fn ask(
-        &mut self,
+        &self,
         session: &mut ActiveSession<'_>,
-        calls: &mut CallRunner<'_>,
+        calls: &CallRunner<'_>,
         features: &mut FeatureStates,
-    ) -> anyhow::Result<()> {
+    ) -> anyhow::Result<Option<Duration>> {
         add_placeholder_results(&mut session.journal);
-        let (model, filtered) = match self.ask_with_retries(session, calls.gate(), features).await?
-        {
-            None => return Ok(()),
-            Some((model, Err(error))) => {
-                ending::fail(session, features, model, &error);
-                return Ok(());
-            }
-            Some((model, Ok(filtered))) => (model, filtered),
-        };
-        // A tool that was called without being offered may belong to a server that is still
-        // starting.
-        let Reply { message, usage, .. } = &filtered.reply;
-        let has_tools = message.calls.is_empty()
-            || Box::pin(calls.refresh_tools(session, WantedTools::NewCalls(&message.calls)))
-                .await?
-                .is_some();
-        let usage = usage.unwrap_or_else(|| {
-            estimate_usage(
-                model,
-                self.prompt_size(session.state(), calls.gate(), features).tokens,
-                message,
-            )
-        });
-        if has_tools {
-            reply::accept(session, calls.gate(), features, (model, usage), filtered);
-        } else {
-            models::pay(&mut session.journal, model, usage);
-            session.discard_draft();
-        }
-        Ok(())
-    }
-
-    /// Calls the models, with retries and fallbacks. None if it was interrupted, or is to be tried
-    /// again later.
-    async fn ask_with_retries(
-        &mut self,
-        session: &mut ActiveSession<'_>,
-        gate: &Gate,
-        features: &mut FeatureStates,
-    ) -> anyhow::Result<Option<LastAttempt<'a>>> {
         let mut recovery = Recovery::new(self.models.roster);
-        loop {
+        let (model, error) = loop {
             let (model, window) = (recovery.model(), recovery.model().window());
-            let compactor = self.compactor(session.state(), gate, features, model);
-            if Box::pin(compactor.compact(session, CompactionReason::Routine)).await?
-                == Compaction::Interrupted
-            {
+            let compactor = self.compactor(session, features, model);
+            let routine = Box::pin(compactor.compact(session, CompactionReason::Routine)).await?;
+            if routine == Compaction::Interrupted {
                 return Ok(None);
             }
-            let error = match self.attempt(session, gate, features, model).await? {
+            let error = match self.attempt(session, features, model).await? {
+                None => return Ok(None),
+                Some(Ok(reply)) => {
+                    return self
+                        .accept(session, calls, features, model, reply)
+                        .await
+                        .map(|()| None);
+                }
                 Some(Err(error)) => error,
-                over => return Ok(over.map(|reply| (model, reply))),
             };
             let is_last = !recovery.has_fallback();
             let mut remedy = recovery.after(&error);
@@ -154,8 +96,7 @@ impl<'a> ModelStep<'a> {
                     AfterFailure::RetryLater(delay) => {
                         models::record_failure(session, model, &error, RecoveryAction::Wait(delay));
                         outage::record(session, delay, &error);
-                        self.retry_delay = Some(delay);
-                        return Ok(None);
+                        return Ok(Some(delay));
                     }
                 }
             }
@@ -168,29 +109,56 @@ impl<'a> ModelStep<'a> {
                     }
                 }
                 RecoveryAction::Shrink => {
-                    let compactor = self.compactor(session.state(), gate, features, model);
+                    let compactor = self.compactor(session, features, model);
                     match Box::pin(compactor.compact(session, CompactionReason::Overflow)).await? {
                         Compaction::Done { .. } => {}
                         // The error revealed a smaller window, so the retry asks for fewer tokens.
                         Compaction::Skipped if model.window() < window => {}
-                        Compaction::Skipped => return Ok(Some((model, Err(error)))),
+                        Compaction::Skipped => break (model, error),
                         Compaction::Interrupted => return Ok(None),
                     }
                 }
-                RecoveryAction::GiveUp => return Ok(Some((model, Err(error)))),
+                RecoveryAction::GiveUp => break (model, error),
             }
+        };
+        ending::fail(session, features, model, &error);
+        Ok(None)
+    }
+
+    /// Acts on a reply, or only pays for it if the wait for its tools is interrupted.
+    async fn accept(
+        &self,
+        session: &mut ActiveSession<'_>,
+        calls: &CallRunner<'_>,
+        features: &FeatureStates,
+        model: &ConfiguredModel,
+        filtered: FilteredReply,
+    ) -> anyhow::Result<()> {
+        let Reply { message, usage, .. } = &filtered.reply;
+        // A tool that was called without being offered may be of a server that is still starting.
+        let wanted = WantedTools::NewCalls(&message.calls);
+        let has_tools = message.calls.is_empty()
+            || Box::pin(calls.refresh_tools(session, wanted)).await?.is_some();
+        let estimate =
+            || estimate_usage(model, self.prompt_size(session, features).tokens, message);
+        let usage = usage.unwrap_or_else(estimate);
+        if has_tools {
+            reply::accept(session, features, model, usage, filtered);
+        } else {
+            models::pay(&mut session.journal, model, usage);
+            session.discard_draft();
         }
+        Ok(())
     }
 
     /// Makes one call to one model. None if it was interrupted.
     async fn attempt(
         &self,
         session: &mut ActiveSession<'_>,
-        gate: &Gate,
         features: &mut FeatureStates,
         candidate: &ConfiguredModel,
     ) -> anyhow::Result<Option<Result<FilteredReply, ModelError>>> {
-        let (offered, model) = (gate.offered(session.state()), candidate.model());
+        let (offered, model) = (session.gate.offered(session.state()), candidate.model());
         let window = candidate.window().to_string();
         let features_fingerprint = Box::pin(features.before_request(session)).await?;
         let fingerprint = digest([
@@ -205,7 +173,7 @@ impl<'a> ModelStep<'a> {
             session.journal.record(Event::EpochStarted { fingerprint });
         }
 
-        let input = self.prompt_size(session.state(), gate, features).tokens;
+        let input = self.prompt_size(session, features).tokens;
         if Box::pin(self.models.reserve(session, features, candidate, input)).await?.is_none() {
             return Ok(None);
         }
@@ -227,7 +195,7 @@ impl<'a> ModelStep<'a> {
         drop(conversation);
         if !matches!(outcome, Some(Ok(_))) {
             let error = outcome.as_ref().and_then(|it| it.as_ref().err());
-            models::pay_for_unfinished(&mut session.journal, candidate, (input, written), error);
+            models::pay_for_unfinished(&mut session.journal, candidate, input, written, error);
         }
         if outcome.as_ref().map_or(!session.is_handing_over(), Result::is_err) {
             session.discard_draft();
@@ -239,19 +207,17 @@ impl<'a> ModelStep<'a> {
     pub async fn compact_on_request(
         &self,
         session: &mut ActiveSession<'_>,
-        gate: &Gate,
         features: &FeatureStates,
     ) -> anyhow::Result<()> {
-        let focus = session.state().compaction_wanted.clone().unwrap_or_default();
+        let focus = &session.state().compaction_wanted.clone().unwrap_or_default();
         let by_model = session.state().compaction_by_model();
         add_placeholder_results(&mut session.journal);
-        let compactor = self.compactor(session.state(), gate, features, self.models.roster.first());
-        let notice =
-            match compactor.compact(session, CompactionReason::Asked { focus: &focus }).await? {
-                Compaction::Done { from, to } => t!("session.compacted", from = from, to = to),
-                Compaction::Skipped => t!("session.nothing_to_compact"),
-                Compaction::Interrupted => return Ok(()),
-            };
+        let compactor = self.compactor(session, features, self.models.roster.first());
+        let notice = match compactor.compact(session, CompactionReason::Asked { focus }).await? {
+            Compaction::Done { from, to } => t!("session.compacted", from = from, to = to),
+            Compaction::Skipped => t!("session.nothing_to_compact"),
+            Compaction::Interrupted => return Ok(()),
+        };
         if !by_model {
             session.journal.say(Content::Notice(notice.into()));
         }
@@ -260,17 +226,12 @@ impl<'a> ModelStep<'a> {
 
     fn compactor<'c>(
         &'c self,
-        state: &Conversation,
-        gate: &Gate,
+        session: &ActiveSession<'_>,
         features: &'c FeatureStates,
         model: &'c ConfiguredModel,
     ) -> Compactor<'c> {
-        Compactor {
-            models: self.models,
-            features,
-            model,
-            size: self.prompt_size(state, gate, features),
-        }
+        let size = self.prompt_size(session, features);
+        Compactor { models: self.models, features, model, size }
     }
 }
 

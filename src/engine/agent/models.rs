@@ -66,9 +66,7 @@ impl Models<'_> {
         let is_unattended = session.state().unattended.is_some();
         let turn = self.providers.turn(store, &model.endpoint, (!is_unattended).then_some(owner));
         let turn = session.wait(turn, OnShutdown::Drop).await?;
-        if turn.is_none() {
-            session.journal.end_reservation();
-        }
+        session.journal.pending.ends_reservation |= turn.is_none();
         Ok(turn)
     }
 }
@@ -79,22 +77,20 @@ pub fn pay(journal: &mut Journal<'_>, model: &ConfiguredModel, usage: Usage) {
     journal.record(Event::Spent { model: model.endpoint.name.clone(), usage });
 }
 
-/// Records the cost of a call that broke off or was stopped. It reports no usage, but is billed all
-/// the same.
+/// Records the cost of a call that broke off or was stopped, which is billed but reports no usage.
 pub fn pay_for_unfinished(
     journal: &mut Journal<'_>,
     model: &ConfiguredModel,
-    (input, text): (u64, String),
+    input: u64,
+    text: String,
     error: Option<&ModelError>,
 ) {
     if text.is_empty() && error.is_some_and(|error| error.class != ErrorClass::Interrupted) {
-        return journal.end_reservation();
+        journal.pending.ends_reservation = true;
+    } else {
+        let written = AssistantMessage { text, ..AssistantMessage::default() };
+        pay(journal, model, estimate_usage(model, input, &written));
     }
-    pay(
-        journal,
-        model,
-        estimate_usage(model, input, &AssistantMessage { text, ..AssistantMessage::default() }),
-    );
 }
 
 pub fn record_failure(

@@ -19,8 +19,7 @@ pub fn show_plan(journal: &mut Journal<'_>, plan: Plan) {
         };
         format!("{mark} {}", todo.content)
     });
-    let rows: Vec<_> =
-        rows.collect::<Vec<_>>().chunks(5).map(|lines| Row::text(lines.join("\n"))).collect();
+    let rows = Vec::from_iter(rows).chunks(5).map(|lines| Row::text(lines.join("\n"))).collect();
     let card = Card { title: t!("plan.title").into(), rows, buttons: Vec::new() };
     let content = if plan.todos.is_empty() { Content::Nothing } else { Content::Card(card) };
     if !journal.is_subagent() {

@@ -1,4 +1,4 @@
-//! Builds the system message and the introduction of the person, and estimates a prompt's tokens.
+//! Builds the system message and the opening of a conversation, and estimates a prompt's tokens.
 
 use std::sync::Arc;
 
@@ -7,11 +7,12 @@ use teamhand_protocol::{Person, RoomKind};
 use teamhand_text::{digest, one_line};
 
 use crate::{
-    domain::Conversation,
+    domain::{Conversation, Event, ThreadPosition, random_code},
     engine::tools::{Caller, bounded_list},
     text::tokens,
 };
 
+const SYSTEM: &str = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/config/prompts/system.md"));
 const MAX_SERVER_LIST_BYTES: usize = 2_000;
 
 /// The system message. It is the same for everyone, so that providers can cache it.
@@ -27,7 +28,8 @@ type WrittenPrompt = (Vec<Arc<str>>, Arc<SystemPrompt>);
 /// Writes the system message, and again whenever a feature's part of it has changed.
 pub struct Prompts {
     tools: String,
-    instructions: Option<String>,
+    /// The operator's own instructions.
+    pub(super) instructions: Option<String>,
     latest: Mutex<Option<WrittenPrompt>>,
 }
 
@@ -46,10 +48,6 @@ impl Prompts {
         Self { tools, instructions, latest: Mutex::default() }
     }
 
-    pub(super) fn instructions(&self) -> Option<&str> {
-        self.instructions.as_deref()
-    }
-
     pub(super) fn system(&self, feature_texts: Vec<Arc<str>>) -> Arc<SystemPrompt> {
         let mut latest = self.latest.lock();
         let current = latest.take().filter(|(written_from, _)| *written_from == feature_texts);
@@ -58,29 +56,26 @@ impl Prompts {
     }
 
     fn write(&self, feature_texts: &[Arc<str>]) -> SystemPrompt {
-        let mut text =
-            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/config/prompts/system.md"))
-                .trim()
-                .to_owned()
-                + &self.tools;
+        let mut text = SYSTEM.trim().to_owned() + &self.tools;
         text.extend(feature_texts.iter().flat_map(|part| ["\n\n", part]));
-        if let Some(instructions) =
-            self.instructions().map(str::trim).filter(|text| !text.is_empty())
-        {
+        let instructions = self.instructions.as_deref().unwrap_or_default().trim();
+        if !instructions.is_empty() {
             text.extend(["\n\nInstructions from the team that runs you:\n\n", instructions]);
         }
         // Another version may word the history differently, so the version counts as part of it.
-        SystemPrompt {
-            digest: digest([env!("CARGO_PKG_VERSION"), &text]),
-            tokens: tokens::in_text(&text),
-            text,
-        }
+        let digest = digest([env!("CARGO_PKG_VERSION"), &text]);
+        SystemPrompt { digest, tokens: tokens::in_text(&text), text }
     }
+}
+
+/// The event that opens a conversation. The model has not seen the thread after `since`.
+pub(super) fn opening(with: Person, caller: &Caller, since: Option<ThreadPosition>) -> Event {
+    Event::Opened { id: random_code(16), introduction: introduction(&with, caller), with, since }
 }
 
 /// Tells the model whom it talks with. A subagent's role goes here and not in the system message,
 /// which is the same for everyone.
-pub(super) fn introduction(person: &Person, caller: &Caller) -> String {
+fn introduction(person: &Person, caller: &Caller) -> String {
     let setting = match caller.place.kind {
         RoomKind::Direct => "in private",
         RoomKind::Group | RoomKind::PrivateThread => "in a channel that others read",
@@ -116,9 +111,8 @@ impl PromptSize {
     pub fn of(conversation: &Conversation, fixed: u64) -> Self {
         let messages = tokens::in_messages(&conversation.messages);
         let counted = conversation.measured.map_or(0, |(so_far, counted)| {
-            counted.saturating_add(tokens::in_messages(
-                conversation.messages.get(so_far..).unwrap_or_default(),
-            ))
+            let newer = conversation.messages.get(so_far..).unwrap_or_default();
+            counted.saturating_add(tokens::in_messages(newer))
         });
         Self { fixed, messages, tokens: counted.max(fixed + messages) }
     }

@@ -1,12 +1,12 @@
 //! Records a model's reply and its cost in the journal, and acts on it: repairs its tool calls,
 //! posts its answer, asks the model to try again, or halts the run after repeated empty replies.
 
-use teamhand_llm::{AssistantMessage, CallId, ConfiguredModel, Reply, Usage};
+use teamhand_llm::{CallId, ConfiguredModel, Reply, ToolCall, Usage};
 
 use super::{calls::results, ending, feature_states::FeatureStates};
 use crate::{
-    domain::{Conversation, Event, Halt, Note, random_code},
-    engine::{session::ActiveSession, tools::Gate},
+    domain::{Event, Halt, Note, random_code},
+    engine::session::ActiveSession,
 };
 
 const MAX_CALLS_PER_STEP: usize = 64;
@@ -20,20 +20,20 @@ pub struct FilteredReply {
 
 pub fn accept(
     session: &mut ActiveSession<'_>,
-    gate: &Gate,
     features: &FeatureStates,
-    (model, usage): (&ConfiguredModel, Usage),
+    model: &ConfiguredModel,
+    usage: Usage,
     filtered: FilteredReply,
 ) {
     let FilteredReply { reply: Reply { mut message, ending, .. }, wrote_a_call } = filtered;
     session.hooks.after_model(&mut message.calls);
-    let refusals = repair_calls(session.state(), gate, &mut message);
+    let refusals = repair_calls(session, &mut message.calls);
     let (text, has_calls) = (message.text.clone(), !message.calls.is_empty());
     let (model, worked_ms) = (model.endpoint.name.clone(), session.journal.take_elapsed_ms());
     session.journal.spend(&model, usage);
     session.journal.record(Event::ModelReplied { model, message, usage, worked_ms });
     for (call, why) in refusals {
-        results::refuse(&mut session.journal, gate, &call, &why);
+        results::refuse(session, &call, &why);
     }
 
     if has_calls || text.is_empty() {
@@ -57,22 +57,19 @@ pub fn accept(
 }
 
 /// Gives each call an id that any provider takes, and returns the calls that must not run.
-fn repair_calls(
-    state: &Conversation,
-    gate: &Gate,
-    message: &mut AssistantMessage,
-) -> Vec<(CallId, String)> {
+fn repair_calls(session: &ActiveSession<'_>, calls: &mut [ToolCall]) -> Vec<(CallId, String)> {
     let (mut ids, mut refusals) = (Vec::new(), Vec::new());
-    for call in &mut message.calls {
+    for call in calls {
         let is_valid = !call.id.as_str().is_empty() && call.id.is_portable();
-        if !is_valid || ids.contains(&call.id) || state.uses_id(&call.id) {
+        if !is_valid || ids.contains(&call.id) || session.state().uses_id(&call.id) {
             call.id = CallId::new(random_code(9));
         }
         ids.push(call.id.clone());
         let too_many = (ids.len() > MAX_CALLS_PER_STEP).then(|| {
             format!("A step makes at most {MAX_CALLS_PER_STEP} calls. This one did not run.")
         });
-        refusals.extend(gate.repair(call).err().or(too_many).map(|why| (call.id.clone(), why)));
+        let why = session.gate.repair(call).err().or(too_many);
+        refusals.extend(why.map(|why| (call.id.clone(), why)));
     }
     refusals
 }

@@ -4,11 +4,8 @@ use teamhand_text::one_line;
 
 use super::{calls::results, long_text, models::Models};
 use crate::{
-    domain::{CallStage, Event, Revised, RunId, fence},
-    engine::{
-        session::{ActiveSession, enter_run},
-        tools::Gate,
-    },
+    domain::{CallStage, Conversation, Event, Revised, RunId, fence},
+    engine::session::{ActiveSession, enter_run},
     store::revisions,
     text::local_time,
 };
@@ -25,10 +22,8 @@ pub async fn run_to_notify(
     }
     let state = session.state();
     let runs = state.run.iter().chain(&state.suspended).map(|run| &run.id);
-    let open: Vec<_> = runs
-        .chain(state.calls.iter().filter_map(|open| open.made_in.as_ref()))
-        .chain(state.invitation.as_ref().and_then(|approval| state.run_awaiting(approval)))
-        .collect();
+    let of_calls = state.calls.iter().filter_map(|open| open.made_in.as_ref());
+    let open: Vec<_> = runs.chain(of_calls).chain(inviting_run(state)).collect();
     let store = session.journal.store();
     match revisions::run_of_message(store, &revised.key, &open).await? {
         // The change came while the answer was being written.
@@ -37,32 +32,27 @@ pub async fn run_to_notify(
     }
 }
 
-/// Records a note of the edit or deletion for the model, and declines the run's calls that have
-/// neither started nor been approved. It also removes any Continue or Go button that the run
-/// awaits.
-pub async fn take_revision(
+/// The run that waits for the Continue or Go button.
+fn inviting_run(state: &Conversation) -> Option<&RunId> {
+    state.run_awaiting(state.invitation.as_ref()?)
+}
+
+/// Records a note of the edit or deletion for the model. It removes the run's Continue or Go
+/// button, and declines its calls, which were chosen for the old text, unless started or approved.
+pub async fn take(
     session: &mut ActiveSession<'_>,
-    gate: &Gate,
     models: Models<'_>,
     revised: Revised,
 ) -> anyhow::Result<()> {
     let Some(run) = run_to_notify(session, &revised).await? else { return Ok(()) };
     let (which, opening) = describe_message(session, &revised).await?;
-    if session.state().invitation.as_ref().and_then(|it| session.state().run_awaiting(it))
-        == Some(&run)
-    {
+    if inviting_run(session.state()) == Some(&run) {
         session.journal.withdraw_invitation();
     }
     enter_run(session, Some(run));
-    // Declines the calls that were chosen for the old text, unless a person has approved them.
     for open in session.state().own_calls() {
         if open.stage == CallStage::Ready && open.granted_by.is_empty() && !open.is_under_way {
-            results::decline(
-                &mut session.journal,
-                gate,
-                &open.call,
-                "The person changed their message first.",
-            );
+            results::decline(session, &open.call, "The person changed their message first.");
         }
     }
     let aftermath = "Say so if any of it has been done already or still waits for approval, \
@@ -76,11 +66,8 @@ pub async fn take_revision(
             let note = format!(
                 "The person has edited {which}, so its old words no longer hold. {aftermath} It now reads:"
             );
-            format!(
-                "{}\n{}",
-                fence::note(&note),
-                fence::escape_fences(&long_text::bound_message(&mut session.journal, models, text))
-            )
+            let text = long_text::bound_message(&mut session.journal, models, text);
+            format!("{}\n{}", fence::note(&note), fence::escape_fences(&text))
         }
     };
     session.journal.record(Event::Told { text: text + &opening });

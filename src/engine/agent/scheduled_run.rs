@@ -1,6 +1,6 @@
-//! Starts, postpones or refuses a firing: one run of a schedule or a webhook. It checks the owner's
-//! access with the chat platform, writes the journal, and posts reminders and refusals. The task is
-//! not treated as a person's own message.
+//! Starts, postpones or refuses a run of a schedule or a webhook. It checks the owner's access with
+//! the chat platform, writes the journal, and posts reminders and refusals. The task is not treated
+//! as a person's own message.
 
 use std::time::Duration;
 
@@ -14,25 +14,24 @@ use tokio::time::timeout;
 
 use super::{Agent, Worker, long_text, prompt};
 use crate::{
-    domain::{
-        Event, Said, ScheduledRun, ScheduledRunEnd, Session, Trigger, Unattended, fence,
-        random_code,
-    },
+    domain::{Event, Said, ScheduledRun, ScheduledRunEnd, Session, Trigger, Unattended, fence},
     engine::{
         feature::{TaskContext, TaskOrigin},
         scheduled_runs::RetrySpacing,
-        session::{OnShutdown, PendingWrites, ensure_run, mark_if_predates_restore},
+        session::{
+            ActiveSession, Journal, OnShutdown, PendingWrites, ensure_run, mark_if_predates_restore,
+        },
     },
     store::{InboxId, Inputs, Lease, LeaseAction, Outgoing, queue},
     text::{explain, inline_code, tokens},
 };
 
 const DIRECTORY_TIMEOUT: Duration = Duration::from_secs(5);
-/// How long a firing waits, at least, when the directory has failed or the provider's queue is
-/// long.
+/// The shortest wait when the directory has failed or the provider's queue is long.
 const RETRY_DELAY: Duration = Duration::from_secs(2);
 const LATE_AFTER: SignedDuration = SignedDuration::from_mins(2);
-/// Whether a firing may start, by its owner's access of this moment.
+
+/// Whether a run may start, by its owner's access of this moment.
 enum Admission {
     Admitted(Person, RoomKind),
     Refused(String),
@@ -40,7 +39,7 @@ enum Admission {
     Unknown(Duration),
 }
 
-/// Releases the lease of a firing that cannot start yet, so that it waits in the store and occupies
+/// Releases the lease of a run that cannot start yet, so that it waits in the store and occupies
 /// no worker. One that was stopped meanwhile is ended. Returns whether it released the lease.
 pub async fn postpone_scheduled_run(
     agent: &Agent,
@@ -55,13 +54,12 @@ pub async fn postpone_scheduled_run(
     };
     let Admission::Unknown(delay) = admission else { return Ok(false) };
 
-    let Inputs { batch: inputs, newest, last_stop, .. } =
-        queue::inputs(agent.store(), session.id).await?;
+    let Inputs { batch, newest, last_stop, .. } = queue::inputs(agent.store(), session.id).await?;
     let mut writes = PendingWrites::default();
     let lease_action = if last_stop > InboxId::default() {
         let stopped = Content::Notice(t!("session.stopped").into());
         writes.outbox.push(Outgoing::new(Destination::Place(session.place.clone()), stopped));
-        writes.taken = inputs.iter().map(|(id, _)| *id).collect();
+        writes.taken = batch.iter().map(|(id, _)| *id).collect();
         writes.scheduled_run_end = Some(ScheduledRunEnd::Stopped);
         LeaseAction::Idle
     } else {
@@ -95,56 +93,55 @@ async fn admit(agent: &Agent, adapter: &dyn Adapter, session: &Session) -> Admis
     }
 }
 
-/// Starts or refuses a firing. None if the next worker should do it: the process is shutting down,
-/// or the answers that `postpone_scheduled_run` got have just left the adapter's cache.
-pub async fn take(worker: &mut Worker<'_>, mut firing: ScheduledRun) -> anyhow::Result<Option<()>> {
-    worker.session.presenter.show(&worker.session.journal, Progress::Idle);
-    worker.session.hooks.before_run(&mut firing.task);
-    let admission =
-        admit(worker.agent, worker.session.presenter.adapter, worker.session.journal.session());
-    match worker.session.wait(admission, OnShutdown::Drop).await? {
-        Some(Admission::Admitted(owner, kind)) => begin(worker, firing, owner, kind).await?,
-        Some(Admission::Refused(why)) => refuse(worker, &firing, &why),
+/// Starts or refuses a run. None if the next worker should do it: the process is shutting down, or
+/// the answers that [`postpone_scheduled_run`] got have just left the adapter's cache.
+pub async fn take(worker: &mut Worker<'_>, mut run: ScheduledRun) -> anyhow::Result<Option<()>> {
+    let session = &mut worker.session;
+    session.presenter.show(&session.journal, Progress::Idle);
+    session.hooks.before_run(&mut run.task);
+    let admission = admit(worker.agent, session.presenter.adapter, session.journal.session());
+    match session.wait(admission, OnShutdown::Drop).await? {
+        Some(Admission::Admitted(owner, kind)) => begin(worker, run, owner, kind).await?,
+        Some(Admission::Refused(why)) => refuse(&mut session.journal, &run, &why),
         Some(Admission::Unknown(_)) => return Ok(None),
-        None if worker.session.is_closing() => return Ok(None),
-        None => worker.session.journal.end_scheduled_run(ScheduledRunEnd::Stopped),
+        None if session.is_closing() => return Ok(None),
+        None => session.journal.pending.scheduled_run_end = Some(ScheduledRunEnd::Stopped),
     }
     Ok(Some(()))
 }
 
-fn refuse(worker: &mut Worker<'_>, firing: &ScheduledRun, why: &str) {
-    let (session, name) = (worker.session.journal.session(), firing.trigger.name());
+fn refuse(journal: &mut Journal<'_>, run: &ScheduledRun, why: &str) {
+    let (Session { owner, place, .. }, name) = (journal.session(), run.trigger.name());
     tracing::warn!(trigger = name, "a schedule or webhook was refused: {why}");
-    let notice = t!("schedules.refused", what = title(firing), why = why);
-    let to = Destination::private(&session.owner, &session.place);
+    let notice = Content::Failure(t!("schedules.refused", what = title(run), why = why).into());
     // A webhook does not pause, and may be called all day.
-    let dedup_key = format!("unfired/{}/{name}/{}", session.owner, Timestamp::now().strftime("%F"));
-    worker.session.journal.post(Outgoing::new(to, Content::Failure(notice.into())).once(dedup_key));
-    worker.session.journal.end_scheduled_run(ScheduledRunEnd::Failed);
+    let key = format!("unfired/{owner}/{name}/{}", Timestamp::now().strftime("%F"));
+    journal
+        .pending
+        .outbox
+        .push(Outgoing::new(Destination::private(owner, place), notice).once(key));
+    journal.pending.scheduled_run_end = Some(ScheduledRunEnd::Failed);
 }
 
 async fn begin(
     worker: &mut Worker<'_>,
-    firing: ScheduledRun,
+    run: ScheduledRun,
     owner: Person,
     kind: RoomKind,
 ) -> anyhow::Result<()> {
-    let (mut caller, now) = (worker.calls.gate().caller.clone(), Timestamp::now());
+    let (mut caller, now) = (worker.session.gate.caller.clone(), Timestamp::now());
     caller.place.kind = kind;
-    let introduction = prompt::introduction(&owner, &caller);
-    let (id, with) = (random_code(16), owner.clone());
-    worker.session.journal.record(Event::Opened { id, with, introduction, since: None });
+    worker.session.journal.record(prompt::opening(owner.clone(), &caller, None));
     ensure_run(&mut worker.session);
 
-    let mut heading = title(&firing);
+    let mut heading = title(&run);
     let TaskContext { background, instructions } =
-        worker.context_for(&firing.task, TaskOrigin::ScheduledRun(kind)).await?;
+        worker.context_for(&run.task, TaskOrigin::ScheduledRun(kind)).await?;
     let mut context = [background, instructions].concat();
-    let ScheduledRun { trigger, task, due, due_locally, typed_urls, payload } = firing;
-    mark_if_predates_restore(&mut worker.session.journal, due);
-    if let Some(payload) = payload {
-        context.push(payload_as_data(worker, payload));
-    }
+    let (session, max_tokens) = (&mut worker.session, worker.model.models.max_result_tokens());
+    let ScheduledRun { trigger, task, due, due_locally, typed_urls, payload } = run;
+    mark_if_predates_restore(&mut session.journal, due);
+    context.extend(payload.map(|payload| payload_as_data(session, payload, max_tokens)));
     if now.duration_since(due) > LATE_AFTER {
         heading = format!("{heading} {}", t!("schedules.late", time = due_locally));
         context.push(fence::note(&format!("This run is late: it was due {due_locally}.")));
@@ -160,36 +157,31 @@ async fn begin(
     )));
     // An answer notifies nobody in a room, and a reminder has to.
     if matches!(trigger, Trigger::Once(_)) && kind != RoomKind::Direct {
-        let row = Row::Text(vec![Span::Person(owner.clone())]);
-        let title = t!("schedules.is_due").into();
-        worker.session.journal.say(Content::Card(Card {
-            title,
-            rows: vec![row],
-            buttons: Vec::new(),
-        }));
+        let rows = vec![Row::Text(vec![Span::Person(owner.clone())])];
+        let card = Card { title: t!("schedules.is_due").into(), rows, buttons: Vec::new() };
+        session.journal.say(Content::Card(card));
     }
     let said = Said::task(owner, task, now, context.join("\n"));
     let unattended = Unattended { trigger, heading };
-    worker.session.journal.record(Event::Fired { said, unattended, typed_urls });
+    session.journal.record(Event::Fired { said, unattended, typed_urls });
     Ok(())
 }
 
-fn payload_as_data(worker: &mut Worker<'_>, mut payload: String) -> String {
-    worker.session.hooks.after_tool(&mut payload);
-    let ends =
-        fence::data("webhook", &tokens::shorten(&payload, worker.model.models.max_result_tokens()));
-    if tokens::in_text(&payload) <= worker.model.models.max_result_tokens() {
+fn payload_as_data(
+    session: &mut ActiveSession<'_>,
+    mut payload: String,
+    max_tokens: u64,
+) -> String {
+    session.hooks.after_tool(&mut payload);
+    let ends = fence::data("webhook", &tokens::shorten(&payload, max_tokens));
+    if tokens::in_text(&payload) <= max_tokens {
         return ends;
     }
-    let word = format!(
-        "read_file has all of that payload at {}",
-        long_text::save(&mut worker.session.journal, payload)
-    );
-    format!("{ends}\n{}", fence::note(&word))
+    let path = long_text::save(&mut session.journal, payload);
+    format!("{ends}\n{}", fence::note(&format!("read_file has all of that payload at {path}")))
 }
 
-/// The firing's title, as Markdown. A webhook's prompt is the operator's, and stays out of the
-/// chat.
+/// The run's title, as Markdown. A webhook's prompt is the operator's, and stays out of the chat.
 fn title(ScheduledRun { trigger, task, .. }: &ScheduledRun) -> String {
     let name = format!("**{}** {}", trigger.noun(), inline_code(trigger.name()));
     match trigger {

@@ -17,7 +17,7 @@ use crate::{
 pub(super) struct ReplyStream<'s> {
     adapter: &'s dyn Adapter,
     /// Where progress is shown. None for a subagent.
-    progress_target: Option<ProgressTarget>,
+    target: Option<ProgressTarget>,
     draft: Arc<Draft>,
     conversation: &'s Conversation,
     filters: TextFilters,
@@ -39,8 +39,7 @@ impl<'s> ReplyStream<'s> {
     ) -> Self {
         Self {
             adapter: session.presenter.adapter,
-            progress_target: (!session.journal.is_subagent())
-                .then(|| session.presenter.target.clone()),
+            target: (!session.journal.is_subagent()).then(|| session.presenter.target.clone()),
             draft: session.presenter.draft.clone(),
             conversation,
             filters: session.hooks.filters(),
@@ -103,8 +102,8 @@ impl<'s> ReplyStream<'s> {
     }
 
     fn show(&self, progress: Progress) {
-        if let Some(progress_target) = &self.progress_target {
-            self.adapter.show_progress(progress_target, progress);
+        if let Some(target) = &self.target {
+            self.adapter.show_progress(target, progress);
         }
     }
 }

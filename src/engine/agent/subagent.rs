@@ -1,10 +1,11 @@
 //! Starts and ends a session that is a subagent, and records its report to the parent.
 
+use anyhow::Context;
 use rust_i18n::t;
 use teamhand_llm::Message;
 use teamhand_text::clip;
 
-use super::{Worker, inputs, long_text};
+use super::{Worker, inputs, long_text, prompt};
 use crate::{
     domain::{Brief, Conclusion, Conversation, Event, RunOutcome, Said, SubagentState, fence},
     engine::{
@@ -17,21 +18,21 @@ use crate::{
 /// the next worker.
 pub async fn take_brief(worker: &mut Worker<'_>, brief: Brief) -> anyhow::Result<Option<()>> {
     let Brief { with, task, at, heritage } = brief;
-    let role = worker.calls.gate().caller.lineage.last().cloned();
-    let role = role
-        .ok_or_else(|| anyhow::anyhow!("a session without a parent was given a subagent's task"))?;
+    let role = worker.session.gate.caller.lineage.last().cloned();
+    let role = role.context("a session without a parent was given a subagent's task")?;
     let origin = TaskOrigin::Parent(&role, &heritage);
     if worker.features.need_tools_for(origin) && inputs::wait_for_tools(worker).await?.is_none() {
         return Ok(None);
     }
-    worker.open_conversation(with.clone(), None);
-    ensure_run(&mut worker.session);
+    let session = &mut worker.session;
+    session.journal.record(prompt::opening(with.clone(), &session.gate.caller, None));
+    ensure_run(session);
     let TaskContext { background, instructions } = worker.context_for(&task, origin).await?;
     let context = [background, instructions, vec![fence::note("Your task follows.")]].concat();
     let journal = &mut worker.session.journal;
     let task = long_text::bound_message(journal, worker.model.models, task);
-    journal
-        .record(Event::Briefed { said: Said::task(with, task, at, context.join("\n")), heritage });
+    let said = Said::task(with, task, at, context.join("\n"));
+    journal.record(Event::Briefed { said, heritage });
     Ok(Some(()))
 }
 

@@ -2,35 +2,30 @@
 //! fetches from the chat platform. The message may instead answer a tool's or subagent's question.
 
 use rust_i18n::t;
-use teamhand_protocol::Content;
+use teamhand_protocol::{Content, Destination};
 
 use super::{
     Worker,
     calls::{WantedTools, questions},
     delegation::{self, ReplyForwarding},
     long_text,
-    message_context::{ContextGatherer, MessageContext, Piece},
+    message_context::{ContextGatherer, MessageContext},
+    prompt,
 };
 use crate::{
-    domain::{Event, RequestMode, Said, UserMessage, fence},
+    domain::{Event, RequestMode, Said, Session, UserMessage},
     engine::{
         feature::{TaskContext, TaskOrigin},
-        hooks::Hooks,
         runs,
-        session::{
-            ActiveSession, OnShutdown, enter_run, mark_if_predates_restore, suspend_run_unless,
-        },
+        session::{OnShutdown, enter_run, mark_if_predates_restore, suspend_run_unless},
     },
+    store::Outgoing,
 };
 
 const MAX_THREAD_TOKENS: u64 = 6_000;
 
-/// Adds the message to a run. None if the process is shutting down, which leaves it to the next
-/// worker.
-pub async fn take_message(
-    worker: &mut Worker<'_>,
-    message: UserMessage,
-) -> anyhow::Result<Option<()>> {
+/// Adds the message to a run. None if a shutdown leaves it to the next worker.
+pub async fn take(worker: &mut Worker<'_>, message: UserMessage) -> anyhow::Result<Option<()>> {
     let session = &mut worker.session;
     // A message after a question is taken for its answer, and so is part of that request.
     let asking = session.state().calls.iter().rfind(|open| open.asking.is_some());
@@ -44,7 +39,7 @@ pub async fn take_message(
     }
     let Some(context) = gather_context(worker, &message).await? else { return Ok(None) };
 
-    let note = match delegation::forward_reply(&mut worker.session, &message).await? {
+    let note = match delegation::forward_reply(&mut worker.session.journal, &message).await? {
         ReplyForwarding::Whole => return Ok(Some(())),
         ReplyForwarding::Copied { note, run } => {
             answered_run = run;
@@ -56,15 +51,19 @@ pub async fn take_message(
         Some(run) => runs::is_run_shared(worker.agent.store(), run).await?,
         None => false,
     };
-    if worker.session.state().with.is_none() {
-        worker.open_conversation(message.by.clone(), None);
-    }
     let session = &mut worker.session;
+    if session.state().with.is_none() {
+        session.journal.record(prompt::opening(message.by.clone(), &session.gate.caller, None));
+    }
     session.journal.withdraw_invitation();
     let run = enter_run(session, answered_run);
     // The message may well be about something else, and its person never chose to share it.
     if is_shared {
-        session.journal.unshare(run, t!("feedback.no_longer_shared").into());
+        let Session { owner, place, .. } = session.journal.session();
+        let to = Destination::Ephemeral(place.clone(), owner.clone());
+        let notice = Content::Notice(t!("feedback.no_longer_shared").into());
+        session.journal.pending.outbox.push(Outgoing::new(to, notice));
+        session.journal.pending.unshared.push(run);
     }
     mark_if_predates_restore(&mut session.journal, message.at);
     record(worker, message, context, note).await.map(Some)
@@ -82,10 +81,10 @@ async fn gather_context(
     let gatherer = ContextGatherer {
         adapter: session.presenter.adapter,
         tree: worker.features.file_tree(worker.agent, session),
-        session: session.journal.session(),
-        since: session.state().last_heard.clone(),
+        hooks: session.hooks,
         tokens: MAX_THREAD_TOKENS.min(models.max_result_tokens() / 2),
         sees_images: models.roster.first().endpoint.vision,
+        context: MessageContext::default(),
     };
     Ok(match session.wait(gatherer.gather(message), OnShutdown::Drop).await? {
         Some(gathered) => Some(gathered),
@@ -94,8 +93,7 @@ async fn gather_context(
     })
 }
 
-/// Records the message as the model will read it, unless it only fills in a field of an open
-/// question.
+/// Records the message as the model will read it, unless it only fills in a question's field.
 async fn record(
     worker: &mut Worker<'_>,
     message: UserMessage,
@@ -104,38 +102,26 @@ async fn record(
 ) -> anyhow::Result<()> {
     let UserMessage { by, text: typed, at, manner: mode, message, .. } = message;
     let MessageContext { pieces, images, files, notices, thread_unread } = context;
-    let (session, gate, mut text) = (&mut worker.session, worker.calls.gate(), typed.clone());
+    let (session, mut text) = (&mut worker.session, typed.clone());
     session.hooks.before_run(&mut text);
-    if mode == RequestMode::Plain
-        && files.written.is_empty()
-        && questions::takes_as_field(session, gate, &text)
-    {
+    let is_plain_text = mode == RequestMode::Plain && files.written.is_empty();
+    if is_plain_text && questions::takes_as_field(session, &text) {
         return Ok(());
     }
-    questions::close_questions(session, gate);
+    questions::close_questions(session);
     if !files.written.is_empty() {
-        session.journal.change_files(files);
+        session.journal.pending.files.push(files);
     }
     notices.into_iter().for_each(|notice| session.journal.say(Content::Notice(notice)));
 
     let TaskContext { background, instructions } =
         worker.context_for(&typed, TaskOrigin::Person(&mode)).await?;
-    let ActiveSession { journal, hooks, .. } = &mut worker.session;
-    let pieces = pieces.into_iter().map(|piece| fenced(hooks, piece));
-    let context =
-        Vec::from_iter(background.into_iter().chain(pieces).chain(note).chain(instructions))
-            .join("\n");
+    let parts = background.into_iter().chain(pieces).chain(note).chain(instructions);
+    let (journal, context) = (&mut worker.session.journal, Vec::from_iter(parts).join("\n"));
     let text = long_text::bound_message(journal, worker.model.models, text);
     // If the thread was not read, the next message reads it from where this one would have.
     let message = message.filter(|_| !thread_unread);
     let plan_first = mode == RequestMode::PlanFirst;
     journal.record(Event::Said(Said { by, text, at, plan_first, message, context, images }));
     Ok(())
-}
-
-fn fenced(hooks: &Hooks, piece: Piece) -> String {
-    let heading = fence::note(&piece.heading);
-    let Some((source, mut text)) = piece.data else { return heading };
-    hooks.after_tool(&mut text);
-    format!("{heading}\n{}", fence::data(source, &text))
 }

@@ -6,15 +6,12 @@ use std::sync::Arc;
 use tokio::sync::Semaphore;
 
 use crate::{
-    domain::{
-        ApprovalId, Event, Input, RunId, ScheduledRunEnd, Session, SessionId, SubagentReport,
-        random_code,
-    },
+    domain::{ApprovalId, Event, RunId, ScheduledRunEnd, Session},
     engine::{
         approvals::{self, Approval},
         budgets::{self, Amount, Budgets, ReservationHolder, ReserveOutcome, Spend},
         runs, scheduled_runs,
-        subagents::{self, Spawn, Stopping},
+        subagents::{self, SubagentWrites},
         tools::FeatureWrite,
         workspace::{self, FileChanges},
     },
@@ -34,34 +31,24 @@ pub struct PendingWrites {
     pub taken: Vec<InboxId>,
     /// The newest input that the worker has looked at, whether or not it took it.
     pub seen: InboxId,
-    pub events: Vec<(Option<RunId>, Event)>,
-    pub asked: Vec<Approval>,
-    pub withdrawn: Vec<ApprovalId>,
+    /// Added through [`Journal::record`](super::Journal::record), which also applies them.
+    pub(super) events: Vec<(Option<RunId>, Event)>,
+    pub(super) asked: Vec<Approval>,
+    pub(super) withdrawn: Vec<ApprovalId>,
     pub files: Vec<FileChanges>,
     pub outbox: Vec<Outgoing>,
     pub audit: Vec<CallAudit>,
-    pub spend: Vec<Spend>,
+    pub(super) spend: Vec<Spend>,
     /// The model call that had a reservation is over.
     pub ends_reservation: bool,
     /// The budget to reserve: the most that the next model call can cost.
-    pub reserves: Option<Amount>,
+    pub(super) reserves: Option<Amount>,
+    /// The runs whose requests are no longer shared with the admins.
     pub unshared: Vec<RunId>,
     pub of_features: Vec<Box<dyn FeatureWrite>>,
     pub scheduled_run_end: Option<ScheduledRunEnd>,
     pub subagents: SubagentWrites,
-    pub id: CommitId,
-}
-
-/// The writes that concern a session's subagents, or its parent.
-#[derive(Default)]
-pub struct SubagentWrites {
-    pub spawned: Vec<Spawn>,
-    pub passed_on: Vec<(Session, Input)>,
-    /// The subagents whose reports were read, each with that report's round.
-    pub collected: Vec<(SessionId, u32)>,
-    pub stopping: Option<Stopping>,
-    /// The session's own report, if it is a subagent, and whether its card should show that now.
-    pub report: Option<(SubagentReport, bool)>,
+    pub(super) id: CommitId,
 }
 
 /// Stores the workers' pending writes.
@@ -125,17 +112,17 @@ impl Committer {
         journal::mark_taken(&mut tx, &writes.taken, run).await?;
         runs::update_run_rows(&mut tx, session, events, start, self.wants_traces).await?;
         write_effects(&mut tx, session, writes).await?;
-        write_subagents(&mut tx, session, &writes.subagents).await?;
+        writes.subagents.store(&mut tx, session).await?;
 
         let releases = lease_action != LeaseAction::KeepWorking;
-        let rests =
+        let is_idle =
             releases && journal::release(&mut tx, session, lease_action, writes.seen).await?;
         match &writes.subagents.report {
-            Some((report, _)) if rests => {
-                subagents::release_subagent_slot(&mut tx, session, report).await?
+            Some((report, _)) if is_idle => {
+                subagents::release_slot(&mut tx, session, report).await?
             }
             Some((report, show)) if progressed => {
-                subagents::save_subagent_progress(&mut tx, session, report, *show).await?
+                subagents::save_progress(&mut tx, session, report, *show).await?
             }
             _ => {}
         }
@@ -188,31 +175,9 @@ async fn write_effects(
     for entry in &writes.audit {
         audit::audit(tx, session, entry).await?;
     }
-    // This comes after the outbox, which may hold the first version of a card that is withdrawn
-    // here.
+    // After the outbox, which may hold the first version of a card that is withdrawn here.
     for approval in &writes.withdrawn {
         approvals::withdraw(tx, approval).await?;
     }
     Ok(())
-}
-
-async fn write_subagents(
-    tx: &mut Tx<'_>,
-    session: &Session,
-    writes: &SubagentWrites,
-) -> anyhow::Result<()> {
-    if !writes.spawned.is_empty() {
-        subagents::spawn(tx, session, &writes.spawned).await?;
-    }
-    for (subagent, round) in &writes.collected {
-        subagents::collect_report(tx, *subagent, *round).await?;
-    }
-    for (subagent, input) in &writes.passed_on {
-        inbox::lock(tx, subagent).await?;
-        subagents::deliver_once(tx, subagent, &format!("reply/{}", random_code(16)), input).await?;
-    }
-    match writes.stopping {
-        Some(which) => subagents::stop_subagents(tx, session, which).await,
-        None => Ok(()),
-    }
 }

@@ -70,9 +70,7 @@ impl Draft {
     /// Waits until a new version should go out, and returns it.
     pub async fn next_version(self: Arc<Self>) -> String {
         loop {
-            let due = Some(self.written.lock())
-                .filter(|written| written.unsent)
-                .and_then(|written| written.due);
+            let due = Some(self.written.lock()).filter(|it| it.unsent).and_then(|it| it.due);
             let Some(due) = due else {
                 self.changed.notified().await;
                 continue;

@@ -8,7 +8,7 @@ mod open_journal;
 mod presenter;
 mod run_switching;
 
-use std::{pin::pin, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures::{
     FutureExt,
@@ -33,7 +33,7 @@ pub use self::{
 };
 use crate::{
     domain::{Conversation, Limits, NextStep},
-    engine::hooks::Hooks,
+    engine::{hooks::Hooks, tools::Gate},
     store::{Audience, InboxId},
 };
 
@@ -61,11 +61,14 @@ pub enum OnShutdown {
     Finish,
 }
 
+/// What all parts of a worker share.
 pub struct ActiveSession<'a> {
     pub journal: Journal<'a>,
     pub presenter: Presenter<'a>,
     pub signals: Signals,
     pub hooks: &'a Hooks,
+    /// The session's tools and their policy. The call runner replaces it before each step.
+    pub gate: Arc<Gate>,
     /// The operator's limits, or a subagent's own.
     pub limits: Limits,
     pub audience: Audience,
@@ -131,12 +134,10 @@ impl ActiveSession<'_> {
         if work.as_mut().now_or_never().is_none() {
             self.flush_during(work.as_mut()).await?;
         }
-        match work.as_mut().take_output() {
-            None => {
-                Ok(self.wait(work.as_mut(), on_shutdown).await?.and_then(|()| work.take_output()))
-            }
-            done => Ok(done),
+        if let Some(output) = work.as_mut().take_output() {
+            return Ok(Some(output));
         }
+        Ok(self.wait(work.as_mut(), on_shutdown).await?.and_then(|()| work.take_output()))
     }
 
     /// Writes the journal while the work goes on, since the work may hold the store's one

@@ -10,20 +10,15 @@ use std::{
 };
 
 use teamhand_llm::Usage;
-use teamhand_protocol::{Content, Destination, File, MessageId, Person};
+use teamhand_protocol::{Content, Destination, MessageId, Person};
 
 use super::commit::{Committer, PendingWrites};
 use crate::{
-    domain::{
-        ApprovalId, Conversation, Event, Input, Note, RunId, Said, ScheduledRunEnd, Session,
-        SessionId, SubagentReport,
-    },
+    domain::{ApprovalId, Conversation, Event, Note, RunId, Said, Session},
     engine::{
         approvals::{Approval, ApprovalOrigin, Approver, Deciders, Question},
         budgets::{Amount, Budgets, ReserveOutcome, Spend},
-        subagents::{Spawn, Stopping},
-        tools::FeatureWrite,
-        workspace::FileChanges,
+        subagents::Stopping,
     },
     store::{
         AuditKind, CallAudit, InboxId, Inputs, Lease, LeaseAction, Outgoing, Store, journal, queue,
@@ -38,7 +33,8 @@ pub struct Journal<'a> {
     committer: &'a Committer,
     lease: &'a Lease,
     state: Arc<Conversation>,
-    pending: PendingWrites,
+    /// What the next commit writes.
+    pub pending: PendingWrites,
     last_taken: InboxId,
     last_seen: InboxId,
     lap_start: Instant,
@@ -128,14 +124,10 @@ impl<'a> Journal<'a> {
         Ok(inputs)
     }
 
+    /// Marks the next input of the inbox as handled.
     pub fn take(&mut self, input: InboxId) {
         self.pending.taken.push(input);
         self.last_taken = input;
-    }
-
-    /// Takes an input while earlier ones go on waiting.
-    pub fn take_out_of_turn(&mut self, input: InboxId) {
-        self.pending.taken.push(input);
     }
 
     /// Finds a message as the model read it, unless it has been summarised since.
@@ -166,28 +158,12 @@ impl<'a> Journal<'a> {
         self.pending.outbox.push(self.here(content));
     }
 
-    pub fn post_document(&mut self, file: File) {
-        self.pending
-            .outbox
-            .push(Outgoing::document(Destination::Place(self.session().place.clone()), file));
-    }
-
     /// Posts a message, or rewrites the one that was posted under this name.
     pub fn post_in_slot(&mut self, slot: String, content: Content) {
         self.pending.outbox.push(self.here(content).in_slot(slot));
     }
 
-    /// Sends a notice that nobody but the session's owner may read.
-    pub fn post_by_dm(&mut self, markdown: String) {
-        let Session { owner, place, .. } = self.session();
-        let to = Destination::private(owner, place);
-        self.pending.outbox.push(Outgoing::secret(to, markdown));
-    }
-
-    pub fn post(&mut self, outgoing: Outgoing) {
-        self.pending.outbox.push(outgoing);
-    }
-
+    /// Addresses the content to the session's place in the chat.
     fn here(&self, mut content: Content) -> Outgoing {
         if let (Content::Answer(text) | Content::Failure(text), Some(unattended)) =
             (&mut content, &self.state.unattended)
@@ -215,9 +191,8 @@ impl<'a> Journal<'a> {
         let rated = self.run_id().filter(|_| matches!(question, Question::TryAgain { .. }));
         let approval = Approval::new(origin, place, question, deciders, known);
         let id = approval.id.clone();
-        self.pending
-            .outbox
-            .extend(approval.first_messages().into_iter().map(|it| it.of_run(rated.clone())));
+        let messages = approval.first_messages().into_iter().map(|it| it.of_run(rated.clone()));
+        self.pending.outbox.extend(messages);
         self.pending.audit.extend(approval.audit(AuditKind::Asked, owner));
         self.pending.asked.push(approval);
         id
@@ -240,20 +215,14 @@ impl<'a> Journal<'a> {
     }
 
     pub fn audit(&mut self, act: AuditKind, tool: &str, rule: String) {
-        let (run, actor, tool) = (self.run_id(), self.session().owner.clone(), tool.to_owned());
-        self.pending.audit.push(CallAudit {
-            run,
-            act,
-            actor,
-            tool,
-            arguments: None,
-            rule: Some(rule),
-            approval: None,
-        });
+        let (run, actor) = (self.run_id(), self.session().owner.clone());
+        let (tool, rule) = (tool.to_owned(), Some(rule));
+        let entry = CallAudit { run, act, actor, tool, arguments: None, rule, approval: None };
+        self.pending.audit.push(entry);
     }
 
     pub fn spend(&mut self, model: &str, usage: Usage) {
-        self.end_reservation();
+        self.pending.ends_reservation = true;
         self.pending.spend.push(Spend { run: self.run_id(), model: model.to_owned(), usage });
     }
 
@@ -264,50 +233,9 @@ impl<'a> Journal<'a> {
         Ok(self.commit(LeaseAction::KeepWorking).await?.unwrap_or(ReserveOutcome::Contended))
     }
 
-    /// Releases the budget reservation without charging anything.
-    pub fn end_reservation(&mut self) {
-        self.pending.ends_reservation = true;
-    }
-
-    pub fn change_files(&mut self, changes: FileChanges) {
-        self.pending.files.push(changes);
-    }
-
-    /// Stops sharing the run's request with the admins, and notifies only its owner.
-    pub fn unshare(&mut self, run: RunId, notice: String) {
-        let Session { owner, place, .. } = self.session();
-        let to = Destination::Ephemeral(place.clone(), owner.clone());
-        self.pending.outbox.push(Outgoing::new(to, Content::Notice(notice)));
-        self.pending.unshared.push(run);
-    }
-
-    pub fn write_with_commit(&mut self, write: Box<dyn FeatureWrite>) {
-        self.pending.of_features.push(write);
-    }
-
     /// Writes what was recorded if a feature's tables would change, so that it can read them back.
     pub async fn flush_feature_writes(&mut self) -> anyhow::Result<()> {
         if self.pending.of_features.is_empty() { Ok(()) } else { self.flush().await }
-    }
-
-    pub fn end_scheduled_run(&mut self, end: ScheduledRunEnd) {
-        self.pending.scheduled_run_end = Some(end);
-    }
-
-    pub fn spawn(&mut self, subagent: Spawn) {
-        self.pending.subagents.spawned.push(subagent);
-    }
-
-    pub fn pass_on(&mut self, subagent: Session, input: Input) {
-        self.pending.subagents.passed_on.push((subagent, input));
-    }
-
-    pub fn collect(&mut self, subagent: SessionId, report: &SubagentReport) {
-        self.pending.subagents.collected.push((subagent, report.round));
-        self.record(Event::Collected { effort: report.this_try, doubted: report.doubted.clone() });
-        if !report.sources.is_empty() {
-            self.record(Event::Retrieved { sources: report.sources.clone() });
-        }
     }
 
     pub fn stop_subagents(&mut self, which: Stopping) {
@@ -321,32 +249,22 @@ impl<'a> Journal<'a> {
 
     /// Writes only if there is something to write.
     pub async fn flush_if_changed(&mut self) -> anyhow::Result<()> {
-        if self.pending.events.is_empty()
-            && self.pending.outbox.is_empty()
-            && self.pending.taken.is_empty()
-        {
-            Ok(())
-        } else {
-            self.flush().await
-        }
+        let PendingWrites { events, outbox, taken, .. } = &self.pending;
+        let is_unchanged = events.is_empty() && outbox.is_empty() && taken.is_empty();
+        if is_unchanged { Ok(()) } else { self.flush().await }
     }
 
-    pub async fn finish(&mut self, lease_action: LeaseAction) -> anyhow::Result<()> {
-        self.commit(lease_action).await.map(drop)
-    }
-
-    async fn commit(
+    /// Writes what was recorded, and keeps or releases the lease.
+    pub async fn commit(
         &mut self,
         lease_action: LeaseAction,
     ) -> anyhow::Result<Option<ReserveOutcome>> {
         let mut writes = Box::new(std::mem::take(&mut self.pending));
         writes.seen = self.last_seen;
-        if !self.session().lineage.is_empty() {
+        if self.is_subagent() {
             let has_progress = writes.events.iter().any(|(_, event)| event.is_progress());
-            let due = self
-                .last_redraw
-                .as_mut()
-                .filter(|last| has_progress && last.elapsed() >= REDRAW_INTERVAL);
+            let last = self.last_redraw.as_mut().filter(|_| has_progress);
+            let due = last.filter(|last| last.elapsed() >= REDRAW_INTERVAL);
             let redraws = due.map(|last| *last = Instant::now()).is_some();
             writes.subagents.report = Some((self.state.report(), redraws));
         }

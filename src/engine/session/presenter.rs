@@ -5,14 +5,15 @@ use std::{sync::Arc, time::Duration};
 
 use rust_i18n::t;
 use teamhand_protocol::{
-    Adapter, Button, ButtonStyle, Capabilities, Card, Content, File, MessageId, Progress,
-    ProgressTarget, Row, markdown::Layout,
+    Adapter, Button, ButtonStyle, Capabilities, Card, Content, Destination, File, MessageId,
+    Progress, ProgressTarget, Row, markdown::Layout,
 };
 use tokio::time::Instant;
 
 use super::{draft::Draft, open_journal::Journal};
 use crate::{
     domain::{ButtonValue, Event, Limits, Session, random_code},
+    store::Outgoing,
     text::tokens,
 };
 
@@ -56,20 +57,13 @@ impl<'a> Presenter<'a> {
             message: request.map(|position| position.message.clone()),
             status: t!("session.status").into(),
         };
-        let capabilities = match journal.is_subagent() {
-            true => Capabilities { status_card: false, drafts: false, ..adapter.capabilities() },
-            false => adapter.capabilities(),
-        };
+        let mut capabilities = adapter.capabilities();
+        capabilities.status_card &= !journal.is_subagent();
+        capabilities.drafts &= !journal.is_subagent();
         let status_delay = Duration::from_secs(limits.seconds_before_status.into());
         let draft = Arc::new(Draft::new(limits, place.platform));
-        Self {
-            adapter,
-            capabilities,
-            target,
-            draft,
-            status: StatusCard::due_in(status_delay),
-            status_delay,
-        }
+        let status = StatusCard::due_in(status_delay);
+        Self { adapter, capabilities, target, draft, status, status_delay }
     }
 
     /// Shows progress, if anybody waits for it. A subagent's progress shows only on its card.
@@ -161,7 +155,9 @@ impl<'a> Presenter<'a> {
         }
         let start = preview(&text, layout);
         replace_draft(journal, Content::Answer(format!("{}\n\n{start}", t!("files.long_answer"))));
-        journal.post_document(File { name: "answer.md".into(), bytes: text.into() });
+        let file = File { name: "answer.md".into(), bytes: text.into() };
+        let to = Destination::Place(journal.session().place.clone());
+        journal.pending.outbox.push(Outgoing::document(to, file));
     }
 }
 

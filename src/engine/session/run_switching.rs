@@ -47,11 +47,8 @@ pub fn end_run(session: &mut ActiveSession<'_>, outcome: RunOutcome) {
     // A worker that handed the run over may have left a draft.
     remove_draft(journal);
     if journal.state().unattended.is_some() && !journal.is_subagent() {
-        journal.end_scheduled_run(ScheduledRunEnd::of(
-            outcome,
-            journal.state(),
-            journal.requester(),
-        ));
+        let end = ScheduledRunEnd::of(outcome, journal.state(), journal.requester());
+        journal.pending.scheduled_run_end = Some(end);
     }
     let uncounted = journal.take_elapsed_ms();
     let worked_ms = journal.state().run.as_ref().map_or(0, |run| run.worked_ms + uncounted);

@@ -9,8 +9,7 @@ pub use self::{
     card::SubagentAction,
     definition::{SubagentDefinition, SubagentDefinitions},
     storage::{
-        Spawn, Stopping, collect_report, deliver_once, has_active_subagents, lock_subagent,
-        release_subagent_slot, retry_subagent, save_subagent_progress, spawn, stop_subagents,
-        unread_reports,
+        Spawn, Stopping, SubagentWrites, any_active, deliver_once, lock_subagent, release_slot,
+        retry_subagent, save_progress, unread_reports,
     },
 };

@@ -23,6 +23,19 @@ use crate::{
     },
 };
 
+/// The part of a worker's commit that concerns its session's subagents, or its parent.
+#[derive(Default)]
+pub struct SubagentWrites {
+    pub spawned: Vec<Spawn>,
+    /// People's replies, each for the subagent that asked.
+    pub passed_on: Vec<(Session, Input)>,
+    /// The subagents whose reports were read, each with that report's round.
+    pub collected: Vec<(SessionId, u32)>,
+    pub stopping: Option<Stopping>,
+    /// The session's own report, if it is a subagent, and whether its card should show that now.
+    pub report: Option<(SubagentReport, bool)>,
+}
+
 /// A subagent that is yet to be stored.
 pub struct Spawn {
     pub fan_out: FanOutId,
@@ -38,6 +51,27 @@ pub enum Stopping {
     /// Only those with a request open, however far down.
     Asking,
     All,
+}
+
+impl SubagentWrites {
+    /// Stores all but the session's own report, which depends on what becomes of its lease.
+    pub async fn store(&self, tx: &mut Tx<'_>, parent: &Session) -> anyhow::Result<()> {
+        if !self.spawned.is_empty() {
+            spawn(tx, parent, &self.spawned).await?;
+        }
+        for (subagent, round) in &self.collected {
+            let update = Sql::write(
+                "UPDATE subagents SET collected = $1 WHERE session_id = $2 AND collected < $1",
+            );
+            update.int(i64::from(*round)).int(subagent.0).run(tx.on()).await?;
+        }
+        for (subagent, input) in &self.passed_on {
+            inbox::lock(tx, subagent).await?;
+            deliver_once(tx, subagent, &format!("reply/{}", random_code(16)), input).await?;
+        }
+        let Some(which) = self.stopping else { return Ok(()) };
+        stop(tx, parent, which).await
+    }
 }
 
 fn subagent_from(row: &SqlRow) -> anyhow::Result<Subagent> {
@@ -69,7 +103,7 @@ pub async fn lock_subagent(
     Ok(find(subagents(tx, id).await?))
 }
 
-pub async fn spawn(tx: &mut Tx<'_>, parent: &Session, spawned: &[Spawn]) -> anyhow::Result<()> {
+async fn spawn(tx: &mut Tx<'_>, parent: &Session, spawned: &[Spawn]) -> anyhow::Result<()> {
     for Spawn { fan_out, number, goal, link, brief } in spawned {
         let key = format!("subagent/{fan_out}/{number}");
         let lineage = [parent.lineage.as_slice(), std::slice::from_ref(link)].concat();
@@ -101,20 +135,6 @@ pub async fn spawn(tx: &mut Tx<'_>, parent: &Session, spawned: &[Spawn]) -> anyh
     fill_slots(tx, parent.id, spawned.iter().map(|it| it.fan_out.clone()).collect()).await
 }
 
-/// Queues an idle subagent to run again, as soon as its parent has a slot for it.
-pub async fn queue_subagent(
-    tx: &mut Tx<'_>,
-    id: SessionId,
-    parent: SessionId,
-) -> anyhow::Result<()> {
-    let queue = Sql::write(
-        "UPDATE subagents SET state = 'queued' WHERE session_id = $1
-        AND (SELECT due_at FROM sessions WHERE id = $1) IS NULL RETURNING fan_out",
-    );
-    let queued = fan_outs(&queue.int(id.0).rows(tx.on()).await?)?;
-    fill_slots(tx, parent, queued).await
-}
-
 /// Starts as many of the parent's queued subagents as there are free slots, and redraws the
 /// cards of those and of the ones that have `changed`.
 async fn fill_slots(
@@ -130,11 +150,8 @@ async fn fill_slots(
             WHERE nth <= $2 AND state = 'queued')
         RETURNING session_id, fan_out, (SELECT route FROM sessions WHERE id = session_id) AS route",
     );
-    let started = start
-        .int(parent.0)
-        .int(i64::from(tx.store.limits.subagents_at_once.get()))
-        .rows(tx.on())
-        .await?;
+    let slots = i64::from(tx.store.limits.subagents_at_once.get());
+    let started = start.int(parent.0).int(slots).rows(tx.on()).await?;
     for row in &started {
         inbox::wake(tx, SessionId(row.int("session_id")?), Route::new(row.text("route")?)).await?;
     }
@@ -145,7 +162,7 @@ async fn fill_slots(
     Ok(())
 }
 
-pub async fn save_subagent_progress(
+pub async fn save_progress(
     tx: &mut Tx<'_>,
     session: &Session,
     report: &SubagentReport,
@@ -160,9 +177,8 @@ pub async fn save_subagent_progress(
     Ok(())
 }
 
-/// Frees the slot of a subagent that has become idle. The last of a fan-out to end notifies the
-/// parent.
-pub async fn release_subagent_slot(
+/// Frees the slot of a subagent that is now idle. The last of a fan-out to end notifies the parent.
+pub async fn release_slot(
     tx: &mut Tx<'_>,
     session: &Session,
     report: &SubagentReport,
@@ -200,18 +216,7 @@ pub async fn retry_subagent(tx: &mut Tx<'_>, session: &Session, key: &str) -> an
     deliver_once(tx, session, key, &Input::Retry).await
 }
 
-pub async fn collect_report(tx: &mut Tx<'_>, id: SessionId, round: u32) -> anyhow::Result<()> {
-    let update =
-        Sql::write("UPDATE subagents SET collected = $1 WHERE session_id = $2 AND collected < $1");
-    update.int(i64::from(round)).int(id.0).run(tx.on()).await?;
-    Ok(())
-}
-
-pub async fn stop_subagents(
-    tx: &mut Tx<'_>,
-    parent: &Session,
-    which: Stopping,
-) -> anyhow::Result<()> {
+async fn stop(tx: &mut Tx<'_>, parent: &Session, which: Stopping) -> anyhow::Result<()> {
     let all = i64::from(which == Stopping::All);
     let sessions = active_subagents(tx.on(), parent.id, which).await?;
     let discard_reports = Sql::write(
@@ -243,14 +248,8 @@ async fn active_subagents(
         AND ($2 = 1 AND state IN ('queued', 'running', 'waiting') OR EXISTS (SELECT 1 FROM approvals AS a
             WHERE a.root_id = subagents.root_id AND a.session_id = sessions.id AND closed_at IS NULL))
         ORDER BY id");
-    select
-        .int(parent.0)
-        .int(i64::from(which == Stopping::All))
-        .rows(on)
-        .await?
-        .iter()
-        .map(session_from)
-        .collect()
+    let rows = select.int(parent.0).int(i64::from(which == Stopping::All)).rows(on).await?;
+    rows.iter().map(session_from).collect()
 }
 
 fn fan_outs(rows: &[SqlRow]) -> anyhow::Result<BTreeSet<FanOutId>> {
@@ -271,7 +270,7 @@ pub async fn unread_reports(
     select.int(parent.0).text(id).rows(store.on()).await?.iter().map(subagent_from).collect()
 }
 
-pub async fn has_active_subagents(store: &Store, parent: SessionId) -> anyhow::Result<bool> {
+pub async fn any_active(store: &Store, parent: SessionId) -> anyhow::Result<bool> {
     Ok(!active_subagents(store.on(), parent, Stopping::All).await?.is_empty())
 }
 
@@ -288,6 +287,11 @@ pub async fn deliver_once(
     };
     let Some(event) = inbox::record_event(tx, session, key).await? else { return Ok(()) };
     inbox::set_input(tx, event, input).await?;
-    queue_subagent(tx, session.id, link.by).await?;
+    let queue_if_idle = Sql::write(
+        "UPDATE subagents SET state = 'queued' WHERE session_id = $1
+        AND (SELECT due_at FROM sessions WHERE id = $1) IS NULL RETURNING fan_out",
+    );
+    let queued = fan_outs(&queue_if_idle.int(session.id.0).rows(tx.on()).await?)?;
+    fill_slots(tx, link.by, queued).await?;
     inbox::move_to_front(tx, session, input).await
 }

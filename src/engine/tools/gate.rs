@@ -25,6 +25,7 @@ const MAX_OFFERED_TOOLS: usize = 128;
 const OUTAGE_RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The tools of one step, for one person in one place.
+#[derive(Clone)]
 pub struct Gate {
     pub registry: ToolRegistry,
     pub servers: Arc<Servers>,

@@ -28,6 +28,7 @@ impl ToolSet {
     }
 }
 
+#[derive(Clone)]
 pub struct ToolRegistry(pub Vec<ToolSet>);
 
 impl ToolRegistry {

@@ -10,12 +10,11 @@ use tokio::time::timeout;
 
 use super::results;
 use crate::{
-    domain::{Event, OpenCall, Session},
+    domain::{ApprovalId, Event, OpenCall, Session},
     engine::{
         agent::Agent,
         approvals::{Approver, AskReason, Deciders, Question},
-        session::{ActiveSession, Journal, OnShutdown},
-        tools::Gate,
+        session::{ActiveSession, OnShutdown},
     },
     store::{Audience, AuditKind, audience, backup},
 };
@@ -33,11 +32,11 @@ impl Approvers {
         &mut self,
         session: &mut ActiveSession<'_>,
         agent: &Agent,
-        gate: &Gate,
     ) -> anyhow::Result<Option<()>> {
         let Session { owner, place, .. } = session.journal.session();
         let unasked = session.state().calls.iter().filter(|open| !open.is_parked());
-        let deciders: Vec<_> = unasked.flat_map(|open| gate.approvers(&open.call)).collect();
+        let deciders: Vec<_> =
+            unasked.flat_map(|open| session.gate.approvers(&open.call)).collect();
         let is_new = |person: &&PersonId| *person != owner && self.find(person).is_none();
         let people: BTreeSet<_> =
             deciders.iter().flat_map(|it| &it.people).filter(is_new).collect();
@@ -46,10 +45,9 @@ impl Approvers {
         }
         let mut places: Vec<_> = deciders.iter().flat_map(|it| it.places(place)).collect();
         places.dedup();
-        let look_ups = people
-            .into_iter()
-            .map(|id| timeout(DIRECTORY_TIMEOUT, look_up_one(agent, id, &places)));
-        let found = session.wait(join_all(look_ups), OnShutdown::Drop).await?;
+        let look_up = |id| timeout(DIRECTORY_TIMEOUT, look_up_one(agent, id, &places));
+        let found =
+            session.wait(join_all(people.into_iter().map(look_up)), OnShutdown::Drop).await?;
         Ok(found.map(|found| self.0.extend(found.into_iter().flatten().flatten())))
     }
 
@@ -73,29 +71,35 @@ impl Approvers {
         deciders.people.iter().filter(may_vote).map(human).collect::<BTreeSet<_>>().len()
     }
 
-    /// The requester and every approver. Any one of them may say what became of a call.
-    fn outcome_deciders(&self, journal: &Journal<'_>, gate: &Gate, call: &ToolCall) -> Deciders {
-        let mut outcome_deciders = Deciders::only(&journal.session().owner);
-        for Deciders { mut people, room, .. } in gate.approvers(call) {
-            people.retain(|person| !outcome_deciders.people.contains(person));
-            outcome_deciders.people.extend(people);
-            outcome_deciders.room = outcome_deciders.room.or(room);
+    /// Asks what became of a call. The requester or any one approver may say.
+    fn ask_anyone(
+        &self,
+        session: &mut ActiveSession<'_>,
+        call: &ToolCall,
+        question: Question,
+    ) -> ApprovalId {
+        let mut anyone = Deciders::only(&session.journal.session().owner);
+        for Deciders { mut people, room, .. } in session.gate.approvers(call) {
+            people.retain(|person| !anyone.people.contains(person));
+            anyone.people.extend(people);
+            anyone.room = anyone.room.or(room);
         }
-        self.without_barred(outcome_deciders)
+        session.journal.ask(question, self.without_barred(anyone), &self.0)
     }
 
     pub fn ask_approval(
         &self,
         session: &mut ActiveSession<'_>,
-        gate: &Gate,
         call: &ToolCall,
-        (deciders, ground): (Deciders, AskReason),
+        deciders: Deciders,
+        ground: AskReason,
         server_changed: bool,
     ) {
-        let (deciders, journal) = (self.without_barred(deciders), &mut session.journal);
+        let deciders = self.without_barred(deciders);
         if self.votes_among(&deciders, &session.audience) < deciders.quorum {
-            return results::deny_unapprovable(journal, gate, call);
+            return results::deny_unapprovable(session, call);
         }
+        let ActiveSession { journal, gate, .. } = session;
         let state = journal.state();
         let earlier = state.calls.iter().filter(|open| open.late && open.call.name == call.name);
         let question = Question::Approve {
@@ -110,36 +114,32 @@ impl Approvers {
     }
 
     /// Asks whether a call that was interrupted, by a crash or a timeout for example, took effect.
-    pub fn ask_outcome(&self, journal: &mut Journal<'_>, gate: &Gate, call: &ToolCall) {
-        results::audit(journal, gate, AuditKind::OutcomeUnknown, call);
-        let question = Question::Outcome { call: gate.shown(call) };
-        let approval = journal.ask(question, self.outcome_deciders(journal, gate, call), &self.0);
-        journal.record(Event::Asked { call: call.id.clone(), approval, outcome_unknown: true });
+    pub fn ask_outcome(&self, session: &mut ActiveSession<'_>, call: &ToolCall) {
+        results::audit(session, AuditKind::OutcomeUnknown, call);
+        let question = Question::Outcome { call: session.gate.shown(call) };
+        let approval = self.ask_anyone(session, call, question);
+        let asked = Event::Asked { call: call.id.clone(), approval, outcome_unknown: true };
+        session.journal.record(asked);
     }
 
-    /// Asks a person before an allowed call runs, if its request is older than the restore of a
-    /// backup. The store no longer knows what was done since that backup was made. Returns whether
-    /// it asked.
+    /// Asks a person before an allowed call runs, if its request predates the restore of a backup.
+    /// The store no longer knows what was done since that backup. Returns whether it asked.
     pub async fn ask_after_restore(
         &self,
-        journal: &mut Journal<'_>,
-        gate: &Gate,
-        open: &OpenCall,
+        session: &mut ActiveSession<'_>,
+        OpenCall { call, restore_confirmed, .. }: &OpenCall,
     ) -> anyhow::Result<bool> {
-        let is_at_risk = !open.restore_confirmed && gate.reaches_outside(&open.call);
-        let (true, Some(at), Some(run)) =
-            (is_at_risk, journal.store().restored_at, journal.run_id())
-        else {
-            return Ok(false);
-        };
-        journal.flush_if_changed().await?;
-        if !backup::predates_restore(journal.store(), &run).await? {
+        let is_at_risk = !restore_confirmed && session.gate.reaches_outside(call);
+        let store = session.journal.store();
+        let restored_at = store.restored_at.filter(|_| is_at_risk);
+        let Some((at, run)) = restored_at.zip(session.journal.run_id()) else { return Ok(false) };
+        session.journal.flush_if_changed().await?;
+        if !backup::predates_restore(store, &run).await? {
             return Ok(false);
         }
-        let question = Question::Restored { call: gate.shown(&open.call), at };
-        let approval =
-            journal.ask(question, self.outcome_deciders(journal, gate, &open.call), &self.0);
-        journal.record(Event::AskedAfterRestore { call: open.call.id.clone(), approval });
+        let question = Question::Restored { call: session.gate.shown(call), at };
+        let approval = self.ask_anyone(session, call, question);
+        session.journal.record(Event::AskedAfterRestore { call: call.id.clone(), approval });
         Ok(true)
     }
 }

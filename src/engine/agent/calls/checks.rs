@@ -8,8 +8,8 @@ use crate::{
     domain::{CallStage, Event, OpenCall, signature},
     engine::{
         approvals,
-        session::Journal,
-        tools::{self, Gate, RatedRule},
+        session::ActiveSession,
+        tools::{self, RatedRule},
     },
 };
 
@@ -20,15 +20,15 @@ pub fn is_fresh(open: &OpenCall) -> bool {
 
 /// Records which MCP server the call goes to, and returns whether it went to another before. An
 /// interrupted call keeps its server until somebody decides, so Run again refers to that server.
-pub fn route(journal: &mut Journal<'_>, gate: &Gate, open: &mut OpenCall) -> bool {
-    let Some(server) = gate.server_of(&open.call).map(str::to_owned) else { return false };
+pub fn route(session: &mut ActiveSession<'_>, open: &mut OpenCall) -> bool {
+    let Some(server) = session.gate.server_of(&open.call).map(str::to_owned) else { return false };
     let was_routed = open.server.is_some();
     let is_cut_off = open.stage == CallStage::Started { repeatable: false };
     if open.is_parked() || (was_routed && is_cut_off) || open.server.as_ref() == Some(&server) {
         return false;
     }
-    journal.record(Event::Routed { call: open.call.id.clone(), server });
-    if let Some(routed) = journal.state().calls.iter().find(|it| it.call.id == open.call.id) {
+    session.journal.record(Event::Routed { call: open.call.id.clone(), server });
+    if let Some(routed) = session.state().calls.iter().find(|it| it.call.id == open.call.id) {
         open.clone_from(routed);
     }
     was_routed
@@ -36,24 +36,23 @@ pub fn route(journal: &mut Journal<'_>, gate: &Gate, open: &mut OpenCall) -> boo
 
 /// Ends a call that would do the same as one that already waits, here or in a subagent.
 pub async fn joins_duplicate(
-    journal: &mut Journal<'_>,
-    gate: &Gate,
-    open: &OpenCall,
+    session: &mut ActiveSession<'_>,
+    OpenCall { call, granted_by, .. }: &OpenCall,
 ) -> anyhow::Result<bool> {
-    if !open.granted_by.is_empty() {
+    if !granted_by.is_empty() {
         return Ok(false);
     }
-    let note = match journal.state().duplicate_of(&open.call).map(OpenCall::waits_for) {
+    let note = match session.state().duplicate_of(call).map(OpenCall::waits_for) {
         Some(Some(request)) => format!(
             "The same call already waits for a person, as request {request}. You will be told its outcome."
         ),
         Some(None) => {
             "Subagents are already at work on the same tasks. You will get their reports.".into()
         }
-        None if !gate.reaches_outside(&open.call) => return Ok(false),
+        None if !session.gate.reaches_outside(call) => return Ok(false),
         None => {
-            let (store, session) = (journal.store(), journal.session());
-            let request = approvals::duplicate_in_tree(store, session, &signature(&open.call)).await?;
+            let (store, own) = (session.journal.store(), session.journal.session());
+            let request = approvals::duplicate_in_tree(store, own, &signature(call)).await?;
             let Some(request) = request else { return Ok(false) };
             format!(
                 "Another agent of this conversation made the same call, and it waits for a person as \
@@ -61,48 +60,38 @@ pub async fn joins_duplicate(
             )
         }
     };
-    results::confirm(journal, gate, &open.call.id, &note);
+    results::confirm(session, &call.id, &note);
     Ok(true)
 }
 
 /// Denies a call that is over a rule's rate limit, before anybody is asked to approve it.
 pub async fn is_over_rate(
-    journal: &mut Journal<'_>,
-    gate: &Gate,
+    session: &mut ActiveSession<'_>,
     call: &ToolCall,
 ) -> anyhow::Result<bool> {
-    let rules = gate.rates(call);
+    let (journal, rules) = (&session.journal, session.gate.rates(call));
     let exhausted = tools::exhausted_rate(journal.store(), journal.session(), &rules).await?;
-    Ok(exhausted.map(|rule| deny_over_rate(journal, gate, call, rule)).is_some())
+    Ok(exhausted.map(|rule| deny_over_rate(session, call, rule)).is_some())
 }
 
 /// Returns the calls within the rate limits, and denies the rest. Each is checked and counted in
 /// one transaction, since the person's other runs may be about to start such a call too.
-pub async fn count_against_rates(
-    journal: &mut Journal<'_>,
-    gate: &Gate,
-    batch: Batch,
-) -> anyhow::Result<Batch> {
+pub async fn count_calls(session: &mut ActiveSession<'_>, batch: Batch) -> anyhow::Result<Batch> {
     let mut counted = Batch::new();
-    for (open, cleared) in batch {
-        let rules = if is_fresh(&open) { gate.rates(&open.call) } else { Vec::new() };
-        match tools::count_call(journal.store(), journal.session(), &rules).await? {
-            Some(exhausted) => deny_over_rate(journal, gate, &open.call, exhausted),
-            None => counted.push((open, cleared)),
+    for (open, permit) in batch {
+        let rules = if is_fresh(&open) { session.gate.rates(&open.call) } else { Vec::new() };
+        match tools::count_call(session.journal.store(), session.journal.session(), &rules).await? {
+            Some(exhausted) => deny_over_rate(session, &open.call, exhausted),
+            None => counted.push((open, permit)),
         }
     }
     Ok(counted)
 }
 
-fn deny_over_rate(
-    journal: &mut Journal<'_>,
-    gate: &Gate,
-    call: &ToolCall,
-    RatedRule { rate, .. }: &RatedRule,
-) {
-    let (calls, minutes) = (rate.calls, rate.period.as_secs() / 60);
+fn deny_over_rate(session: &mut ActiveSession<'_>, call: &ToolCall, rule: &RatedRule) {
+    let (calls, minutes) = (rule.rate.calls, rule.rate.period.as_secs() / 60);
     let why = format!(
         "The operator's policy allows each person {calls} such calls in {minutes} min, and those are used."
     );
-    results::deny(journal, gate, call, &why);
+    results::deny(session, call, &why);
 }

@@ -9,11 +9,11 @@ use crate::{
     engine::{
         agent::plan_card,
         session::{ActiveSession, Journal, ensure_run, enter_run},
-        tools::Gate,
     },
 };
 
-pub fn follow(session: &mut ActiveSession<'_>, gate: &Gate, mut decision: Decision) {
+/// Records a decision and acts on it, unless nothing waits for it any more.
+pub fn apply(session: &mut ActiveSession<'_>, mut decision: Decision) {
     let approval = Some(&decision.approval);
     let call = session.state().calls.iter().find(|open| open.waits_for() == approval).cloned();
     // A click can be counted just before its request is withdrawn.
@@ -29,7 +29,7 @@ pub fn follow(session: &mut ActiveSession<'_>, gate: &Gate, mut decision: Decisi
     }
     session.journal.record(Event::Decided(decision.clone()));
     match (decision.choice, call) {
-        (_, Some(open)) => apply_to_call(session, gate, open, decision),
+        (_, Some(open)) => apply_to_call(session, open, decision),
         (Choice::Continue, None) => ask_model_to_continue(session),
         (Choice::TryAgain, None) => {
             let words = failed.map(|it| it.words).unwrap_or_default();
@@ -45,32 +45,19 @@ pub fn follow(session: &mut ActiveSession<'_>, gate: &Gate, mut decision: Decisi
     }
 }
 
-fn apply_to_call(
-    session: &mut ActiveSession<'_>,
-    gate: &Gate,
-    open: OpenCall,
-    Decision { choice, by, words, .. }: Decision,
-) {
-    let names: Vec<_> = by.iter().map(|person| format!("{:?}", person.name)).collect();
-    let (names, call) = (names.join(", "), &open.call.clone());
+fn apply_to_call(session: &mut ActiveSession<'_>, open: OpenCall, decision: Decision) {
+    let Decision { choice, by, words, .. } = decision;
+    let call = &open.call.clone();
+    let names = Vec::from_iter(by.iter().map(|person| format!("{:?}", person.name))).join(", ");
     let reason = words.first().map(|it| format!(" Their reason: {it:?}.")).unwrap_or_default();
     let doubt = match open.restore_confirmed && !session.state().is_uncertain(call) {
         true => "This call may have been made before a backup was restored.",
         false => "This call was cut off, and may or may not have taken effect.",
     };
+    let mut decline = |why: &str| results::decline(session, call, why);
     match choice {
-        Choice::Reject => results::decline(
-            &mut session.journal,
-            gate,
-            call,
-            &format!("{names} rejected this call.{reason}"),
-        ),
-        Choice::Withdraw => results::decline(
-            &mut session.journal,
-            gate,
-            call,
-            &format!("The person withdrew this request.{reason}"),
-        ),
+        Choice::Reject => decline(&format!("{names} rejected this call.{reason}")),
+        Choice::Withdraw => decline(&format!("The person withdrew this request.{reason}")),
         Choice::Edit => {
             for editor in by {
                 amend(&mut session.journal, call, words.concat(), Amendment::EditedBy(editor));
@@ -78,42 +65,30 @@ fn apply_to_call(
         }
         Choice::AllowHere => {
             let by = by.into_iter().map(|person| person.id).collect();
-            let (tool, rule) = (call.name.clone(), gate.rule_name(call));
+            let (tool, rule) = (call.name.clone(), session.gate.rule_name(call));
             session.journal.record(Event::Allowed(Allowance { tool, rule, by }));
         }
         Choice::Pick(_) | Choice::Fill | Choice::LeaveBlank => {
-            questions::answered(session, gate, open, words)
+            questions::answered(session, open, words)
         }
         Choice::Cancel | Choice::Expired if open.memo().is_some() => {
             questions::unanswered(session, open)
         }
-        Choice::Cancel | Choice::Expired if open.asking.is_some() => results::decline(
-            &mut session.journal,
-            gate,
-            call,
-            "The person did not answer the question.",
-        ),
-        Choice::Cancel => {
-            results::decline(&mut session.journal, gate, call, "The person did not sign in.")
+        Choice::Cancel | Choice::Expired if open.asking.is_some() => {
+            decline("The person did not answer the question.")
         }
-        Choice::Expired => results::decline(
-            &mut session.journal,
-            gate,
-            call,
-            "Nobody decided before the request expired, which counts as a no.",
-        ),
-        Choice::Skip => results::refuse(
-            &mut session.journal,
-            gate,
-            &call.id,
-            &format!("{doubt} {names} chose to go on without it."),
-        ),
-        Choice::WasDone => results::confirm(
-            &mut session.journal,
-            gate,
-            &call.id,
-            &format!("{doubt} {names} confirms that it took effect."),
-        ),
+        Choice::Cancel => decline("The person did not sign in."),
+        Choice::Expired => {
+            decline("Nobody decided before the request expired, which counts as a no.")
+        }
+        Choice::Skip => {
+            let why = format!("{doubt} {names} chose to go on without it.");
+            results::refuse(session, &call.id, &why)
+        }
+        Choice::WasDone => {
+            let note = format!("{doubt} {names} confirms that it took effect.");
+            results::confirm(session, &call.id, &note)
+        }
         // The decision is already recorded, and the loop runs the call.
         Choice::Approve
         | Choice::RunAgain
@@ -130,14 +105,14 @@ pub fn amend(journal: &mut Journal<'_>, call: &ToolCall, arguments: String, how:
 }
 
 /// Normalises arguments that a person typed, as a model's are, so that policy judges one form.
-pub fn repair_amended_calls(journal: &mut Journal<'_>, gate: &Gate) {
-    for OpenCall { call, stage, amended, .. } in journal.state().calls.clone() {
+pub fn repair_amended_calls(session: &mut ActiveSession<'_>) {
+    for OpenCall { call, stage, amended, .. } in session.state().calls.clone() {
         let (CallStage::Ready, Some(how)) = (stage, amended) else { continue };
         let mut repaired = call.clone();
-        match gate.repair(&mut repaired) {
+        match session.gate.repair(&mut repaired) {
             Ok(()) if repaired.arguments == call.arguments => {}
-            Ok(()) => amend(journal, &call, repaired.arguments, how),
-            Err(why) => results::decline(journal, gate, &call, &why),
+            Ok(()) => amend(&mut session.journal, &call, repaired.arguments, how),
+            Err(why) => results::decline(session, &call, &why),
         }
     }
 }

@@ -1,5 +1,5 @@
-//! Runs, refuses or asks approval for each of the model's tool calls, as the [`Gate`] (the policy
-//! check) decides. Results, audit entries and files are written through the session's journal.
+//! Runs, refuses or asks approval for each of the model's tool calls, as the session's gate (the
+//! policy check) decides. Results, audit entries and files are written through its journal.
 
 mod approvers;
 mod checks;
@@ -7,10 +7,7 @@ pub mod decisions;
 pub mod questions;
 pub mod results;
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use teamhand_llm::ToolCall;
@@ -22,11 +19,8 @@ use crate::{
     domain::{CallStage, Event, OpenCall, Session, fence},
     engine::{
         access::look_up_profile,
-        session::{ActiveSession, Journal, OnShutdown},
-        tools::{
-            CallPermit, CallVerdict, Caller, Gate, ResultSource, SideEffects, Tool, ToolContext,
-            ToolError, ToolOutput,
-        },
+        session::{ActiveSession, OnShutdown},
+        tools::{CallPermit, CallVerdict, ResultSource, SideEffects, Tool, ToolContext, ToolError},
     },
     store::AuditKind,
     text::tokens,
@@ -41,7 +35,6 @@ type Batch = Vec<(OpenCall, CallPermit)>;
 
 pub struct CallRunner<'a> {
     agent: &'a Agent,
-    gate: Arc<Gate>,
     approvers: Approvers,
 }
 
@@ -54,21 +47,13 @@ pub enum WantedTools<'w> {
 }
 
 impl<'a> CallRunner<'a> {
-    pub fn new(agent: &'a Agent, caller: Caller) -> Self {
-        Self {
-            agent,
-            gate: Arc::new(agent.toolbox.bare_gate(caller)),
-            approvers: Approvers::default(),
-        }
-    }
-
-    pub fn gate(&self) -> &Gate {
-        &self.gate
+    pub fn new(agent: &'a Agent) -> Self {
+        Self { agent, approvers: Approvers::default() }
     }
 
     /// Brings the gate up to date with the MCP servers' tools. None if it was interrupted.
     pub async fn refresh_tools(
-        &mut self,
+        &self,
         session: &mut ActiveSession<'_>,
         wanted: WantedTools<'_>,
     ) -> anyhow::Result<Option<()>> {
@@ -82,35 +67,35 @@ impl<'a> CallRunner<'a> {
         let calls = new_calls.iter().chain(conversation.calls.iter().map(|open| &open.call));
         let names = Vec::from_iter(calls.map(|call| call.name.clone()));
         let needs_all = matches!(wanted, WantedTools::AllServers);
-        let gate =
-            self.agent.toolbox.gate(self.gate.caller.clone(), &conversation, &names, needs_all);
+        let caller = session.gate.caller.clone();
+        let gate = self.agent.toolbox.gate(caller, &conversation, &names, needs_all);
         let gate = session.wait_if_slow(gate, on_shutdown).await?;
-        Ok(gate.map(|gate| self.gate = Arc::new(gate)))
+        Ok(gate.map(|gate| session.gate = gate.into()))
     }
 
     /// Runs one batch: the reads that come first in the step, together, or else one other call. So
     /// no call overtakes one that could change what it sees. A result may take up to `max_tokens`.
-    pub async fn settle(
+    pub async fn run_next_batch(
         &mut self,
         session: &mut ActiveSession<'_>,
         features: &FeatureStates,
         max_tokens: u64,
     ) -> anyhow::Result<()> {
-        decisions::repair_amended_calls(&mut session.journal, &self.gate);
+        decisions::repair_amended_calls(session);
         if self.prepare(session, features, max_tokens).await?.is_none()
-            || self.approvers.look_up(session, self.agent, &self.gate).await?.is_none()
+            || self.approvers.look_up(session, self.agent).await?.is_none()
         {
             return Ok(());
         }
-        let batch = self.next_batch(session).await?;
+        let batch = self.choose_batch(session).await?;
         if batch.is_empty() || !self.requester_still_has_access(session, &batch).await? {
             return Ok(());
         }
-        let batch = checks::count_against_rates(&mut session.journal, &self.gate, batch).await?;
+        let batch = checks::count_calls(session, batch).await?;
         if batch.is_empty() {
             Ok(())
         } else {
-            self.run_batch(session, features, &batch, max_tokens).await
+            self.run(session, features, &batch, max_tokens).await
         }
     }
 
@@ -122,44 +107,31 @@ impl<'a> CallRunner<'a> {
         features: &FeatureStates,
         max_tokens: u64,
     ) -> anyhow::Result<Option<()>> {
-        let (gate, state) = (&*self.gate, session.state());
-        let unprepared = state.calls.iter().filter(|open| {
+        let (gate, capabilities) = (session.gate.clone(), session.presenter.capabilities);
+        let unprepared = session.state().calls.iter().filter(|open| {
             matches!(open.stage, CallStage::Ready | CallStage::Started { repeatable: true })
-                && gate.needs_preparation(open, state)
+                && gate.needs_preparation(open, session.state())
         });
         for open in unprepared.cloned().collect::<Vec<_>>() {
             let outcome = {
-                let (tree, states) =
-                    (features.file_tree(self.agent, session), features.for_tools());
-                let context = ToolContext::new(
-                    &tree,
-                    gate,
-                    &states,
-                    max_tokens,
-                    session.presenter.capabilities,
-                );
+                let tree = features.file_tree(self.agent, session);
+                let states = features.for_tools();
+                let context = ToolContext::new(&tree, &gate, &states, max_tokens, capabilities);
                 session.wait(gate.prepare(&open, &context), OnShutdown::Drop).await?
             };
-            let (call, journal) = (&open.call, &mut session.journal);
+            let call = open.call;
             match outcome {
                 None => return Ok(None),
                 Some(Ok(arguments)) => {
-                    journal.record(Event::Prepared { call: call.id.clone(), arguments })
+                    session.journal.record(Event::Prepared { call: call.id, arguments })
                 }
                 Some(Err(mut faults)) => {
-                    results::audit(journal, gate, AuditKind::Failed, call);
+                    results::audit(session, AuditKind::Failed, &call);
                     session.hooks.after_tool(&mut faults);
                     // The errors are marked as untrusted data, since they can quote fetched text.
                     let faults = fence::data(&call.name, &clip(&faults, MAX_FAULT_CHARS));
                     let note = fence::note("It did not run, and nobody was asked. The faults:");
-                    results::finish(
-                        journal,
-                        gate,
-                        &call.id,
-                        format!("{note}\n{faults}"),
-                        Vec::new(),
-                        true,
-                    );
+                    results::fail(session, &call.id, format!("{note}\n{faults}"));
                 }
             }
         }
@@ -167,27 +139,25 @@ impl<'a> CallRunner<'a> {
     }
 
     /// Checks every open call, ends or holds those that may not run, and returns those to run now.
-    async fn next_batch(&self, session: &mut ActiveSession<'_>) -> anyhow::Result<Batch> {
-        let (gate, mut batch) = (&*self.gate, Batch::new());
+    async fn choose_batch(&self, session: &mut ActiveSession<'_>) -> anyhow::Result<Batch> {
+        let mut batch = Batch::new();
         for mut open in session.state().calls.clone() {
-            let journal = &mut session.journal;
-            let server_changed = checks::route(journal, gate, &mut open);
+            let server_changed = checks::route(session, &mut open);
             if checks::is_fresh(&open)
-                && (checks::joins_duplicate(journal, gate, &open).await?
-                    || checks::is_over_rate(journal, gate, &open.call).await?)
+                && (checks::joins_duplicate(session, &open).await?
+                    || checks::is_over_rate(session, &open.call).await?)
             {
                 continue;
             }
-            if let Some(cleared) = self.judge(session, &open, server_changed)
-                && !self.approvers.ask_after_restore(&mut session.journal, gate, &open).await?
+            if let Some(permit) = self.judge(session, &open, server_changed)
+                && !self.approvers.ask_after_restore(session, &open).await?
             {
-                batch.push((open, cleared));
+                batch.push((open, permit));
             }
         }
-        let reads = batch.iter().take_while(|(_, cleared)| {
-            cleared.tool.properties.side_effects == SideEffects::ReadOnly
-        });
-        batch.truncate(reads.count().clamp(1, MAX_CONCURRENT_CALLS));
+        let effects = batch.iter().map(|(_, permit)| permit.tool.properties.side_effects);
+        let reads = effects.take_while(|it| *it == SideEffects::ReadOnly).count();
+        batch.truncate(reads.clamp(1, MAX_CONCURRENT_CALLS));
         Ok(batch)
     }
 
@@ -195,37 +165,24 @@ impl<'a> CallRunner<'a> {
     fn judge(
         &self,
         session: &mut ActiveSession<'_>,
-        open: &OpenCall,
+        open @ OpenCall { call, stage, .. }: &OpenCall,
         server_changed: bool,
     ) -> Option<CallPermit> {
-        let (gate, call) = (&*self.gate, &open.call);
-        match open.stage {
+        match stage {
             CallStage::Waiting(_) | CallStage::Delegated(_) => {}
-            CallStage::Started { repeatable: false } => {
-                self.approvers.ask_outcome(&mut session.journal, gate, call)
-            }
+            CallStage::Started { repeatable: false } => self.approvers.ask_outcome(session, call),
             CallStage::Ready | CallStage::Started { repeatable: true } => {
-                match gate.judge(open, session.state()) {
-                    CallVerdict::Run(cleared) => return Some(cleared),
-                    CallVerdict::Ask(deciders, reason) => self.approvers.ask_approval(
-                        session,
-                        gate,
-                        call,
-                        (deciders, reason),
-                        server_changed,
-                    ),
-                    CallVerdict::Incomplete(completion) => {
-                        questions::complete(session, gate, call, completion)
+                match session.gate.judge(open, session.state()) {
+                    CallVerdict::Run(permit) => return Some(permit),
+                    CallVerdict::Ask(deciders, reason) => {
+                        self.approvers.ask_approval(session, call, deciders, reason, server_changed)
                     }
-                    // The next call of `settle` prepares it.
+                    CallVerdict::Incomplete(missing) => questions::complete(session, call, missing),
+                    // The next step prepares it.
                     CallVerdict::Unprepared => {}
-                    CallVerdict::Invalid(why) => {
-                        results::refuse(&mut session.journal, gate, &call.id, &why)
-                    }
-                    CallVerdict::Deny(why) => results::deny(&mut session.journal, gate, call, &why),
-                    CallVerdict::Unapprovable => {
-                        results::deny_unapprovable(&mut session.journal, gate, call)
-                    }
+                    CallVerdict::Invalid(why) => results::refuse(session, &call.id, &why),
+                    CallVerdict::Deny(why) => results::deny(session, call, &why),
+                    CallVerdict::Unapprovable => results::deny_unapprovable(session, call),
                 }
             }
         }
@@ -250,24 +207,20 @@ impl<'a> CallRunner<'a> {
             Ok(Err(_)) => "The person who asked no longer has access.",
             Err(_) => "The platform would not confirm that the person who asked still has access.",
         };
-        batch
-            .iter()
-            .for_each(|(open, _)| results::deny(&mut session.journal, &self.gate, &open.call, why));
+        batch.iter().for_each(|(open, _)| results::deny(session, &open.call, why));
         Ok(false)
     }
 
-    async fn run_batch(
+    /// Runs the calls together, and records what comes of each.
+    async fn run(
         &self,
         session: &mut ActiveSession<'_>,
         features: &FeatureStates,
         batch: &Batch,
         max_tokens: u64,
     ) -> anyhow::Result<()> {
-        let gate = &*self.gate;
-        let repeatable = batch.iter().all(|(_, cleared)| cleared.tool.is_repeatable());
-        for (open, cleared) in batch {
-            results::start(session, gate, &open.call, &cleared.tool);
-        }
+        let repeatable = batch.iter().all(|(_, permit)| permit.tool.is_repeatable());
+        batch.iter().for_each(|(open, permit)| results::start(session, &open.call, &permit.tool));
         // Commits the start, under a lease that is still ours, before any tool runs.
         loop {
             let flush_started = Instant::now();
@@ -279,45 +232,35 @@ impl<'a> CallRunner<'a> {
         }
 
         let outcomes = {
+            let (gate, capabilities) = (&session.gate.clone(), session.presenter.capabilities);
             let (tree, states) = (features.file_tree(self.agent, session), features.for_tools());
-            let context =
-                &ToolContext::new(&tree, gate, &states, max_tokens, session.presenter.capabilities);
-            let running = join_all(batch.iter().map(|(open, cleared)| async move {
-                gate.run(cleared, &ToolContext { answers: &open.answers, ..*context }).await
+            let context = &ToolContext::new(&tree, gate, &states, max_tokens, capabilities);
+            let running = join_all(batch.iter().map(|(open, permit)| async move {
+                gate.run(permit, &ToolContext { answers: &open.answers, ..*context }).await
             }));
-            session
-                .wait(running, if repeatable { OnShutdown::Drop } else { OnShutdown::Finish })
-                .await?
+            let on_shutdown = if repeatable { OnShutdown::Drop } else { OnShutdown::Finish };
+            session.wait(running, on_shutdown).await?
         };
         let mut memory = Vec::new();
-        for ((open, cleared), outcome) in batch.iter().zip(outcomes.into_iter().flatten()) {
-            let (call, tool) = (&open.call, &*cleared.tool);
+        for ((open, permit), outcome) in batch.iter().zip(outcomes.into_iter().flatten()) {
+            let (call, tool) = (&open.call, &*permit.tool);
             match outcome {
                 Ok(mut output) => {
                     memory.extend(output.memory.take());
-                    let text = std::mem::take(&mut output.text);
-                    let text = self.fence_result(session, features, tool, text, max_tokens).await;
-                    results::deliver(
-                        &mut session.journal,
-                        gate,
-                        &call.id,
-                        ToolOutput { text, ..output },
-                    );
+                    output.text =
+                        self.fence_result(session, features, tool, output.text, max_tokens).await;
+                    results::deliver(session, &call.id, output);
                 }
-                Err(ToolError::Asks(inquiry)) => {
-                    questions::inquire(session, gate, &call.id, *inquiry)
-                }
-                Err(ToolError::Delegates(tasks)) => {
-                    delegation::delegate(session, gate, &call.id, tasks)
-                }
+                Err(ToolError::Asks(inquiry)) => questions::inquire(session, &call.id, *inquiry),
+                Err(ToolError::Delegates(tasks)) => delegation::delegate(session, &call.id, tasks),
                 Err(ToolError::NeedsSignIn { server, link }) => {
-                    questions::ask_to_sign_in(session, gate, &call.id, server, &link)
+                    questions::ask_to_sign_in(session, &call.id, server, &link)
                 }
                 Err(ToolError::CutOff(_)) if !tool.is_repeatable() => {
-                    self.approvers.ask_outcome(&mut session.journal, gate, call)
+                    self.approvers.ask_outcome(session, call)
                 }
                 Err(ToolError::CutOff(why) | ToolError::ForModel(why)) => {
-                    results::refuse(&mut session.journal, gate, &call.id, &why)
+                    results::refuse(session, &call.id, &why)
                 }
             }
         }
@@ -350,21 +293,17 @@ impl<'a> CallRunner<'a> {
     }
 
     /// Ends the calls that are not waiting for a person, without running any.
-    pub fn abandon(&self, journal: &mut Journal<'_>) {
-        let gate = &*self.gate;
-        for OpenCall { call, stage, granted_by, .. } in journal.state().calls.clone() {
+    pub fn abandon(&self, session: &mut ActiveSession<'_>) {
+        let why = "The run was stopped first.";
+        for OpenCall { call, stage, granted_by, .. } in session.state().calls.clone() {
             match stage {
-                CallStage::Ready if !granted_by.is_empty() => {
-                    results::deny(journal, gate, &call, "The run was stopped first.")
-                }
-                CallStage::Ready => {
-                    results::decline(journal, gate, &call, "The run was stopped first.")
-                }
+                CallStage::Ready if granted_by.is_empty() => results::decline(session, &call, why),
+                CallStage::Ready => results::deny(session, &call, why),
                 CallStage::Started { repeatable: true } => {
-                    results::refuse(journal, gate, &call.id, "The call was cancelled.")
+                    results::refuse(session, &call.id, "The call was cancelled.")
                 }
                 CallStage::Started { repeatable: false } => {
-                    self.approvers.ask_outcome(journal, gate, &call)
+                    self.approvers.ask_outcome(session, &call)
                 }
                 CallStage::Waiting(_) | CallStage::Delegated(_) => {}
             }
@@ -372,23 +311,18 @@ impl<'a> CallRunner<'a> {
     }
 
     /// Withdraws every open question, and ends the calls that waited for one.
-    pub fn withdraw_requests(&self, journal: &mut Journal<'_>) {
-        journal.withdraw_invitation();
-        for open in journal.state().calls.clone() {
+    pub fn withdraw_requests(&self, session: &mut ActiveSession<'_>) {
+        session.journal.withdraw_invitation();
+        for open in session.state().calls.clone() {
             let Some(approval) = open.waits_for() else { continue };
-            journal.withdraw(approval.clone());
+            session.journal.withdraw(approval.clone());
             let Some(memo) = open.memo() else {
-                results::decline(
-                    journal,
-                    &self.gate,
-                    &open.call,
-                    "The person withdrew this request.",
-                );
+                results::decline(session, &open.call, "The person withdrew this request.");
                 continue;
             };
-            self.agent.toolbox.servers.dismiss(&journal.session().owner, memo);
+            self.agent.toolbox.servers.dismiss(&session.journal.session().owner, memo);
             let why = "The person stopped this call while its server waited for an answer. Part of it may have been done.";
-            results::refuse(journal, &self.gate, &open.call.id, why);
+            results::refuse(session, &open.call.id, why);
         }
     }
 }

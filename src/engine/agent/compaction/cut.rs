@@ -8,7 +8,7 @@ use teamhand_text::one_line;
 use crate::{domain::fence, text::tokens};
 
 /// Results (in characters) and arguments (in bytes) up to this size are about one line already.
-const ABBREVIATE_ABOVE: usize = 400;
+const ONE_LINE_SIZE: usize = 400;
 
 pub struct Cut<'m> {
     pub middle: &'m [Message],
@@ -28,10 +28,7 @@ pub fn cut(messages: &[Message], latest_turns: u64, whole_tail: u64) -> Cut<'_> 
     let (mut kept, mut used, mut from, mut whole) = (Vec::new(), 0, older.len(), true);
     for turn in older.chunk_by(|_, next| matches!(next, Message::Tool(_))).rev() {
         whole &= used + tokens::in_messages(turn) <= allowance * 2 / 3;
-        let turn: Vec<_> = turn
-            .iter()
-            .map(|message| if whole { message.clone() } else { abbreviated(message) })
-            .collect();
+        let turn = if whole { turn.to_vec() } else { turn.iter().map(abbreviated).collect() };
         used += tokens::in_messages(&turn);
         if used > allowance {
             break;
@@ -52,21 +49,16 @@ fn abbreviated(message: &Message) -> Message {
     match &mut message {
         Message::User { images, .. } => images.clear(),
         Message::Assistant(assistant) => {
-            for call in
-                assistant.calls.iter_mut().filter(|call| call.arguments.len() > ABBREVIATE_ABOVE)
-            {
+            for call in assistant.calls.iter_mut().filter(|it| it.arguments.len() > ONE_LINE_SIZE) {
                 call.arguments = brief_arguments(&call.arguments);
             }
         }
         Message::Tool(result) => {
             result.images.clear();
-            if result.text.chars().count() > ABBREVIATE_ABOVE {
+            if result.text.chars().count() > ONE_LINE_SIZE {
                 let text = &fence::without_tags(&result.text);
-                let line = format!(
-                    "{} (cut from {} characters)",
-                    one_line(text, 240),
-                    text.chars().count()
-                );
+                let (start, count) = (one_line(text, 240), text.chars().count());
+                let line = format!("{start} (cut from {count} characters)");
                 result.text = fence::data("earlier result", &line);
             }
         }
@@ -101,15 +93,11 @@ pub fn fair_share(mut sizes: Vec<u64>, mut left: u64) -> u64 {
 fn shorten_to_fit(messages: &[Message], max_tokens: u64) -> Vec<Message> {
     let share = fair_share(messages.iter().map(tokens::in_message).collect(), max_tokens).max(60);
     let fit = |message: &Message| {
-        let mut message = if has_calls(message) && tokens::in_message(message) > share {
-            abbreviated(message)
-        } else {
-            message.clone()
-        };
+        let has_long_calls = has_calls(message) && tokens::in_message(message) > share;
+        let mut message = if has_long_calls { abbreviated(message) } else { message.clone() };
         if tokens::in_message(&message) > share {
             match &mut message {
-                // The person's pictures are what the request is about, so only the text is
-                // shortened.
+                // The person's pictures stay, since they are what the request is about.
                 Message::User { text, .. } => *text = tokens::shorten(text, share),
                 // A mark of the cut in the model's own turn would be something for it to copy.
                 Message::Assistant(turn) => turn.text = tokens::head(&turn.text, share).into(),

@@ -26,9 +26,8 @@ pub(super) enum CompactionReason<'a> {
     Routine,
     /// The provider refused the prompt as too long.
     Overflow,
-    Asked {
-        focus: &'a str,
-    },
+    /// The person or the model asked, and may have said what to keep most detail on.
+    Asked { focus: &'a str },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,33 +39,26 @@ pub(super) enum Compaction {
 
 /// Divides the prompt's token budget for messages. Together the parts take about half of it, so
 /// that many steps pass before the next compaction.
-#[derive(Clone, Copy)]
-struct TokenShares(u64);
+struct TokenShares {
+    opening: u64,
+    requests: u64,
+    summary: u64,
+    skills: u64,
+    latest_turns: u64,
+    /// For everything after the summary, when the newest step is large.
+    whole_tail: u64,
+}
 
 impl TokenShares {
-    fn opening(self) -> u64 {
-        (self.0 / 20).min(2_000)
-    }
-
-    fn request(self) -> u64 {
-        self.0 / 8
-    }
-
-    fn summary(self) -> u64 {
-        (self.0 / 6).min(4_000)
-    }
-
-    fn skills(self) -> u64 {
-        self.0 / 6
-    }
-
-    fn latest_turns(self) -> u64 {
-        self.0 / 4
-    }
-
-    /// For everything after the summary, when the newest step is large.
-    fn whole_tail(self) -> u64 {
-        self.0 / 2
+    fn of(budget: u64) -> Self {
+        Self {
+            opening: (budget / 20).min(2_000),
+            requests: budget / 8,
+            summary: (budget / 6).min(4_000),
+            skills: budget / 6,
+            latest_turns: budget / 4,
+            whole_tail: budget / 2,
+        }
     }
 }
 
@@ -85,33 +77,30 @@ impl Compactor<'_> {
         reason: CompactionReason<'_>,
     ) -> anyhow::Result<Compaction> {
         let Self { model, size, .. } = *self;
-        let worth_saving = size.estimated(size.tokens / 10);
-        let limit = match reason {
-            CompactionReason::Routine => {
-                // After a try that saved too little, wait until there is enough that is new.
-                let skipped_at = session.state().compaction_skipped_at.unwrap_or_default();
-                if size.tokens
-                    <= model.prompt_limit().max(skipped_at.saturating_add(skipped_at / 10))
-                {
-                    return Ok(Compaction::Skipped);
-                }
-                model.prompt_limit()
+        // After a try that saved too little, wait until there is enough that is new.
+        let skipped_at = session.state().compaction_skipped_at.unwrap_or_default();
+        let due_above = model.prompt_limit().max(skipped_at.saturating_add(skipped_at / 10));
+        let (limit, min_saving) = match reason {
+            CompactionReason::Routine if size.tokens <= due_above => {
+                return Ok(Compaction::Skipped);
             }
+            CompactionReason::Routine => (model.prompt_limit(), size.estimated(size.tokens / 10)),
             // Either the window or our estimate is wrong, so go by what was refused.
-            CompactionReason::Overflow => model.prompt_limit().min(size.tokens / 4 * 3),
-            CompactionReason::Asked { .. } => model.prompt_limit(),
+            CompactionReason::Overflow => (model.prompt_limit().min(size.tokens / 4 * 3), 1),
+            CompactionReason::Asked { .. } => (model.prompt_limit(), 1),
         };
-        let shares =
-            TokenShares(size.estimated(limit).saturating_sub(size.fixed).max(MIN_MESSAGE_TOKENS));
-        let (latest_turns, min_saving) = match reason {
-            CompactionReason::Routine => (shares.latest_turns(), worth_saving),
-            CompactionReason::Overflow => (shares.latest_turns(), 1),
-            CompactionReason::Asked { .. } => (shares.latest_turns().min(size.messages / 4), 1),
+        let limit = size.estimated(limit);
+        let shares = TokenShares::of(limit.saturating_sub(size.fixed).max(MIN_MESSAGE_TOKENS));
+        let (latest_turns, focus) = match reason {
+            CompactionReason::Asked { focus } => {
+                (shares.latest_turns.min(size.messages / 4), focus)
+            }
+            CompactionReason::Routine | CompactionReason::Overflow => (shares.latest_turns, ""),
         };
 
         let mut state = session.state().clone();
         let turns = state.messages.split_off(usize::from(state.summary.is_some()));
-        let Cut { middle, tail } = cut::cut(&turns, latest_turns, shares.whole_tail());
+        let Cut { middle, tail } = cut::cut(&turns, latest_turns, shares.whole_tail);
         let saves_enough =
             |kept: &[Message]| tokens::in_messages(kept) + min_saving <= size.messages;
         if !saves_enough(&tail) {
@@ -120,21 +109,14 @@ impl Compactor<'_> {
 
         let mut by = Summarised::Nothing;
         if !middle.is_empty() {
-            let focus = if let CompactionReason::Asked { focus } = reason { focus } else { "" };
-            let job = SummaryRequest {
-                earlier: state.summary.as_deref(),
-                turns: middle,
-                focus,
-                tokens: shares.summary(),
-            };
-            let Some((summary, how)) =
-                summary::summarise(self, session, size.estimated(limit), &job).await?
-            else {
+            let earlier = state.summary.as_deref();
+            let request = SummaryRequest { earlier, turns: middle, focus, tokens: shares.summary };
+            let Some((summary, how)) = self.summarise(session, limit, &request).await? else {
                 return Ok(Compaction::Interrupted);
             };
             (state.summary, by) = (Some(summary), how);
         }
-        state.messages = head::message(&state, &tail, shares).into_iter().chain(tail).collect();
+        state.messages = head::message(&state, &tail, &shares).into_iter().chain(tail).collect();
         if !saves_enough(&state.messages) {
             return Ok(skip(session, size.tokens));
         }

@@ -7,7 +7,7 @@ use teamhand_documents::ReadError;
 use teamhand_protocol::{Attachment, DownloadError};
 use tokio::time::{Instant, error::Elapsed, timeout_at};
 
-use super::{ContextGatherer, MessageContext};
+use super::ContextGatherer;
 use crate::{
     domain::random_code,
     engine::workspace::{
@@ -26,33 +26,27 @@ type Download = Result<(Vec<u8>, MemoryPermit), DownloadError>;
 
 impl ContextGatherer<'_> {
     /// Adds the files to the context. The person is notified only of problems with their `own`.
-    pub(super) async fn add_files(
-        &self,
-        own: &[Attachment],
-        others_files: Vec<&Attachment>,
-        context: &mut MessageContext,
-    ) {
+    pub(super) async fn add_files(&mut self, own: &[Attachment], of_others: Vec<&Attachment>) {
         let mut files: Vec<_> = own.iter().take(MAX_FILES).map(|file| (file, true)).collect();
-        files.extend(others_files.into_iter().take(MAX_FILES_OF_OTHERS).map(|file| (file, false)));
+        files.extend(of_others.into_iter().take(MAX_FILES_OF_OTHERS).map(|file| (file, false)));
         let mut deadline = Instant::now() + DOWNLOAD_TIMEOUT;
         for (file, is_own) in &files {
-            let max_tokens = self.tokens / files.len() as u64;
+            let (name, max_tokens) = (file_name(&file.name), self.tokens / files.len() as u64);
             let taken = match self.download(file, &mut deadline).await {
-                Ok(downloaded) => {
-                    timeout_at(deadline, self.add_file(file, downloaded, max_tokens, context)).await
+                Ok(download) => {
+                    timeout_at(deadline, self.add_file(&name, download, max_tokens)).await
                 }
                 Err(elapsed) => Err(elapsed),
             };
             let notice = taken.unwrap_or_else(|_| {
-                let name = file_name(&file.name);
-                context.note(format!("The attached file {name} could not be fetched in time."));
+                self.add_note(&format!("The attached file {name} could not be fetched in time."));
                 Some(t!("files.too_slow", name = name).into())
             });
-            context.notices.extend(notice.filter(|_| *is_own));
+            self.context.notices.extend(notice.filter(|_| *is_own));
         }
         if own.len() > MAX_FILES {
-            context.note(format!("Only the first {MAX_FILES} of the message's files were read."));
-            context.notices.push(t!("files.too_many", most = MAX_FILES).into());
+            self.add_note(&format!("Only the first {MAX_FILES} of the message's files were read."));
+            self.context.notices.push(t!("files.too_many", most = MAX_FILES).into());
         }
     }
 
@@ -82,84 +76,79 @@ impl ContextGatherer<'_> {
 
     /// Stores and reads a download. Returns a notice for the person if it cannot be used in full.
     async fn add_file(
-        &self,
-        file: &Attachment,
-        downloaded: Download,
+        &mut self,
+        name: &str,
+        download: Download,
         max_tokens: u64,
-        context: &mut MessageContext,
     ) -> Option<String> {
-        let name = file_name(&file.name);
-        let (content, _memory) = match downloaded {
+        let (content, _memory) = match download {
             Ok(content) => content,
             Err(error) => {
-                context.note(format!("The attached file {name} was not received: {error}."));
-                return Some(not_received(&name, error));
+                self.add_note(&format!("The attached file {name} was not received: {error}."));
+                return Some(not_received(name, error));
             }
         };
         let file = WorkspaceFile { path: format!("{UPLOADS}/{}/{name}", random_code(6)), content };
-        if let Err(why) = self.store_file(&file, context).await {
-            context.note(format!("The attached file {name} was not kept. {why}"));
+        if let Err(why) = self.store_file(&file).await {
+            self.add_note(&format!("The attached file {name} was not kept. {why}"));
             let most = self.tree.store.limits.workspace_megabytes;
             return Some(t!("files.no_room", name = name, most = most).into());
         }
-        let reading = reading::read(&file.path, file.content).await;
-        self.describe_file(reading, &name, &file.path, max_tokens, context)
+        let content = reading::read(&file.path, file.content).await;
+        self.describe_file(content, name, &file.path, max_tokens)
     }
 
     /// Stores the file before the commit, so that a message's files are not all in memory at once.
-    async fn store_file(
-        &self,
-        file: &WorkspaceFile,
-        context: &mut MessageContext,
-    ) -> Result<(), String> {
-        let earlier = context.files.written.iter().map(|it| (it.path.as_str(), it.size));
+    async fn store_file(&mut self, file: &WorkspaceFile) -> Result<(), String> {
+        let changes = &mut self.context.files;
+        let earlier = changes.written.iter().map(|it| (it.path.as_str(), it.size));
         let sizes = Vec::from_iter(earlier.chain([(file.path.as_str(), file.content.len())]));
         let evicted = self.tree.reserve(&sizes, &[]).await?;
-        context.files.written.extend(self.tree.stage(std::slice::from_ref(file)).await?);
-        context.files.deleted = evicted;
+        changes.written.extend(self.tree.stage(std::slice::from_ref(file)).await?);
+        changes.deleted = evicted;
         Ok(())
     }
 
     /// Describes a stored file to the model. Returns a notice for the person if not all was read.
     fn describe_file(
-        &self,
-        reading: FileContent,
+        &mut self,
+        content: FileContent,
         name: &str,
         path: &str,
         max_tokens: u64,
-        context: &mut MessageContext,
     ) -> Option<String> {
+        let heading = format!("A file is attached, stored at {path}.");
         let mut show = |text: &str, form: &str| {
             let start = tokens::head(text, max_tokens);
-            let how = if start.len() < text.len() {
-                "It begins as follows; read_file has the rest."
-            } else {
-                "It reads:"
+            let how = match start.len() < text.len() {
+                true => "It begins as follows; read_file has the rest.",
+                false => "It reads:",
             };
-            let heading = format!("A file is attached, stored at {path}. {form}{how}");
-            context.data(&heading, "file", start.to_owned());
+            self.add_data(&format!("{heading} {form}{how}"), "file", start.to_owned());
         };
-        let (word, notice) = match reading {
+        match content {
             FileContent::Text(text) => {
                 show(&text, "");
-                return None;
+                None
             }
             FileContent::Document(document) => {
                 show(&document.markdown, "It is stored unchanged, and shown to you as Markdown. ");
-                return unread_pages(name, &document.unread_pages);
+                unread_pages(name, &document.unread_pages)
             }
             FileContent::Picture(image) if self.sees_images => {
-                context.images.push(image);
-                ("It is a picture, shown to you here.".into(), None)
+                self.context.images.push(image);
+                self.add_note(&format!("{heading} It is a picture, shown to you here."));
+                None
             }
-            FileContent::Picture(_) => (
-                "It is a picture, which you cannot see.".into(),
-                Some(t!("files.blind", name = name).into()),
-            ),
-            FileContent::Unreadable(why) => (why.to_string(), unreadable(name, why)),
-        };
-        context.note(format!("A file is attached, stored at {path}. {word}"));
-        notice
+            FileContent::Picture(_) => {
+                self.add_note(&format!("{heading} It is a picture, which you cannot see."));
+                Some(t!("files.blind", name = name).into())
+            }
+            FileContent::Unreadable(why) => {
+                self.add_note(&format!("{heading} {why}"));
+                unreadable(name, why)
+            }
+        }
     }
 }
 
