@@ -1,7 +1,7 @@
 //! Tests that a restored store repeats nothing that the lost one may have done, until a person says
 //! so.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     approvals::orders_bolts,
@@ -130,4 +130,11 @@ async fn a_copy_of_the_database_is_treated_alike_once_it_is_marked_as_restored()
     await_text(chat, &dm, "That is settled.").await;
     assert_has!(world.model.last_request().last_text(), "before a backup was restored");
     assert_eq!(world.shop.call_count(), 0);
+
+    world.settled().await;
+    let listed = world.run(&["runs", "list", "--json"], "").await.stdout;
+    let runs: Value = serde_json::from_str(&listed).unwrap();
+    let timeline = world.run(&["runs", "show", runs[0]["id"].as_str().unwrap()], "").await.stdout;
+    let is_the_wait = |step: &str| step.contains(" wait ") && step.contains("skip");
+    assert!(timeline.lines().any(is_the_wait), "{timeline}");
 }

@@ -132,7 +132,9 @@ impl TimelineBuilder {
                     call.arguments.clone_from(arguments);
                 }
             }
-            Event::Asked { call, approval, .. } | Event::Inquired { call, approval, .. } => {
+            Event::Asked { call, approval, .. }
+            | Event::AskedAfterRestore { call, approval }
+            | Event::Inquired { call, approval, .. } => {
                 self.interrupt_call(call, at, "asked");
                 self.waiting.insert(approval.clone(), self.steps.len());
                 self.add_for_call(StepKind::Wait, call, at);
