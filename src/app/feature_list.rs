@@ -12,7 +12,6 @@ use crate::{
         console::ConsoleFeature,
     },
     engine::{
-        access::Access,
         budgets::Budgets,
         feature::{Feature, Features},
         subagents::SubagentDefinitions,
@@ -45,7 +44,7 @@ pub fn all_features(config: &Config, parts: &FeatureParts) -> Features {
     let FeatureParts { skills, knowledge, subagents, sandbox, secrets, budgets, public_url } =
         parts;
     let (hosts, search) = (&config.web.allow_hosts, config.web.search.clone());
-    let access = Access::new(config.access.clone());
+    let access = config.access.clone();
     let saver = SaveSkill {
         hosts: hosts.clone(),
         sandbox: sandbox.clone(),

@@ -10,9 +10,6 @@ use teamhand_protocol::{
 };
 use tokio::time::Instant;
 
-#[derive(Clone)]
-pub struct Access(AccessConfig);
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AccessDenied {
     Person,
@@ -28,45 +25,6 @@ impl AccessDenied {
             Self::Room => t!("gateway.closed_room"),
         }
         .into()
-    }
-}
-
-impl Access {
-    pub fn new(config: AccessConfig) -> Self {
-        Self(config)
-    }
-
-    pub fn admit_person(&self, profile: &Profile) -> Result<(), AccessDenied> {
-        let (config, person) = (&self.0, &profile.person.id);
-        let by_default = match profile.membership {
-            Membership::Member => true,
-            Membership::Guest => config.guests,
-            Membership::Outsider => config.outsiders,
-            Membership::Bot => false,
-            Membership::Gone => return Err(AccessDenied::Person),
-        };
-        let is_admitted = !config.denies_person(person) && (by_default || config.names(person));
-        if is_admitted { Ok(()) } else { Err(AccessDenied::Person) }
-    }
-
-    /// Whether the person could have been let in without being a full member.
-    pub fn may_admit_as_non_member(&self, person: &PersonId) -> bool {
-        self.0.guests || self.0.outsiders || self.0.names(person)
-    }
-
-    pub fn admit(&self, profile: &Profile, place: &Place) -> Result<(), AccessDenied> {
-        self.admit_person(profile)?;
-        let config = &self.0;
-        let rooms = [place.room(), place.channel_room()];
-        let is_in = |list: &[RoomId]| rooms.iter().any(|room| list.contains(room));
-        let is_named = is_in(&config.allow_rooms) || is_in(&config.admit_rooms);
-        match place.kind {
-            _ if is_in(&config.deny_rooms) => Err(AccessDenied::Room),
-            _ if is_named => Ok(()),
-            RoomKind::Shared if !config.shared_rooms => Err(AccessDenied::SharedRoom),
-            kind if kind == RoomKind::Direct || config.allow_rooms.is_empty() => Ok(()),
-            _ => Err(AccessDenied::Room),
-        }
     }
 }
 
@@ -108,12 +66,44 @@ pub struct AccessConfig {
 }
 
 impl AccessConfig {
+    pub fn admit_person(&self, profile: &Profile) -> Result<(), AccessDenied> {
+        let person = &profile.person.id;
+        let by_default = match profile.membership {
+            Membership::Member => true,
+            Membership::Guest => self.guests,
+            Membership::Outsider => self.outsiders,
+            Membership::Bot => false,
+            Membership::Gone => return Err(AccessDenied::Person),
+        };
+        let is_admitted = !self.denies_person(person) && (by_default || self.names(person));
+        if is_admitted { Ok(()) } else { Err(AccessDenied::Person) }
+    }
+
+    /// Whether the person could have been let in without being a full member.
+    pub fn may_admit_as_non_member(&self, person: &PersonId) -> bool {
+        self.guests || self.outsiders || self.names(person)
+    }
+
+    pub fn admit(&self, profile: &Profile, place: &Place) -> Result<(), AccessDenied> {
+        self.admit_person(profile)?;
+        let rooms = [place.room(), place.channel_room()];
+        let is_in = |list: &[RoomId]| rooms.iter().any(|room| list.contains(room));
+        let is_named = is_in(&self.allow_rooms) || is_in(&self.admit_rooms);
+        match place.kind {
+            _ if is_in(&self.deny_rooms) => Err(AccessDenied::Room),
+            _ if is_named => Ok(()),
+            RoomKind::Shared if !self.shared_rooms => Err(AccessDenied::SharedRoom),
+            kind if kind == RoomKind::Direct || self.allow_rooms.is_empty() => Ok(()),
+            _ => Err(AccessDenied::Room),
+        }
+    }
+
     /// Whether the lists refuse the person, whatever their membership.
     pub fn denies_person(&self, person: &PersonId) -> bool {
         self.deny_people.contains(person) || !(self.allow_people.is_empty() || self.names(person))
     }
 
-    pub fn names(&self, person: &PersonId) -> bool {
+    fn names(&self, person: &PersonId) -> bool {
         self.allow_people.contains(person) || self.admit_people.contains(person)
     }
 

@@ -31,7 +31,7 @@ pub use self::{
 };
 use crate::{
     app::{gateway::ChatGateway, health::Health},
-    engine::access::Access,
+    engine::access::AccessConfig,
     features::skills::SkillLibrary,
     store::Store,
     text::{Locale, Secrets},
@@ -45,7 +45,7 @@ pub struct Console {
     pub web: Arc<WebAdapter>,
     pub gateway: ChatGateway,
     pub skills: SkillLibrary,
-    pub access: Access,
+    pub access: AccessConfig,
     pub admins: Vec<PersonId>,
     pub secrets: Secrets,
     pub health: Health,

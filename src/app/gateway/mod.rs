@@ -26,7 +26,7 @@ use self::{
 use crate::{
     app::config::Config,
     domain::Rating,
-    engine::{access::Access, commands::ActionResult, feature::Features, runs},
+    engine::{access::AccessConfig, commands::ActionResult, feature::Features, runs},
     store::{Store, Wakeup, backlog, gaps, shared_rates, socket_leases, threads},
     text::Secrets,
 };
@@ -38,7 +38,7 @@ pub struct ChatGateway {
     store: Store,
     features: Features,
     commands: CommandTable,
-    access: Access,
+    access: AccessConfig,
     admins: Vec<PersonId>,
     secrets: Secrets,
     throttle: throttle::Throttle,
@@ -59,7 +59,7 @@ impl ChatGateway {
             features: features.clone(),
             commands: CommandTable::new(features),
             secrets: secrets.clone(),
-            access: Access::new(config.access.clone()),
+            access: config.access.clone(),
             admins: config.admins.clone(),
             throttle: throttle::Throttle::new(&config.limits),
         }

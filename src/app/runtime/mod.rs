@@ -36,7 +36,6 @@ use crate::{
         telemetry::Tracer,
     },
     engine::{
-        access::Access,
         agent::{Agent, Prompts},
         feature::Features,
         hooks::Hooks,
@@ -173,7 +172,7 @@ impl Runtime {
         let console = Console {
             gateway: ChatGateway::new(web.clone(), &store, &self.features, config, secrets),
             skills: self.parts.skills.clone(),
-            access: Access::new(config.access.clone()),
+            access: config.access.clone(),
             admins: config.admins.clone(),
             secrets: secrets.clone(),
             health: health.clone(),
@@ -229,7 +228,7 @@ impl Runtime {
             features: features.clone(),
             hooks: Hooks::new(parts.secrets.clone(), &config.privacy),
             prompts: self.prompts,
-            access: Access::new(config.access.clone()),
+            access: config.access.clone(),
             committer: Committer::new(store.clone(), parts.budgets.clone(), tracer.is_some()),
         };
         let working = async {

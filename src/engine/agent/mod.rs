@@ -41,7 +41,7 @@ pub use self::{prompt::Prompts, scheduled_run::postpone_scheduled_run};
 use crate::{
     domain::{Halt, Limits, NextStep, Session},
     engine::{
-        access::Access,
+        access::AccessConfig,
         feature::{Features, NewTask, TaskContext, TaskOrigin},
         hooks::Hooks,
         providers::Providers,
@@ -68,7 +68,7 @@ pub struct Agent {
     pub features: Features,
     pub hooks: Hooks,
     pub prompts: Prompts,
-    pub access: Access,
+    pub access: AccessConfig,
     pub committer: Committer,
 }
 

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     domain::CitationNumbering,
     engine::{
-        access::{Access, look_up_profile},
+        access::{AccessConfig, look_up_profile},
         feature::{NewTask, SessionState, TaskContext, TaskOrigin},
         session::ActiveSession,
         workspace::{FileTree, Mount, store_failed},
@@ -41,7 +41,7 @@ impl SessionKnowledge {
     /// rooms that are shared with them.
     pub async fn new(
         knowledge: Arc<Knowledge>,
-        access: &Access,
+        access: &AccessConfig,
         session: &ActiveSession<'_>,
     ) -> anyhow::Result<Self> {
         let person = session.audience.person();

@@ -11,7 +11,7 @@ use teamhand_protocol::PersonId;
 use super::{Knowledge, context::SessionKnowledge, edit_tools, search_tool, storage};
 use crate::{
     engine::{
-        access::Access,
+        access::AccessConfig,
         feature::{Feature, SessionState},
         jobs::{JobContext, every},
         session::ActiveSession,
@@ -28,7 +28,7 @@ const VECTOR_CLEANUP_INTERVAL: Duration = Duration::from_secs(3_600);
 pub struct KnowledgeFeature {
     /// None in a process that runs no agent.
     pub knowledge: Option<Arc<Knowledge>>,
-    pub access: Access,
+    pub access: AccessConfig,
 }
 
 #[async_trait]
