@@ -1,7 +1,6 @@
 //! The `clarify` tool: pauses the run to ask the person a question, with buttons or a form. The
 //! engine calls it again with the answer, which it returns to the model.
 
-use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -12,8 +11,7 @@ use crate::{
     engine::{
         feature::Feature,
         tools::{
-            Agents, HandlerResult, JsonObject, Offer, Tool, ToolContext, ToolError, ToolHandler,
-            ToolOutput, ToolProperties, typed,
+            Agents, HandlerResult, Offer, Tool, ToolContext, ToolError, ToolOutput, ToolProperties,
         },
     },
 };
@@ -25,7 +23,7 @@ impl Feature for ClarifyFeature {
         let description = "Ask the person for something that you need and cannot find out. `options` become \
             buttons; `fields` (up to 5) become a form. They may also just type a reply.";
         let properties = ToolProperties::internal(Offer::Always, Agents::ThatMayAsk);
-        vec![Tool::built_in::<Arguments>(("clarify", description), properties, Clarify)]
+        vec![Tool::from_fn(("clarify", description), properties, clarify)]
     }
 }
 
@@ -52,27 +50,23 @@ enum WantedField {
     },
 }
 
-struct Clarify;
-
-#[async_trait]
-impl ToolHandler for Clarify {
-    async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
-        if let Some((inquiry, values)) = context.answers.last() {
-            let labels = inquiry.fields.iter().map(|field| field.label.clone());
-            let answer: Value = match inquiry.fields.is_empty() {
-                true => values.concat().into(),
-                false => labels.zip(values.iter().map(String::as_str)).collect(),
-            };
-            let answer = fence::escape_fences(&answer.to_string());
-            return Ok(ToolOutput::text(format!("The person answered: {answer}")));
-        }
-        let Arguments { question, options, fields } = typed(arguments)?;
-        let fields = fields.into_iter().map(|field| match field {
-            WantedField::Named(label) => Field { label, required: true, ..Field::default() },
-            WantedField::Described { name, options, optional } => {
-                Field { label: name, options, required: !optional, value: String::new() }
-            }
-        });
-        Err(ToolError::Asks(Inquiry::new(&question, options, fields.collect())?.into()))
+fn clarify(arguments: Arguments, context: &ToolContext<'_>) -> HandlerResult {
+    if let Some((inquiry, values)) = context.answers.last() {
+        let labels = inquiry.fields.iter().map(|field| field.label.clone());
+        let answer: Value = match inquiry.fields.is_empty() {
+            true => values.concat().into(),
+            false => labels.zip(values.iter().map(String::as_str)).collect(),
+        };
+        let answer = fence::escape_fences(&answer.to_string());
+        return Ok(ToolOutput::text(format!("The person answered: {answer}")));
     }
+    let fields = arguments.fields.into_iter().map(|field| match field {
+        WantedField::Named(label) => Field { label, required: true, ..Field::default() },
+        WantedField::Described { name, options, optional } => {
+            Field { label: name, options, required: !optional, value: String::new() }
+        }
+    });
+    Err(ToolError::Asks(
+        Inquiry::new(&arguments.question, arguments.options, fields.collect())?.into(),
+    ))
 }

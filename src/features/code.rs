@@ -14,9 +14,8 @@ use crate::{
     engine::{
         feature::Feature,
         tools::{
-            Agents, Effect, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource,
-            SideEffects, Tool, ToolContext, ToolError, ToolHandler, ToolOutput, ToolProperties,
-            typed,
+            Effect, HandlerResult, JsonObject, Offer, SideEffects, Tool, ToolContext, ToolError,
+            ToolHandler, ToolOutput, ToolProperties, typed,
         },
         workspace::{FileTree, Location, WorkspaceFile},
     },
@@ -49,14 +48,8 @@ fn tools(sandbox: &Arc<Sandbox>) -> [Tool; 2] {
         "Run a shell command in a Linux sandbox, to calculate, run Python or process files. It starts in /workspace, \
          and what it leaves there is saved. {network_note}, and nothing else lasts between commands."
     );
-    let properties = ToolProperties {
-        side_effects,
-        source: ResultSource::Outside,
-        offer: Offer::OnDemand,
-        asks: sandbox.has_network(),
-        agents: Agents::IfListed,
-        in_evaluation: InEvaluation::Recorded,
-    };
+    let mut properties = ToolProperties::external(side_effects, Offer::OnDemand);
+    properties.asks = sandbox.has_network();
     let script = "Run one of a skill's scripts in the sandbox, starting in /workspace. Files that it leaves there are saved.";
     let handler = || Execute(sandbox.clone());
     [

@@ -1,7 +1,6 @@
 //! The `todo` tool, which saves a plan that is posted in the chat as a checklist, and `!plan`,
 //! which queues a task that is to be planned before it is carried out.
 
-use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use teamhand_text::one_line;
@@ -14,8 +13,7 @@ use crate::{
         commands::{Command, Invocation, Response, SlashArgument},
         feature::Feature,
         tools::{
-            Agents, Effect, HandlerResult, JsonObject, Offer, Tool, ToolContext, ToolHandler,
-            ToolOutput, ToolProperties, typed,
+            Agents, Effect, HandlerResult, Offer, Tool, ToolContext, ToolOutput, ToolProperties,
         },
     },
 };
@@ -31,7 +29,7 @@ impl Feature for PlanningFeature {
             Update it as you go. `todos` replaces the list, or with `merge` changes items by id and adds \
             new ones. Returns the whole list.";
         let properties = ToolProperties::internal(Offer::Always, Agents::All);
-        vec![Tool::built_in::<Arguments>((PLAN_TOOL, description), properties, Todos)]
+        vec![Tool::from_fn((PLAN_TOOL, description), properties, write_plan)]
     }
 
     fn commands(&self) -> Vec<Command> {
@@ -57,20 +55,14 @@ struct Item {
     status: Option<TodoStatus>,
 }
 
-struct Todos;
-
-#[async_trait]
-impl ToolHandler for Todos {
-    async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
-        let Arguments { todos, merge } = typed(arguments)?;
-        let before = &context.conversation.plan;
-        let Some(items) = todos else { return Ok(ToolOutput::text(plan_text(before))) };
-        let todos = apply_items(if merge { before.todos.clone() } else { Vec::new() }, items)?;
-        let continues = is_same_plan(context.conversation, &todos);
-        let plan = Plan { id: if continues { before.id.clone() } else { random_code(10) }, todos };
-        let output = ToolOutput::text(plan_text(&plan));
-        Ok(if plan == *before { output } else { output.with(Effect::Plan(plan)) })
-    }
+fn write_plan(Arguments { todos, merge }: Arguments, context: &ToolContext<'_>) -> HandlerResult {
+    let before = &context.conversation.plan;
+    let Some(items) = todos else { return Ok(ToolOutput::text(plan_text(before))) };
+    let todos = apply_items(if merge { before.todos.clone() } else { Vec::new() }, items)?;
+    let continues = is_same_plan(context.conversation, &todos);
+    let plan = Plan { id: if continues { before.id.clone() } else { random_code(10) }, todos };
+    let output = ToolOutput::text(plan_text(&plan));
+    Ok(if plan == *before { output } else { output.with(Effect::Plan(plan)) })
 }
 
 fn apply_items(mut todos: Vec<Todo>, items: Vec<Item>) -> Result<Vec<Todo>, String> {

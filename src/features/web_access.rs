@@ -20,8 +20,8 @@ use crate::{
     engine::{
         feature::Feature,
         tools::{
-            Agents, Effect, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource,
-            SideEffects, Tool, ToolContext, ToolHandler, ToolOutput, ToolProperties, typed,
+            Effect, HandlerResult, JsonObject, Offer, SideEffects, Tool, ToolContext, ToolHandler,
+            ToolOutput, ToolProperties, typed,
         },
         workspace::{FileChanges, RESULTS, WorkspaceFile, file_name},
     },
@@ -36,18 +36,11 @@ pub struct WebFeature {
 
 impl Feature for WebFeature {
     fn tools(&self) -> Vec<Tool> {
-        let fetching = ToolProperties {
-            side_effects: SideEffects::ReadOnly,
-            source: ResultSource::Outside,
-            offer: Offer::OnDemand,
-            asks: true,
-            agents: Agents::IfListed,
-            in_evaluation: InEvaluation::Recorded,
-        };
+        let searching = ToolProperties::external(SideEffects::ReadOnly, Offer::OnDemand);
+        let fetching = ToolProperties { asks: true, ..searching };
         let about = "Read a web page as text, or download a file into the workspace. Use a URL exactly as it was given to you.";
         let handler = Fetch(self.hosts.clone());
         let fetch = Tool::built_in::<FetchArguments>(("web_fetch", about), fetching, handler);
-        let searching = ToolProperties { asks: false, ..fetching };
         let about = "Search the web. Returns titles, URLs and snippets. The query leaves the company, so put nothing private in it.";
         let search =
             |service| Tool::built_in::<SearchArguments>(("web_search", about), searching, service);

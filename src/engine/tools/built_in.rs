@@ -1,11 +1,12 @@
 //! Helpers with which features define their built-in tools.
 
+use async_trait::async_trait;
 use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use teamhand_llm::ToolSpec;
 
-use super::{JsonObject, Tool, ToolError, ToolHandler, ToolProperties};
+use super::{HandlerResult, JsonObject, Tool, ToolContext, ToolError, ToolHandler, ToolProperties};
 
 impl Tool {
     /// A tool whose schema is that of its `Arguments`. The comments on their fields reach the
@@ -22,6 +23,26 @@ impl Tool {
         schema.remove("description");
         let (name, description) = (name.to_owned(), description.to_owned());
         Self::new(ToolSpec { name, description, parameters: schema.into() }, properties, handler)
+    }
+
+    /// A built-in tool that is one function of its arguments, and waits for nothing.
+    pub fn from_fn<Arguments: JsonSchema + DeserializeOwned + 'static>(
+        name_and_description: (&str, &str),
+        properties: ToolProperties,
+        run: impl Fn(Arguments, &ToolContext<'_>) -> HandlerResult + Send + Sync + 'static,
+    ) -> Self {
+        Self::built_in::<Arguments>(name_and_description, properties, Function(Box::new(run)))
+    }
+}
+
+type ToolFn<Arguments> = dyn Fn(Arguments, &ToolContext<'_>) -> HandlerResult + Send + Sync;
+
+struct Function<Arguments>(Box<ToolFn<Arguments>>);
+
+#[async_trait]
+impl<Arguments: DeserializeOwned + 'static> ToolHandler for Function<Arguments> {
+    async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
+        (self.0)(typed(arguments)?, context)
     }
 }
 

@@ -28,8 +28,8 @@ impl ToolProperties {
         }
     }
 
-    /// The properties of an MCP server's tool, which asks unless it only reads.
-    pub fn of_server(side_effects: SideEffects, offer: Offer) -> Self {
+    /// The properties of a tool that reaches another system. It asks unless it only reads.
+    pub fn external(side_effects: SideEffects, offer: Offer) -> Self {
         Self {
             side_effects,
             source: ResultSource::Outside,

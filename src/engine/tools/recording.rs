@@ -94,7 +94,7 @@ impl Recording {
             let RecordedTool { name, description, read_only, parameters } = tool.clone();
             let side_effects =
                 if read_only { SideEffects::ReadOnly } else { SideEffects::NonIdempotent };
-            let properties = ToolProperties::of_server(side_effects, offer(&name));
+            let properties = ToolProperties::external(side_effects, offer(&name));
             let parameters = parameters.map_or(json!({"type": "object"}), |it| it.0);
             Tool::new(ToolSpec { name, description, parameters }, properties, tool.clone())
         });

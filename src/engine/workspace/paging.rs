@@ -10,7 +10,7 @@ use teamhand_llm::Image;
 use super::{
     location::Location,
     memory::READS,
-    reading::{self, FileContent, Unreadable},
+    reading::{self, FileContent},
     run_blocking, storage,
     tree::{CHANGED, FileSource, FileTree, MISSING, OpenFile, store_failed},
 };
@@ -24,7 +24,6 @@ pub enum FilePage {
     /// The lines, and a note on where they end.
     Text(String, String),
     Picture(Image),
-    Unreadable(Unreadable),
 }
 
 struct Indexed {
@@ -48,7 +47,7 @@ impl FileTree<'_> {
         };
         let indexed = match self.index(&path, file, raw).await? {
             Ok(indexed) => indexed,
-            Err(page) => return Ok(page),
+            Err(image) => return Ok(FilePage::Picture(image)),
         };
         let (text, position) = match &indexed.text {
             Some(text) => indexed.lines.page(&text.markdown, request),
@@ -64,14 +63,13 @@ impl FileTree<'_> {
         Ok(FilePage::Text(text, position))
     }
 
-    /// Indexes a file's lines, or finds that in the cache. For a file without text, the inner error
-    /// is the page to show.
+    /// Indexes a file's lines, or finds that in the cache. A picture is the inner error.
     async fn index(
         &self,
         path: &str,
         file: OpenFile,
         raw: bool,
-    ) -> Result<Result<Arc<Indexed>, FilePage>, String> {
+    ) -> Result<Result<Arc<Indexed>, Image>, String> {
         let key = file.version.clone().map(|version| (version, raw));
         let cached = || key.as_ref().and_then(|key| INDEXES.get(key));
         if let Some(indexed) = cached() {
@@ -101,8 +99,10 @@ impl FileTree<'_> {
                         Document { markdown, unread_pages: Vec::new() }.into()
                     }
                     FileContent::Document(document) => document,
-                    FileContent::Picture(image) => return Ok(Err(FilePage::Picture(image))),
-                    FileContent::Unreadable(why) => return Ok(Err(FilePage::Unreadable(why))),
+                    FileContent::Picture(image) => return Ok(Err(image)),
+                    FileContent::Unreadable(why) => {
+                        return Err(format!("The file cannot be read. {why}"));
+                    }
                 };
                 let indexing =
                     move || Indexed { lines: LineIndex::of(&text.markdown), text: Some(text) };

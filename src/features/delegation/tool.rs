@@ -1,7 +1,6 @@
 //! `delegate_task`: validates tasks for subagents and returns them as [`ToolError::Delegates`], on
 //! which the agent loop starts the subagents and collects their reports.
 
-use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use teamhand_text::one_line;
@@ -10,10 +9,7 @@ use crate::{
     domain::{MAX_TASKS, SubagentTask},
     engine::{
         subagents::SubagentDefinitions,
-        tools::{
-            Agents, HandlerResult, JsonObject, Offer, Tool, ToolContext, ToolError, ToolHandler,
-            ToolProperties, typed,
-        },
+        tools::{Agents, HandlerResult, Offer, Tool, ToolError, ToolProperties},
     },
 };
 
@@ -32,8 +28,10 @@ pub fn tool(definitions: &SubagentDefinitions) -> Tool {
         description += &format!("\n- {}: {}", it.name, one_line(&it.description, each));
     }
     let properties = ToolProperties::internal(Offer::Always, Agents::ThatMayDelegate);
-    let handler = Delegate(definitions.clone());
-    Tool::built_in::<Arguments>(("delegate_task", &description), properties, handler)
+    let definitions = definitions.clone();
+    Tool::from_fn(("delegate_task", &description), properties, move |Arguments { tasks }, _| {
+        delegate(&definitions, tasks)
+    })
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -42,19 +40,13 @@ struct Arguments {
     tasks: Vec<SubagentTask>,
 }
 
-struct Delegate(SubagentDefinitions);
-
-#[async_trait]
-impl ToolHandler for Delegate {
-    async fn run(&self, arguments: JsonObject, _: &ToolContext<'_>) -> HandlerResult {
-        let Arguments { tasks } = typed(arguments)?;
-        let assign = |task: SubagentTask| match self.0.name_for(task.agent.as_deref()) {
-            Some(agent) => Ok((agent.to_owned(), task)),
-            None => Err(ToolError::ForModel(format!(
-                "There is no subagent {:?}, so none was started. Name one that this tool lists, or leave `agent` out.",
-                task.agent.unwrap_or_default()
-            ))),
-        };
-        Err(ToolError::Delegates(tasks.into_iter().map(assign).collect::<Result<_, _>>()?))
-    }
+fn delegate(definitions: &SubagentDefinitions, tasks: Vec<SubagentTask>) -> HandlerResult {
+    let assign = |task: SubagentTask| match definitions.name_for(task.agent.as_deref()) {
+        Some(agent) => Ok((agent.to_owned(), task)),
+        None => Err(ToolError::ForModel(format!(
+            "There is no subagent {:?}, so none was started. Name one that this tool lists, or leave `agent` out.",
+            task.agent.unwrap_or_default()
+        ))),
+    };
+    Err(ToolError::Delegates(tasks.into_iter().map(assign).collect::<Result<_, _>>()?))
 }

@@ -5,27 +5,21 @@
 
 use std::time::{Duration, Instant};
 
-use async_trait::async_trait;
 use regex::RegexBuilder;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
 use teamhand_documents::ReadError;
 use teamhand_text::one_line;
 
-use super::normalise_path;
 use crate::{
     domain::fence,
     engine::{
-        tools::{
-            Agents, Effect, HandlerResult, InEvaluation, JsonObject, Offer, SideEffects, Tool,
-            ToolContext, ToolHandler, ToolOutput, ToolProperties, typed,
-        },
+        tools::{Effect, HandlerResult, ToolOutput},
         workspace::{
             FileChanges, FileContent, FileTree, Unreadable, WorkspaceFile, reading, run_blocking,
         },
     },
-    text::{pages, tokens},
+    text::pages,
 };
 
 const MAX_LISTED: usize = 200;
@@ -34,100 +28,38 @@ const MAX_BYTES_SEARCHED: u64 = 64 << 20;
 /// A search starts no further file after this long, since a document can be slow to read.
 const SEARCH_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub fn tools() -> [Tool; 5] {
-    let writing = ToolProperties::internal(Offer::OnDemand, Agents::IfListed);
-    let deleting = ToolProperties { in_evaluation: InEvaluation::ReadsStore, ..writing };
-    let reading = ToolProperties { side_effects: SideEffects::ReadOnly, ..deleting };
-    let list = "List the files under a folder, with their sizes. The default is /workspace.";
-    let search = "Search the text files and documents under a folder for a regular expression, ignoring case. The default is /workspace.";
-    let write = "Create or replace a text file under /workspace/.";
-    let edit = "Change a text file under /workspace/: replace `old_text`, which must occur exactly once, with `new_text`.";
-    let delete = "Delete a file under /workspace/.";
-    [
-        Tool::built_in::<ListArguments>(("list_files", list), reading, Files::List),
-        Tool::built_in::<SearchArguments>(("search_files", search), reading, Files::Search),
-        Tool::built_in::<WriteArguments>(("write_file", write), writing, Files::Write),
-        Tool::built_in::<EditArguments>(("edit_file", edit), writing, Files::Edit),
-        Tool::built_in::<DeleteArguments>(("delete_file", delete), deleting, Files::Delete),
-    ]
-}
-
-enum Files {
-    List,
-    Search,
-    Write,
-    Edit,
-    Delete,
-}
-
 #[derive(Deserialize, JsonSchema)]
-struct ListArguments {
+pub struct ListArguments {
     #[serde(default)]
-    path: String,
+    pub path: String,
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct SearchArguments {
-    pattern: String,
+pub struct SearchArguments {
+    pub pattern: String,
     #[serde(default)]
-    path: String,
+    pub path: String,
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct WriteArguments {
-    path: String,
-    content: String,
+pub struct WriteArguments {
+    pub path: String,
+    pub content: String,
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct EditArguments {
-    path: String,
-    old_text: String,
-    new_text: String,
+pub struct EditArguments {
+    pub path: String,
+    pub old_text: String,
+    pub new_text: String,
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct DeleteArguments {
-    path: String,
+pub struct PathArguments {
+    pub path: String,
 }
 
-#[async_trait]
-impl ToolHandler for Files {
-    fn normalise(&self, arguments: &mut Value) {
-        // The default is made explicit, so that policy rules on the path apply to it.
-        if let (Self::List | Self::Search, Some(given)) = (self, arguments.as_object_mut()) {
-            given.entry("path").or_insert("/workspace".into());
-        }
-        normalise_path(arguments);
-    }
-
-    async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
-        let tree = context.tree;
-        let found = |source, lines: String| {
-            ToolOutput::text(fence::data(source, &tokens::shorten(&lines, context.result_tokens)))
-        };
-        Ok(match self {
-            Self::List => {
-                found("list_files", list(tree, &typed::<ListArguments>(arguments)?.path).await?)
-            }
-            Self::Search => {
-                let SearchArguments { pattern, path } = typed(arguments)?;
-                found("search_files", search(tree, &path, &pattern).await?)
-            }
-            Self::Write => {
-                let WriteArguments { path, content } = typed(arguments)?;
-                write(tree, &path, content.into()).await?
-            }
-            Self::Edit => {
-                let EditArguments { path, old_text, new_text } = typed(arguments)?;
-                edit(tree, &path, &old_text, &new_text).await?
-            }
-            Self::Delete => delete(tree, &typed::<DeleteArguments>(arguments)?.path).await?,
-        })
-    }
-}
-
-async fn list(tree: &FileTree<'_>, path: &str) -> Result<String, String> {
+pub async fn list(tree: &FileTree<'_>, path: &str) -> Result<String, String> {
     let files = tree.list(path).await?;
     let listed = files.iter().take(MAX_LISTED);
     let mut lines: Vec<_> = listed.map(|(path, size)| format!("{path} ({size} bytes)")).collect();
@@ -140,7 +72,7 @@ async fn list(tree: &FileTree<'_>, path: &str) -> Result<String, String> {
     Ok(lines.join("\n"))
 }
 
-async fn search(tree: &FileTree<'_>, path: &str, pattern: &str) -> Result<String, String> {
+pub async fn search(tree: &FileTree<'_>, path: &str, pattern: &str) -> Result<String, String> {
     let regex = RegexBuilder::new(pattern).case_insensitive(true).size_limit(1 << 20).build();
     let regex = regex
         .map_err(|error| format!("The pattern is not a usable regular expression: {error}"))?;
@@ -196,14 +128,14 @@ async fn search(tree: &FileTree<'_>, path: &str, pattern: &str) -> Result<String
     Ok(matches.join("\n"))
 }
 
-async fn write(tree: &FileTree<'_>, path: &str, content: Vec<u8>) -> Result<ToolOutput, String> {
+pub async fn write(tree: &FileTree<'_>, path: &str, content: Vec<u8>) -> HandlerResult {
     let path = FileTree::writable(path)?;
     let message = format!("Wrote {} bytes to {path}.", content.len());
     let changes = tree.admit(vec![WorkspaceFile { path, content }], Vec::new()).await?;
     Ok(ToolOutput::text(fence::escape_fences(&message)).with(Effect::Change(changes)))
 }
 
-async fn edit(tree: &FileTree<'_>, path: &str, old: &str, new: &str) -> Result<ToolOutput, String> {
+pub async fn edit(tree: &FileTree<'_>, path: &str, old: &str, new: &str) -> HandlerResult {
     let path = FileTree::writable(path)?;
     let ((bytes, _memory), old, new) = (tree.load(&path).await?, old.to_owned(), new.to_owned());
     write(tree, &path, run_blocking(move || replace_once(bytes, &old, &new)).await??).await
@@ -226,7 +158,7 @@ fn replace_once(bytes: Vec<u8>, old: &str, new: &str) -> Result<Vec<u8>, String>
     Ok(text.into())
 }
 
-async fn delete(tree: &FileTree<'_>, path: &str) -> Result<ToolOutput, String> {
+pub async fn delete(tree: &FileTree<'_>, path: &str) -> HandlerResult {
     let path = FileTree::writable(path)?;
     if !tree.is_here(&path).await? {
         let why = "This room has no such file. One from another room can be deleted only there.";

@@ -1,6 +1,8 @@
 //! `schedule`: stores, lists and deletes one-off and recurring tasks, and posts a notice of each
 //! change in the chat.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use itertools::Itertools;
 use jiff::{Timestamp, tz::TimeZone};
@@ -30,18 +32,13 @@ use crate::{
 
 const MAX_TASK_CHARS: usize = 2_000;
 
-pub fn tool(limits: &Limits) -> Tool {
+pub fn tool(limits: &Arc<Limits>) -> Tool {
     let description = "Set a reminder or run a task later, once or recurring, or list or cancel \
         schedules. The result is posted in this chat. The run sees nothing of this conversation, so \
         `task` must say all that it needs. To create one, give either `at` or `cron`.";
-    let properties = ToolProperties {
-        asks: true,
-        ..ToolProperties::internal(Offer::OnDemand, Agents::MainOnly)
-    };
-    let handler = Scheduler {
-        max_schedules: limits.schedules_per_person as usize,
-        min_gap_minutes: limits.minutes_between_firings.get().into(),
-    };
+    let mut properties = ToolProperties::internal(Offer::OnDemand, Agents::MainOnly);
+    properties.asks = true;
+    let handler = Scheduler(limits.clone());
     // A schedule is stored with the call's result, so a retry after a crash makes no duplicate.
     Tool::built_in::<Arguments>(("schedule", description), properties, handler)
 }
@@ -72,10 +69,7 @@ enum Operation {
     Cancel,
 }
 
-struct Scheduler {
-    max_schedules: usize,
-    min_gap_minutes: i64,
-}
+struct Scheduler(Arc<Limits>);
 
 /// When a new schedule would fire.
 struct Times {
@@ -148,8 +142,8 @@ impl Scheduler {
         let times = match (&arguments.at, &arguments.cron) {
             (Some(at), None) => vec![moment(at, now, zone.as_ref())?],
             (None, Some(cron)) => {
-                let (cron, min_gap) = (Recurrence::parse(cron)?, self.min_gap_minutes);
-                if cron.shortest_gap().is_some_and(|gap| gap < min_gap) {
+                let (cron, min_gap) = (Recurrence::parse(cron)?, self.0.minutes_between_firings);
+                if cron.shortest_gap().is_some_and(|gap| gap < i64::from(min_gap.get())) {
                     return Err(format!("Its times must be at least {min_gap} minutes apart."));
                 }
                 cron.times_after(now, zone.as_ref().ok_or(NO_ZONE)?).take(3).collect()
@@ -189,8 +183,8 @@ impl Scheduler {
         if let Some(old) = visible.iter().find(is_same) {
             return Err(format!("The very same is already scheduled, as {}.", old.id));
         }
-        if count >= self.max_schedules {
-            let most = self.max_schedules;
+        let most = self.0.schedules_per_person;
+        if count >= most as usize {
             return Err(format!("A person may have {most} schedules. `!schedules` cancels some."));
         }
         let id = &new.id;

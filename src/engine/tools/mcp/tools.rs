@@ -45,7 +45,7 @@ pub fn from_list(server: &Arc<Server>, listed: ToolList, personal: bool) -> Vec<
             Action::Call if server.trusted && tool.idempotent_hint => SideEffects::Idempotent,
             Action::Call => SideEffects::NonIdempotent,
         };
-        let mut properties = ToolProperties::of_server(side_effects, server.config.offer);
+        let mut properties = ToolProperties::external(side_effects, server.config.offer);
         properties.asks |= !server.trusted;
         let description = server.context.secrets.scrub(&tool.description).into_owned();
         let spec = ToolSpec { name, description, parameters: tool.input_schema };
@@ -155,7 +155,7 @@ fn sign_in_tool(server: &Arc<Server>, bare: &str, offer: Offer) -> Tool {
         parameters: json!({"type": "object", "properties": {}}),
     };
     let handler = SignInRunner { server: server.clone(), is_placeholder: bare != SIGN_IN };
-    let mut properties = ToolProperties::of_server(SideEffects::ReadOnly, offer);
+    let mut properties = ToolProperties::external(SideEffects::ReadOnly, offer);
     properties.source = ResultSource::BuiltIn;
     Tool { server: Some(server.identity.clone()), ..Tool::new(spec, properties, handler) }
 }

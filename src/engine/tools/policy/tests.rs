@@ -39,7 +39,7 @@ fn decision(name: &str, channel: &str, tool: &str, total: Value) -> String {
         groups: [("buyers".into(), vec![person("ANA"), person("MEI")])].into(),
     };
     let spec = ToolSpec { name: tool.into(), description: String::new(), parameters: json!({}) };
-    let properties = ToolProperties::of_server(SideEffects::NonIdempotent, Offer::Always);
+    let properties = ToolProperties::external(SideEffects::NonIdempotent, Offer::Always);
     let caller = Caller {
         person: person(name),
         place: Place::top_level_of(&RoomId::new(format!("slack:{channel}"))).unwrap(),

@@ -1,20 +1,21 @@
 //! `!new`, `!stop`, `!compact` and the Stop button. Each queues an input for the session's worker.
 //! An admin who stops somebody else's run is recorded in the audit log.
-
-mod compact;
+//! With the `compact_conversation` tool, the model asks for a summary itself.
 
 use async_trait::async_trait;
 use rust_i18n::t;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use teamhand_text::clip;
 
 use crate::{
-    domain::{ButtonValue, Input, RequestMode, RunId, SessionId, ThreadPosition},
+    domain::{ButtonValue, Event, Input, RequestMode, RunId, SessionId, ThreadPosition},
     engine::{
         commands::{
             Action, ActionResult, Command, CommandContext, Invocation, Response, SlashArgument,
         },
         feature::Feature,
-        tools::Tool,
+        tools::{Agents, Effect, Offer, Tool, ToolOutput, ToolProperties},
     },
     store::{AuditAction, audit, inbox},
 };
@@ -23,7 +24,19 @@ pub struct ConversationFeature;
 
 impl Feature for ConversationFeature {
     fn tools(&self) -> Vec<Tool> {
-        vec![compact::tool()]
+        let description = "Replace the earlier part of this conversation with a summary, to free room \
+            in the context. `focus` says what the summary must keep in detail.";
+        let properties = ToolProperties::internal(Offer::OnDemand, Agents::IfListed);
+        vec![Tool::from_fn(
+            ("compact_conversation", description),
+            properties,
+            |Arguments { focus }, _| {
+                let event = Event::CompactionWanted { focus: clip(&focus, 500).into() };
+                let output =
+                    ToolOutput::text("Any earlier turns are summarised before your next step.");
+                Ok(output.with(Effect::Record(event.into())))
+            },
+        )]
     }
 
     fn commands(&self) -> Vec<Command> {
@@ -42,6 +55,12 @@ impl Feature for ConversationFeature {
         let (ButtonValue::Stop { session, run }, None) = (value, form) else { return None };
         Some(Box::new(StopRun(*session, run.clone())))
     }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Arguments {
+    #[serde(default)]
+    focus: String,
 }
 
 /// `!new`. Any words after it are the first message of the new conversation.
