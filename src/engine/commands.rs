@@ -89,16 +89,9 @@ impl Invocation<'_> {
     pub fn request(&self, text: &str, mode: RequestMode) -> Input {
         let Incoming { in_thread, files, quote, .. } = self.message.clone();
         let (by, at, message) = (self.by.clone(), self.at, self.message_id());
-        Input::Heard(Box::new(UserMessage {
-            by,
-            text: text.into(),
-            at,
-            manner: mode,
-            message,
-            in_thread,
-            files,
-            quote,
-        }))
+        let text = text.to_owned();
+        let heard = UserMessage { by, text, at, manner: mode, message, in_thread, files, quote };
+        Input::Heard(heard.into())
     }
 
     /// Where a reply goes. Nobody else saw a slash command, so nobody else needs its reply.

@@ -66,7 +66,6 @@ fn clarify(arguments: Arguments, context: &ToolContext<'_>) -> HandlerResult {
             Field { label: name, options, required: !optional, value: String::new() }
         }
     });
-    Err(ToolError::Asks(
-        Inquiry::new(&arguments.question, arguments.options, fields.collect())?.into(),
-    ))
+    let inquiry = Inquiry::new(&arguments.question, arguments.options, fields.collect())?;
+    Err(ToolError::Asks(inquiry.into()))
 }

@@ -57,8 +57,7 @@ impl Completion {
     pub fn so_far(&self, page: &Inquiry, given: &[String]) -> String {
         let name =
             |at: &String| self.paths.get(at.parse::<usize>().ok()?).map(|path| path.join("."));
-        let earlier =
-            self.form.content().iter().filter_map(|(at, it)| Some((name(at)?, it.clone())));
+        let earlier = self.form.content.iter().filter_map(|(at, it)| Some((name(at)?, it.clone())));
         let labels = page.fields.iter().map(|field| field.label.clone());
         let values: Map<_, _> =
             earlier.chain(labels.zip(given.iter().map(|it| json!(it)))).collect();

@@ -18,7 +18,7 @@ pub struct SchemaForm {
     /// The fields that have no valid value yet.
     open: Vec<OpenField>,
     /// The valid values so far.
-    content: Map<String, Value>,
+    pub(super) content: Map<String, Value>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -57,10 +57,6 @@ impl SchemaForm {
         let confirm = page.is_empty().then(|| t!("form.confirm").into());
         let fields = page.iter().map(|field| field.property.field(None)).collect();
         Inquiry::new(&lines.join("\n"), Vec::from_iter(confirm), fields)
-    }
-
-    pub fn content(&self) -> &Map<String, Value> {
-        &self.content
     }
 
     /// Takes one page's values. Returns the whole content once no field is left to ask for.

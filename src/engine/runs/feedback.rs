@@ -24,7 +24,7 @@ pub async fn latest_run(
           CASE WHEN ended_at > started_at THEN ended_at ELSE started_at END DESC LIMIT 1");
     let is_top_of_dm = place.kind == RoomKind::Direct && place.thread.is_none();
     let select = select.text(person).text(place.room()).text(session_key(person, place));
-    let row = select.int(i64::from(is_top_of_dm)).row(tx.on()).await?;
+    let row = select.flag(is_top_of_dm).row(tx.on()).await?;
     row.map(|row| Ok((RunId::new(row.text("id")?), row.text("request")?.into()))).transpose()
 }
 
@@ -55,7 +55,7 @@ pub async fn share_run(
         "UPDATE runs SET is_shared = $3 WHERE origin = (SELECT origin FROM runs WHERE id = $2)
         AND owner IN (SELECT value FROM ID_LIST)",
     );
-    if update.json(&accounts)?.text(run).int(i64::from(is_shared)).run(tx.on()).await? == 0 {
+    if update.json(&accounts)?.text(run).flag(is_shared).run(tx.on()).await? == 0 {
         return Ok(false);
     }
     let act = if is_shared { "run_shared" } else { "run_unshared" };
@@ -80,6 +80,6 @@ pub async fn rate_answer(
     let update = Sql::write("UPDATE runs SET rating = $3 * $4 WHERE ($4 = 1 OR rating = $3) AND id = (
            SELECT run_id FROM (SELECT run_id, posted FROM outbox WHERE owner = $1 AND run_id IS NOT NULL
              ORDER BY id DESC LIMIT 500) AS latest WHERE posted LIKE '%' || $2 || '%' LIMIT 1)");
-    let update = update.text(by).text(message).int(score(Some(rating))).int(i64::from(is_added));
+    let update = update.text(by).text(message).int(score(Some(rating))).flag(is_added);
     update.run(store.on()).await.map(drop)
 }

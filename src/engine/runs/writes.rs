@@ -69,7 +69,7 @@ async fn start_run(
     .text(&session.owner)
     .text(said.map_or_else(|| session.owner.to_string(), |it| one_line(&it.by.name, MAX_NAME_CHARS)))
     .text(session.place.room())
-    .int(i64::from(session.place.kind == RoomKind::Direct))
+    .flag(session.place.kind == RoomKind::Direct)
     .int(session.id.0)
     .int(seq)
     .text(session.lineage.first().map_or(id, |link| &link.run))

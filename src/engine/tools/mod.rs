@@ -166,16 +166,8 @@ impl<'a> ToolContext<'a> {
         capabilities: Capabilities,
     ) -> Self {
         let (session, conversation) = (tree.session, &*tree.conversation);
-        Self {
-            session,
-            conversation,
-            tree,
-            gate,
-            result_tokens,
-            capabilities,
-            answers: &[],
-            states,
-        }
+        let answers = &[];
+        Self { session, conversation, tree, gate, result_tokens, capabilities, answers, states }
     }
 
     /// A feature's state for this session, by its type. The error is for the model.

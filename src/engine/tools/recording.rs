@@ -102,11 +102,7 @@ impl Recording {
     }
 
     /// Answers a call with a recorded result. Without one it runs the tool, if that is allowed.
-    pub(super) async fn replay(
-        &self,
-        call: &CallPermit,
-        context: &ToolContext<'_>,
-    ) -> HandlerResult {
+    pub async fn replay(&self, call: &CallPermit, context: &ToolContext<'_>) -> HandlerResult {
         let CallPermit { tool, arguments } = call;
         let ToolProperties { in_evaluation, source, .. } = tool.properties;
         let only_exactly = matches!(in_evaluation, InEvaluation::Runs | InEvaluation::ReadsStore);

@@ -74,15 +74,15 @@ impl Toolbox {
                 || (!pattern.has_server_part() && self.servers.may_have_more("*", true))
         };
         let unmatched = self.policy.patterns().filter(|(pattern, is_restriction)| {
-            let may_match = self.may_match(pattern.glob(), Some(listed));
+            let may_match = self.may_match(&pattern.glob, Some(listed));
             !(may_match || *is_restriction && may_restrict(pattern))
         });
-        unmatched.map(|(pattern, _)| pattern.glob().to_string()).collect()
+        unmatched.map(|(pattern, _)| pattern.glob.to_string()).collect()
     }
 
     fn matches_any(&self, pattern: &ToolPattern, listed: &[ToolSet]) -> bool {
         let tools = [&self.built_in].into_iter().chain(listed).flat_map(ToolSet::tools);
-        self.optional.iter().any(|name| pattern.glob().matches(name))
+        self.optional.iter().any(|name| pattern.glob.matches(name))
             || pattern.matches_any(tools.map(Arc::as_ref))
     }
 
@@ -101,7 +101,7 @@ impl Toolbox {
             Some((pattern, _)) => anyhow::bail!(
                 "the [[policy]] rule for `{}` matches no tool, so it would guard nothing. Correct or \
                  remove it; an MCP tool is named <server>__<tool>.",
-                pattern.glob()
+                pattern.glob
             ),
             None => Ok(()),
         }
@@ -122,7 +122,7 @@ impl Toolbox {
             });
             return (!is_down).then_some(Fallback::SimilarNames);
         }
-        let written = pattern.glob().to_string();
+        let written = pattern.glob.to_string();
         if !self.servers.is_empty() && self.reported.lock().insert(written.clone()) {
             tracing::error!(
                 "the [[policy]] rule for `{written}` matches no tool, so it applies to every tool of \

@@ -50,11 +50,6 @@ impl FileTree<'_> {
             .map_err(store_failed)?
     }
 
-    /// Writes large contents ahead of the change that names them, without looking at the quota.
-    pub async fn stage(&self, files: &[WorkspaceFile]) -> Result<Vec<NewFile>, String> {
-        storage::stage_files(self.store, self.session, files).await.map_err(store_failed)
-    }
-
     fn fit(
         &self,
         usage: WorkspaceUsage,

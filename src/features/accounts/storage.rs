@@ -22,8 +22,7 @@ pub async fn link(tx: &mut Tx<'_>, accounts: &[PersonId]) -> anyhow::Result<()> 
 
 /// Unlinks the account. No data moves, since all of it is kept under the account it came from.
 pub async fn unlink(tx: &mut Tx<'_>, account: &PersonId) -> anyhow::Result<()> {
-    Sql::write("DELETE FROM links WHERE owner = $1").text(account).run(tx.on()).await?;
-    Ok(())
+    Sql::write("DELETE FROM links WHERE owner = $1").text(account).run(tx.on()).await.map(drop)
 }
 
 /// Saves the request, which expires ten minutes after it was first saved.
@@ -34,8 +33,7 @@ pub async fn save_link_request(
 ) -> anyhow::Result<()> {
     let upsert = Sql::write("INSERT INTO link_requests (code, owner, request, expires_at) VALUES ($1, $2, $3, NOW_MS + 600000)
         ON CONFLICT (code) DO UPDATE SET request = excluded.request");
-    upsert.text(code).text(&request.0[0].person.id).json(request)?.run(tx.on()).await?;
-    Ok(())
+    upsert.text(code).text(&request.0[0].person.id).json(request)?.run(tx.on()).await.map(drop)
 }
 
 pub async fn lock_link_request(tx: &mut Tx<'_>, code: &str) -> anyhow::Result<Option<LinkRequest>> {
@@ -46,6 +44,5 @@ pub async fn lock_link_request(tx: &mut Tx<'_>, code: &str) -> anyhow::Result<Op
 }
 
 pub async fn delete_link_request(tx: &mut Tx<'_>, code: &str) -> anyhow::Result<()> {
-    Sql::write("DELETE FROM link_requests WHERE code = $1").text(code).run(tx.on()).await?;
-    Ok(())
+    Sql::write("DELETE FROM link_requests WHERE code = $1").text(code).run(tx.on()).await.map(drop)
 }

@@ -101,8 +101,7 @@ impl FeatureWrite for ScheduleEdit {
 }
 
 pub async fn remove_schedule(tx: &mut Tx<'_>, id: &ScheduleId) -> anyhow::Result<()> {
-    Sql::write("DELETE FROM schedules WHERE id = $1").text(id).run(tx.on()).await?;
-    Ok(())
+    Sql::write("DELETE FROM schedules WHERE id = $1").text(id).run(tx.on()).await.map(drop)
 }
 
 /// Moves a schedule to its next time, or deletes a one-off. False if its due time changed since it
@@ -128,8 +127,7 @@ pub async fn reset_schedule(
     due: Option<Timestamp>,
 ) -> anyhow::Result<()> {
     let update = Sql::write("UPDATE schedules SET due_at = $1, failures = 0 WHERE id = $2");
-    update.int(due.map(Timestamp::as_millisecond)).text(id).run(tx.on()).await?;
-    Ok(())
+    update.int(due.map(Timestamp::as_millisecond)).text(id).run(tx.on()).await.map(drop)
 }
 
 /// Counts a run's outcome. Returns the schedule and its consecutive failures, if it still exists.
@@ -140,6 +138,6 @@ pub async fn count_outcome(
 ) -> anyhow::Result<Option<(Schedule, i64)>> {
     let update =
         Sql::write("UPDATE schedules SET failures = (failures + 1) * $1 WHERE id = $2 RETURNING *");
-    let row = update.int(i64::from(!succeeded)).text(id).row(tx.on()).await?;
+    let row = update.flag(!succeeded).text(id).row(tx.on()).await?;
     row.map(|row| Ok((schedule_from(&row)?, row.int("failures")?))).transpose()
 }

@@ -73,7 +73,7 @@ impl Servers {
     }
 
     /// Connects each server in the background, and keeps it connected.
-    pub fn start(self: &Arc<Self>) {
+    pub fn start(&self) {
         self.configured.iter().for_each(Server::start);
     }
 

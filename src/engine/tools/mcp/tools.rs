@@ -22,15 +22,16 @@ const SIGN_IN: &str = "sign_in";
 
 /// Our tools for a server's list, named `server__tool`. `personal` ones use the person's account.
 pub fn from_list(server: &Arc<Server>, listed: ToolList, personal: bool) -> Vec<Tool> {
-    let mut tools: Vec<_> = listed.tools.into_iter().map(|tool| (tool, Action::Call)).collect();
+    let mut tools =
+        Vec::from_iter(listed.tools.into_iter().map(|it| (Action::Call(it.name.clone()), it)));
     if listed.has_resources {
         let mut ours = resource_tools(&server.name);
-        ours.retain(|(ours, _)| tools.iter().all(|(its, _)| its.name != ours.name));
+        ours.retain(|(_, ours)| tools.iter().all(|(_, its)| its.name != ours.name));
         tools.extend(ours);
     }
     let full_name = |tool: &ToolInfo| format!("{}__{}", server.name, tool.name);
-    let mut taken: HashSet<_> = tools.iter().map(|(tool, _)| full_name(tool)).collect();
-    let tools = tools.into_iter().map(|(tool, action)| {
+    let mut taken: HashSet<_> = tools.iter().map(|(_, tool)| full_name(tool)).collect();
+    let tools = tools.into_iter().map(|(action, tool)| {
         let full = full_name(&tool);
         let mut name = legal_name(&full);
         // MCP allows names that providers do not, and making them legal must not merge two tools.
@@ -41,21 +42,15 @@ pub fn from_list(server: &Arc<Server>, listed: ToolList, personal: bool) -> Vec<
         // A server's hints about its own tools count only if it is trusted.
         let side_effects = match action {
             Action::ListResources | Action::ReadResource => SideEffects::ReadOnly,
-            Action::Call if server.trusted && tool.read_only_hint => SideEffects::ReadOnly,
-            Action::Call if server.trusted && tool.idempotent_hint => SideEffects::Idempotent,
-            Action::Call => SideEffects::NonIdempotent,
+            Action::Call(_) if server.trusted && tool.read_only_hint => SideEffects::ReadOnly,
+            Action::Call(_) if server.trusted && tool.idempotent_hint => SideEffects::Idempotent,
+            Action::Call(_) => SideEffects::NonIdempotent,
         };
         let mut properties = ToolProperties::external(side_effects, server.config.offer);
         properties.asks |= !server.trusted;
         let description = server.context.secrets.scrub(&tool.description).into_owned();
         let spec = ToolSpec { name, description, parameters: tool.input_schema };
-        let handler = RemoteRunner {
-            server: server.clone(),
-            name: tool.name,
-            action,
-            side_effects,
-            personal,
-        };
+        let handler = RemoteRunner { server: server.clone(), action, side_effects, personal };
         let tool = Tool::new(spec, properties, handler);
         Tool { given_name: full, personal, server: Some(server.identity.clone()), ..tool }
     });
@@ -64,13 +59,13 @@ pub fn from_list(server: &Arc<Server>, listed: ToolList, personal: bool) -> Vec<
 
 /// The kind of request that a tool sends.
 enum Action {
-    Call,
+    Call(String),
     ListResources,
     ReadResource,
 }
 
 /// The two tools that we add for a server with resources.
-fn resource_tools(server: &str) -> Vec<(ToolInfo, Action)> {
+fn resource_tools(server: &str) -> Vec<(Action, ToolInfo)> {
     let tool = |name: &str, description, input_schema| ToolInfo {
         name: name.into(),
         description,
@@ -86,13 +81,12 @@ fn resource_tools(server: &str) -> Vec<(ToolInfo, Action)> {
     let schema =
         json!({"type": "object", "properties": {"uri": {"type": "string"}}, "required": ["uri"]});
     let read = tool("read_resource", format!("Read a resource of {server} by its URI."), schema);
-    vec![(list, Action::ListResources), (read, Action::ReadResource)]
+    vec![(Action::ListResources, list), (Action::ReadResource, read)]
 }
 
 /// Runs a tool on its server.
 struct RemoteRunner {
     server: Arc<Server>,
-    name: String,
     action: Action,
     side_effects: SideEffects,
     personal: bool,
@@ -102,13 +96,13 @@ struct RemoteRunner {
 impl ToolHandler for RemoteRunner {
     async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
         let text = |key| arguments.get(key).and_then(Value::as_str).map(str::to_owned);
-        let request = match self.action {
+        let request = match &self.action {
             Action::ReadResource => Request::ReadResource { uri: text("uri").unwrap_or_default() },
             Action::ListResources if arguments.get("templates") == Some(&Value::Bool(true)) => {
                 Request::ListTemplates { cursor: text("cursor") }
             }
             Action::ListResources => Request::ListResources { cursor: text("cursor") },
-            Action::Call => Request::CallTool { name: self.name.clone(), arguments },
+            Action::Call(name) => Request::CallTool { name: name.clone(), arguments },
         };
         let fresh = CallState {
             server: self.server.name.clone(),

@@ -20,7 +20,7 @@ impl Policy {
         let policy = Self { rules, groups };
         for (number, rule) in (1..).zip(&policy.rules) {
             policy.check(rule, reach).map_err(|cause| {
-                anyhow!("[[policy]] rule {number}, for `{}`, {cause}", rule.tool.glob())
+                anyhow!("[[policy]] rule {number}, for `{}`, {cause}", rule.tool.glob)
             })?;
         }
         Ok(policy)

@@ -62,7 +62,7 @@ impl Policy {
     pub fn approvers(&self) -> impl Iterator<Item = (String, PersonId)> {
         self.rules.iter().flat_map(|rule| {
             let people = self.people(&rule.approvers).into_iter();
-            people.map(|person| (rule.tool.glob().to_string(), person))
+            people.map(|person| (rule.tool.glob.to_string(), person))
         })
     }
 

@@ -12,7 +12,7 @@ use crate::engine::tools::{
 
 #[derive(Clone, Debug)]
 pub struct ToolPattern {
-    glob: WildMatch,
+    pub glob: WildMatch,
     /// The pattern in lower case.
     text: String,
 }
@@ -30,10 +30,6 @@ pub enum Fallback {
 impl ToolPattern {
     pub fn new(text: &str) -> Self {
         Self { glob: WildMatch::new_case_insensitive(text), text: text.to_lowercase() }
-    }
-
-    pub fn glob(&self) -> &WildMatch {
-        &self.glob
     }
 
     pub fn has_server_part(&self) -> bool {

@@ -230,6 +230,6 @@ impl Rule {
 
     /// The rule's name in the audit log.
     pub fn name(&self, number: usize) -> String {
-        format!("{number}: {}", self.tool.glob())
+        format!("{number}: {}", self.tool.glob)
     }
 }

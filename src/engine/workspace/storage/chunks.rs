@@ -7,7 +7,8 @@ use teamhand_protocol::string_id;
 
 use super::{MAX_INLINE_BYTES, NewFile, WorkspaceFile};
 use crate::{
-    domain::{Session, random_code},
+    domain::random_code,
+    engine::workspace::{FileTree, store_failed},
     store::{Sql, Store, Tx, retry_outages},
 };
 
@@ -24,60 +25,54 @@ struct Chunk<'a> {
     bytes: &'a [u8],
 }
 
-/// Writes large files' chunks. Small files stay with their rows, as long as they come to no more
-/// than one batch together.
-pub async fn stage_files(
-    store: &Store,
-    session: &Session,
-    files: &[WorkspaceFile],
-) -> anyhow::Result<Vec<NewFile>> {
-    let (mut staged, mut chunks, mut inline_bytes) = (Vec::new(), Vec::new(), 0);
-    for file in files {
-        let size = file.content.len();
-        if size <= MAX_INLINE_BYTES && inline_bytes + size <= BATCH_BYTES {
-            inline_bytes += size;
-            staged.push(file.clone().into());
-            continue;
+impl FileTree<'_> {
+    /// Writes large files' chunks ahead of the change that names them, without looking at the
+    /// quota. Small files stay with their rows, as long as they come to no more than one batch.
+    pub async fn stage(&self, files: &[WorkspaceFile]) -> Result<Vec<NewFile>, String> {
+        let (mut staged, mut chunks, mut inline_bytes) = (Vec::new(), Vec::new(), 0);
+        for file in files {
+            let size = file.content.len();
+            if size <= MAX_INLINE_BYTES && inline_bytes + size <= BATCH_BYTES {
+                inline_bytes += size;
+                staged.push(file.clone().into());
+                continue;
+            }
+            let id = ContentId::new(random_code(24));
+            let parts = (0..).zip(file.content.chunks(CHUNK_BYTES));
+            chunks.extend(parts.map(|(seq, bytes)| Chunk { id: id.clone(), seq, bytes }));
+            let (path, content) = (file.path.clone(), Vec::new());
+            staged.push(NewFile { path, size, content, content_id: Some(id) });
         }
-        let id = ContentId::new(random_code(24));
-        let parts = (0..).zip(file.content.chunks(CHUNK_BYTES));
-        chunks.extend(parts.map(|(seq, bytes)| Chunk { id: id.clone(), seq, bytes }));
-        let (path, content) = (file.path.clone(), Vec::new());
-        staged.push(NewFile { path, size, content, content_id: Some(id) });
-    }
-    let mut rest = chunks.as_slice();
-    while !rest.is_empty() {
-        let (mut count, mut bytes) = (0, 0);
-        while count < rest.len() && bytes < BATCH_BYTES {
-            (count, bytes) = (count + 1, bytes + rest[count].bytes.len());
+        let mut rest = chunks.as_slice();
+        while !rest.is_empty() {
+            let (mut count, mut bytes) = (0, 0);
+            while count < rest.len() && bytes < BATCH_BYTES {
+                (count, bytes) = (count + 1, bytes + rest[count].bytes.len());
+            }
+            let batch;
+            (batch, rest) = rest.split_at(count);
+            retry_outages(|| self.write_chunks(batch)).await.map_err(store_failed)?;
         }
-        let batch;
-        (batch, rest) = rest.split_at(count);
-        retry_outages(|| write_file_chunks(store, session, batch)).await?;
+        Ok(staged)
     }
-    Ok(staged)
-}
 
-async fn write_file_chunks(
-    store: &Store,
-    session: &Session,
-    chunks: &[Chunk<'_>],
-) -> anyhow::Result<()> {
-    let mut tx = store.begin().await?;
-    for Chunk { id, seq, bytes } in chunks {
-        // The owner comes from the session's row, so that nothing is stored for somebody who has
-        // been erased.
-        Sql::write("INSERT INTO file_chunks (content_id, seq, owner, room, session_id, fence, content)
+    async fn write_chunks(&self, chunks: &[Chunk<'_>]) -> anyhow::Result<()> {
+        let mut tx = self.store.begin().await?;
+        for Chunk { id, seq, bytes } in chunks {
+            // The owner comes from the session's row, so that nothing is stored for somebody who
+            // has been erased.
+            Sql::write("INSERT INTO file_chunks (content_id, seq, owner, room, session_id, fence, content)
             SELECT $2, $3, owner, $4, id, fencing_token, $5 FROM sessions WHERE id = $1 ON CONFLICT DO NOTHING")
-        .int(session.id.0)
-        .text(id)
-        .int(*seq)
-        .text(session.place.room())
-        .bytes(bytes.to_vec())
-        .run(tx.on())
-        .await?;
+            .int(self.session.id.0)
+            .text(id)
+            .int(*seq)
+            .text(self.session.place.room())
+            .bytes(bytes.to_vec())
+            .run(tx.on())
+            .await?;
+        }
+        tx.commit().await
     }
-    tx.commit().await
 }
 
 /// Reads a range of a content's bytes. None if the content is gone.

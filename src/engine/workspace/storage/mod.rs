@@ -5,7 +5,7 @@ mod chunks;
 
 use teamhand_text::digest;
 
-pub use self::chunks::{ContentId, read_file_chunks, stage_files, sweep_files};
+pub use self::chunks::{ContentId, read_file_chunks, sweep_files};
 use super::{
     quota::FileChanges,
     tree::{FileSource, OpenFile, RESULTS},

@@ -6,13 +6,14 @@ use ttf_parser::{Face, OutlineBuilder};
 
 static FONT: &[u8] = include_bytes!(concat!(env!("CARGO_MANIFEST_DIR"), "/config/fonts/chart.ttf"));
 
-pub type Rgb = [u8; 3];
+/// A colour as `0xRRGGBB`.
+pub type Rgb = u32;
 pub type Point = (f32, f32);
 
-pub const INK: Rgb = [33, 37, 41];
-pub const MUTED: Rgb = [95, 102, 110];
-pub const GRID: Rgb = [226, 229, 233];
-pub const WHITE: Rgb = [255; 3];
+pub const INK: Rgb = 0x212529;
+pub const MUTED: Rgb = 0x5f666e;
+pub const GRID: Rgb = 0xe2e5e9;
+pub const WHITE: Rgb = 0xffffff;
 
 /// Which part of a text lies at its anchor point. Text is always centred vertically.
 #[derive(Clone, Copy)]
@@ -117,7 +118,8 @@ impl Canvas {
     }
 }
 
-fn paint([red, green, blue]: Rgb) -> Paint<'static> {
+fn paint(colour: Rgb) -> Paint<'static> {
+    let [_, red, green, blue] = colour.to_be_bytes();
     let mut paint = Paint::default();
     paint.set_color_rgba8(red, green, blue, 255);
     paint

@@ -16,18 +16,8 @@ const HEIGHT: f32 = 720.0;
 const MARGIN: f32 = 44.0;
 /// Okabe and Ito's colours, which people with colour blindness tell apart, and four more.
 const PALETTE: [Rgb; 12] = [
-    [0, 114, 178],
-    [230, 159, 0],
-    [0, 158, 115],
-    [213, 94, 0],
-    [204, 121, 167],
-    [86, 180, 233],
-    [120, 120, 120],
-    [200, 190, 40],
-    [90, 60, 150],
-    [140, 86, 75],
-    [20, 60, 90],
-    [160, 210, 170],
+    0x0072b2, 0xe69f00, 0x009e73, 0xd55e00, 0xcc79a7, 0x56b4e9, 0x787878, 0xc8be28, 0x5a3c96,
+    0x8c564b, 0x143c5a, 0xa0d2aa,
 ];
 
 #[derive(Deserialize, JsonSchema)]

@@ -27,16 +27,12 @@ pub fn routes(accounts: Arc<Accounts>) -> Router {
         .with_state(accounts)
 }
 
+#[derive(Debug, thiserror::Error)]
 enum PageError {
-    /// The link is unknown, used or expired.
+    #[error("the link is unknown, used or expired")]
     InvalidLink,
-    Store(anyhow::Error),
-}
-
-impl From<anyhow::Error> for PageError {
-    fn from(error: anyhow::Error) -> Self {
-        Self::Store(error)
-    }
+    #[error(transparent)]
+    Store(#[from] anyhow::Error),
 }
 
 impl IntoResponse for PageError {

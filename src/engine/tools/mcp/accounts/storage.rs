@@ -54,8 +54,7 @@ pub async fn end_refresh(store: &Store, version: &str, sealed: Vec<u8>) -> anyho
         "UPDATE mcp_accounts SET sealed = $2, version = $3, refreshing_until = 0
         WHERE version = $1",
     );
-    update.text(version).bytes(sealed).text(random_code(20)).run(store.on()).await?;
-    Ok(())
+    update.text(version).bytes(sealed).text(random_code(20)).run(store.on()).await.map(drop)
 }
 
 pub async fn drop_account(store: &Store, version: &str) -> anyhow::Result<()> {
@@ -117,6 +116,5 @@ pub async fn link_account(
         ON CONFLICT (owner, server) DO UPDATE
         SET sign_in = $3, version = $3, sealed = $4, refreshing_until = 0",
     );
-    upsert.text(owner).text(server).text(random_code(20)).bytes(sealed).run(tx.on()).await?;
-    Ok(())
+    upsert.text(owner).text(server).text(random_code(20)).bytes(sealed).run(tx.on()).await.map(drop)
 }
