@@ -2,6 +2,7 @@
 
 use std::{ops::Range, sync::LazyLock};
 
+use itertools::Itertools;
 use pulldown_cmark::{Event, Options, Parser, Tag};
 use regex::Regex;
 use teamhand_text::one_line;
@@ -70,7 +71,7 @@ pub fn split(name: &str, markdown: &str) -> Vec<Chunk> {
         let level = |block: &Block| block.heading.as_ref().map_or(usize::MAX, |(level, _)| *level);
         above.retain(|(higher, _)| *higher < level(first));
         above.extend(&first.heading);
-        let heading = Vec::from_iter(above.iter().map(|(_, title)| title.as_str())).join(" > ");
+        let heading = above.iter().map(|(_, title)| title).join(" > ");
         let end = later.clone().find(|next| level(next) <= level(first));
         let last_line = end.map_or(lines.count(), |next| line_of(next.span.start) - 1);
         let first_line = line_of(first.span.start);
@@ -127,12 +128,10 @@ fn blocks_of_page(markdown: &str, span: Range<usize>, page: Option<u32>) -> Vec<
                     }
                     _ => None,
                 };
-                let (start, end) = (span.start + at.start, span.start + at.end);
+                let start = span.start + at.start;
+                let end = if heading.is_some() { span.start + at.end } else { span.end };
                 last.span.end = start;
-                match heading {
-                    None => blocks.push(Block { span: start..span.end, page, heading }),
-                    Some(_) => blocks.push(Block { span: start..end, page, heading }),
-                }
+                blocks.push(Block { span: start..end, page, heading });
                 depth += 1;
             }
             Event::Start(_) => depth += 1,
@@ -170,18 +169,14 @@ fn pack(markdown: &str, blocks: &[Block]) -> Vec<Piece> {
         while !rest.is_empty() {
             let done = &whole[..whole.len() - rest.len()];
             let start = block.span.start + done.len();
-            let prefix =
-                if done.len() < header.len() { String::new() } else { table_prefix(header, done) };
-            let part =
-                up_to_a_break(rest, CHUNK_TOKENS - tokens::in_text(&prefix).min(CHUNK_TOKENS / 2));
+            let prefix = table_prefix(header, done);
+            let max_tokens = CHUNK_TOKENS - tokens::in_text(&prefix).min(CHUNK_TOKENS / 2);
+            let part = up_to_a_break(rest, max_tokens);
             rest = &rest[part.len()..];
             let text = prefix + part.trim_matches('\n').trim_end();
+            let fits = |last: &str| tokens::in_text(last) + tokens::in_text(&text) < CHUNK_TOKENS;
             match pieces.last_mut() {
-                Some(last)
-                    if tokens::in_text(&last.text) + tokens::in_text(&text) < CHUNK_TOKENS =>
-                {
-                    last.text.extend(["\n\n", &text]);
-                }
+                Some(last) if fits(&last.text) => last.text.extend(["\n\n", &text]),
                 _ => pieces.push(Piece { start, page: block.page, text }),
             }
         }
@@ -192,7 +187,7 @@ fn pack(markdown: &str, blocks: &[Block]) -> Vec<Piece> {
 /// Returns the prefix for a later part of a table: its header and, where a row was cut, that row's
 /// first cell and an empty cell for each that is done.
 fn table_prefix(header: &str, done: &str) -> String {
-    if header.is_empty() {
+    if header.is_empty() || done.len() < header.len() {
         return String::new();
     }
     let row = &done[done.rfind('\n').map_or(0, |end| end + 1)..];

@@ -12,7 +12,7 @@ use super::{
     collections::TEAM,
     context::SessionKnowledge,
     intake::{Intake, IntakeOutcome},
-    reading::SourceContent,
+    reading::{SourceContent, explain},
     storage,
 };
 use crate::{
@@ -86,73 +86,68 @@ impl ToolHandler for Add {
     ) -> Result<Value, String> {
         let Addition { path, collection, .. } =
             Addition::deserialize(arguments).map_err(|error| error.to_string())?;
-        let (open, (content, _memory)) =
-            (context.state::<SessionKnowledge>()?, content(context.tree, &path).await?);
+        let open = context.state::<SessionKnowledge>()?;
+        let (content, _memory) = content(context.tree, &path).await?;
         let (collection, sha256) = (choose(open, &collection)?, content.digest.clone());
-        content.check().await?;
+        content.read().await.map_err(explain)?;
         let readers = open.knowledge.collections.readers_of(&collection);
         Ok(json!(Addition { path, collection, readers, sha256 }))
     }
 
     async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
-        add(typed(arguments)?, context).await.map(ToolOutput::text).map_err(ToolError::ForModel)
+        Ok(ToolOutput::text(add(typed(arguments)?, context).await?))
     }
 }
 
 async fn add(addition: Addition, context: &ToolContext<'_>) -> Result<String, String> {
-    let (Addition { path, collection, readers, sha256 }, tree) = (addition, context.tree);
-    let open = context.state::<SessionKnowledge>()?;
-    let ((content, _memory), collection) =
-        (content(tree, &path).await?, choose(open, &collection)?);
-    if content.digest != sha256 || open.knowledge.collections.readers_of(&collection) != readers {
-        return Err(
-            "The file or its readers have changed since the card, so it was not added.".into()
-        );
+    let Addition { path, collection, readers, sha256 } = addition;
+    let (tree, open) = (context.tree, context.state::<SessionKnowledge>()?);
+    let (content, _memory) = content(tree, &path).await?;
+    let (collection, knowledge) = (choose(open, &collection)?, &open.knowledge);
+    if content.digest != sha256 || knowledge.collections.readers_of(&collection) != readers {
+        let why = "The file or its readers have changed since the card, so it was not added.";
+        return Err(why.into());
     }
-    let own = storage::documents_added_by(tree.store, tree.audience.accounts())
-        .await
-        .map_err(store_failed)?;
+    let own = own_documents(tree).await?;
     let (name, owner) = (file_name(&path), &context.session.owner);
     let source = format!("chat:{owner}/{collection}/{name}");
-    if own.iter().filter(|it| it.document_info.source != source).count() >= MAX_DOCUMENTS_PER_PERSON
-    {
+    let others = own.iter().filter(|it| it.document_info.source != source);
+    if others.count() >= MAX_DOCUMENTS_PER_PERSON {
         return Err(format!(
             "A person can add {MAX_DOCUMENTS_PER_PERSON} files. One has to be removed first."
         ));
     }
-    let message =
-        format!("{name} is in the collection {collection}, and knowledge_search finds it.");
+    let text = format!("{name} is in the collection {collection}, and knowledge_search finds it.");
     let added_by = Some(context.conversation.with.clone().ok_or("Nobody is known to be asking.")?);
     let document_info = DocumentInfo { source, name, collection, added_by, is_synced: false };
-    let mut intake = Intake::new(&open.knowledge, own);
+    let mut intake = Intake::new(knowledge, own);
     let outcome = intake.take(document_info, Ok(content)).await.map_err(store_failed)?;
     intake.finish().await.map_err(store_failed)?;
     match outcome {
         IntakeOutcome::Failed(why) => Err(why),
         IntakeOutcome::Stored { is_new: false, .. } => {
-            Ok(message + " It replaced their file of that name.")
+            Ok(text + " It replaced their file of that name.")
         }
-        IntakeOutcome::Stored { .. } | IntakeOutcome::Unchanged => Ok(message),
+        IntakeOutcome::Stored { .. } | IntakeOutcome::Unchanged => Ok(text),
     }
 }
 
+async fn own_documents(tree: &FileTree<'_>) -> Result<Vec<StoredDocument>, String> {
+    storage::documents_added_by(tree.store, tree.audience.accounts()).await.map_err(store_failed)
+}
+
 async fn content(tree: &FileTree<'_>, path: &str) -> Result<(SourceContent, MemoryPermit), String> {
-    match Location::parse(path)? {
-        Location::Workspace(_) => {
-            let (bytes, memory) = tree.load(path).await?;
-            Ok((SourceContent::new(path, bytes).await?, memory))
-        }
-        _ => Err("Only a file under /workspace/ can be added.".into()),
-    }
+    let Location::Workspace(_) = Location::parse(path)? else {
+        return Err("Only a file under /workspace/ can be added.".into());
+    };
+    let (bytes, memory) = tree.load(path).await?;
+    Ok((SourceContent::new(path, bytes).await?, memory))
 }
 
 /// Chooses among the collections that are readable here. With none named, it prefers a restricted
 /// one to the team's.
-fn choose(
-    SessionKnowledge { knowledge, readable, .. }: &SessionKnowledge,
-    wanted: &str,
-) -> Result<String, String> {
-    let (open, collections) = (readable.names(), &knowledge.collections);
+fn choose(session: &SessionKnowledge, wanted: &str) -> Result<String, String> {
+    let (open, collections) = (session.readable.names(), &session.knowledge.collections);
     let narrow = Vec::from_iter(open.iter().filter(|name| !collections.is_open_to_team(name)));
     let chosen = match (wanted.trim(), &narrow[..]) {
         ("", []) => open.iter().find(|name| open.len() == 1 || *name == TEAM),
@@ -177,32 +172,23 @@ struct Remove;
 #[async_trait]
 impl ToolHandler for Remove {
     async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
-        remove(typed(arguments)?, context).await.map(ToolOutput::text).map_err(ToolError::ForModel)
+        let Removal { name, collection } = typed(arguments)?;
+        let (tree, open) = (context.tree, context.state::<SessionKnowledge>()?);
+        let own = own_documents(tree).await?;
+        let mut own = Vec::from_iter(own.into_iter().map(|stored| stored.document_info));
+        own.retain(|it| open.readable.names().contains(&it.collection));
+        let is_meant = |it: &&DocumentInfo| {
+            it.name == file_name(&name) && (collection.is_empty() || it.collection == collection)
+        };
+        let sources = Vec::from_iter(own.iter().filter(is_meant).map(|it| it.source.as_str()));
+        if sources.is_empty() {
+            let names = Vec::from_iter(own.iter().take(50).map(|it| &it.name));
+            return Err(ToolError::ForModel(format!(
+                "No such file of theirs is in a collection that is open here. There are {names:?}."
+            )));
+        }
+        storage::remove_documents(tree.store, &sources).await.map_err(store_failed)?;
+        storage::purge_documents(tree.store).await.map_err(store_failed)?;
+        Ok(ToolOutput::text("It was removed."))
     }
-}
-
-async fn remove(
-    Removal { name, collection }: Removal,
-    context: &ToolContext<'_>,
-) -> Result<String, String> {
-    let (tree, open) = (context.tree, context.state::<SessionKnowledge>()?);
-    let mut own = storage::documents_added_by(tree.store, tree.audience.accounts())
-        .await
-        .map_err(store_failed)?;
-    own.retain(|it| open.readable.names().contains(&it.document_info.collection));
-    let is_meant = |StoredDocument { document_info, .. }: &&StoredDocument| {
-        document_info.name == file_name(&name)
-            && (collection.is_empty() || document_info.collection == collection)
-    };
-    let sources =
-        Vec::from_iter(own.iter().filter(is_meant).map(|it| it.document_info.source.as_str()));
-    if sources.is_empty() {
-        let names = Vec::from_iter(own.iter().take(50).map(|it| &it.document_info.name));
-        return Err(format!(
-            "No such file of theirs is in a collection that is open here. There are {names:?}."
-        ));
-    }
-    storage::remove_documents(tree.store, &sources).await.map_err(store_failed)?;
-    storage::purge_documents(tree.store).await.map_err(store_failed)?;
-    Ok("It was removed.".into())
 }

@@ -17,7 +17,7 @@ use teamhand_text::digest;
 
 use super::{
     breaker::{ModelBreaker, with_breaker},
-    storage::{self, SpaceId, Unembedded},
+    storage::vectors::{self, SpaceId, Unembedded},
 };
 use crate::{domain::ChunkId, store::Store, text::tokens};
 
@@ -26,6 +26,9 @@ const BATCH_CHUNKS: usize = 31;
 const MAX_QUERY_TOKENS: u64 = 200;
 /// A text that is refused is halved until it is this short, and then goes without a vector.
 const MIN_TOKENS: u64 = 30;
+
+/// The probe's vector, and those of the texts.
+type Embedded = (Vector, Vec<Vector>);
 
 pub struct Embedder {
     pub(super) model: RetrievalModel,
@@ -61,12 +64,7 @@ impl Embedder {
         Ok(self.embed(&[], self.model.endpoint.timeout).await?.0)
     }
 
-    /// The probe's vector, and those of the texts.
-    async fn embed(
-        &self,
-        texts: &[&str],
-        timeout: Duration,
-    ) -> Result<(Vector, Vec<Vector>), ModelError> {
+    async fn embed(&self, texts: &[&str], timeout: Duration) -> Result<Embedded, ModelError> {
         let mut vectors = self.model.embed(&[&[PROBE], texts].concat(), timeout).await?;
         Ok((vectors.remove(0), vectors))
     }
@@ -78,11 +76,11 @@ impl Embedder {
         query: &str,
     ) -> anyhow::Result<Option<(SpaceId, Vector)>> {
         let query = format!("{}{}", self.query_prefix, tokens::head(query, MAX_QUERY_TOKENS));
-        let (probe, mut vectors) =
+        let (probe, mut embedded) =
             with_breaker(&self.breaker, self.embed(&[&query], Self::QUERY_TIMEOUT)).await?;
-        let space = storage::space_of(store, &self.identity, &probe).await?;
+        let space = vectors::space_of(store, &self.identity, &probe).await?;
         self.space.lock().take_if(|known| space.is_none_or(|(space, _)| space != *known));
-        Ok(space.filter(|(_, is_ready)| *is_ready).map(|(space, _)| space).zip(vectors.pop()))
+        Ok(space.filter(|(_, is_ready)| *is_ready).map(|(space, _)| space).zip(embedded.pop()))
     }
 
     /// Embeds every chunk that lacks a vector, and reports how many are done of how many. The model
@@ -97,7 +95,7 @@ impl Embedder {
         loop {
             let Some(space) = self.space(store, probe_timeout).await? else { return Ok(()) };
             let limit = self.batch_size.load(Ordering::Relaxed);
-            let (after, chunks) = match storage::claim_unembedded(store, space, limit).await? {
+            let (after, chunks) = match vectors::claim_unembedded(store, space, limit).await? {
                 Unembedded::None => return Ok(()),
                 Unembedded::Batch(after, chunks) => (after, chunks),
                 Unembedded::Taken => {
@@ -110,11 +108,11 @@ impl Embedder {
                 }
             };
             if total.is_none() {
-                total = Some(storage::count_unembedded(store, Some(space)).await?);
+                total = Some(vectors::count_unembedded(store, Some(space)).await?);
             }
             let embedded = self.embed_chunks(store, space, chunks).await;
-            storage::store_vectors(store, space, after, embedded.as_deref().unwrap_or_default())
-                .await?;
+            let finished = embedded.as_deref().unwrap_or_default();
+            vectors::store_vectors(store, space, after, finished).await?;
             done += embedded?.len() as u64;
             report(done, total.unwrap_or_default().max(done));
         }
@@ -123,23 +121,19 @@ impl Embedder {
     /// Deletes the vectors of earlier models.
     pub async fn delete_old_vectors(&self, store: &Store) -> anyhow::Result<()> {
         let Some(space) = *self.space.lock() else { return Ok(()) };
-        storage::delete_unused_spaces(store, space).await
+        vectors::delete_unused_spaces(store, space).await
     }
 
     /// Finds or creates the model's vector space. None if there is nothing to embed, so that the
     /// model need not be asked.
-    async fn space(
-        &self,
-        store: &Store,
-        probe_timeout: Duration,
-    ) -> anyhow::Result<Option<SpaceId>> {
+    async fn space(&self, store: &Store, timeout: Duration) -> anyhow::Result<Option<SpaceId>> {
         let known = *self.space.lock();
-        if known.is_some() || storage::count_unembedded(store, None).await? == 0 {
+        if known.is_some() || vectors::count_unembedded(store, None).await? == 0 {
             return Ok(known);
         }
-        storage::enable_vectors(store).await?;
-        let (probe, _) = with_breaker(&self.breaker, self.embed(&[], probe_timeout)).await?;
-        let space = storage::open_space(store, &self.identity, &probe).await?;
+        vectors::enable_vectors(store).await?;
+        let (probe, _) = with_breaker(&self.breaker, self.embed(&[], timeout)).await?;
+        let space = vectors::open_space(store, &self.identity, &probe).await?;
         Ok(Some(*self.space.lock().insert(space)))
     }
 
@@ -154,21 +148,20 @@ impl Embedder {
         let (asked, mut done, mut waiting) = (chunks.len(), Vec::new(), vec![chunks]);
         let (mut largest_accepted, mut is_batch_too_large) = (0, true);
         while let Some(mut chunks) = waiting.pop() {
-            let texts =
-                Vec::from_iter(chunks.iter().map(|(_, it)| [&*self.document_prefix, it].concat()));
-            let error =
-                match self.embed_with_retry(&Vec::from_iter(texts.iter().map(|it| &**it))).await {
-                    Ok((probe, vectors)) => {
-                        self.ensure_same_space(store, space, &probe).await?;
-                        largest_accepted = largest_accepted.max(chunks.len());
-                        done.extend(
-                            chunks.iter().map(|(id, _)| *id).zip(vectors.into_iter().map(Some)),
-                        );
-                        continue;
+            let error = match self.embed_with_retry(&chunks).await {
+                Ok((probe, embedded)) => {
+                    let answered = vectors::space_of(store, &self.identity, &probe).await?;
+                    if answered.is_none_or(|(answered, _)| answered != space) {
+                        *self.space.lock() = None;
+                        anyhow::bail!("the embedding model has changed, so the work starts over");
                     }
-                    Err(error) if may_be_about_size(&error) => error,
-                    Err(error) => return Err(error.into()),
-                };
+                    largest_accepted = largest_accepted.max(chunks.len());
+                    done.extend(chunks.iter().zip(embedded).map(|((id, _), it)| (*id, Some(it))));
+                    continue;
+                }
+                Err(error) if may_be_about_size(&error) => error,
+                Err(error) => return Err(error.into()),
+            };
             self.probe().await?;
             let is_transient = error.class == ErrorClass::Overloaded;
             is_batch_too_large &= chunks.len() > 1 && !is_transient;
@@ -191,27 +184,14 @@ impl Embedder {
         Ok(done)
     }
 
-    async fn ensure_same_space(
-        &self,
-        store: &Store,
-        space: SpaceId,
-        probe: &Vector,
-    ) -> anyhow::Result<()> {
-        if storage::space_of(store, &self.identity, probe)
-            .await?
-            .is_none_or(|(now, _)| now != space)
-        {
-            *self.space.lock() = None;
-            anyhow::bail!("the embedding model has changed, so the work starts over");
-        }
-        Ok(())
-    }
-
-    async fn embed_with_retry(&self, texts: &[&str]) -> Result<(Vector, Vec<Vector>), ModelError> {
+    async fn embed_with_retry(&self, chunks: &[(ChunkId, String)]) -> Result<Embedded, ModelError> {
+        let prefix = &self.document_prefix;
+        let texts = Vec::from_iter(chunks.iter().map(|(_, text)| format!("{prefix}{text}")));
+        let texts = Vec::from_iter(texts.iter().map(String::as_str));
         let delay = |error: &ModelError, planned: Option<Duration>| {
             planned.map(|it| error.retry_after.unwrap_or(it).min(Duration::from_secs(60)))
         };
-        (|| self.embed(texts, self.model.endpoint.timeout))
+        (|| self.embed(&texts, self.model.endpoint.timeout))
             .retry([1, 5, 20].map(Duration::from_secs).into_iter())
             .when(|error| error.class == ErrorClass::RateLimit)
             .adjust(delay)

@@ -67,12 +67,8 @@ impl Feature for KnowledgeFeature {
     }
 
     async fn erase(&self, tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Result<u64> {
-        erasure::delete_rows(
-            tx,
-            &["UPDATE knowledge_documents SET state = 'gone' WHERE owner = $1"],
-            person,
-        )
-        .await
+        let retire = "UPDATE knowledge_documents SET state = 'gone' WHERE owner = $1";
+        erasure::delete_rows(tx, &[retire], person).await
     }
 
     async fn after_erasure(&self, store: &Store, _: &[PersonId]) -> anyhow::Result<()> {
@@ -82,11 +78,6 @@ impl Feature for KnowledgeFeature {
 
 /// Drops the provider's error text, which can quote a document.
 fn without_detail(error: anyhow::Error) -> anyhow::Error {
-    match error.downcast_ref::<ModelError>() {
-        Some(error) => anyhow::anyhow!(
-            "[model.embedding] failed ({:?}). `teamhand doctor` says more",
-            error.class
-        ),
-        None => error,
-    }
+    let Some(ModelError { class, .. }) = error.downcast_ref() else { return error };
+    anyhow::anyhow!("[model.embedding] failed ({class:?}). `teamhand doctor` says more")
 }

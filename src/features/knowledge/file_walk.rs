@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 /// The file types to read. The old Office formats are listed so that each is reported with a
 /// remedy.
@@ -61,11 +61,8 @@ impl FoundFiles {
     }
 
     fn walk(&mut self, root: &Path) {
-        let entries = WalkDir::new(root)
-            .sort_by_file_name()
-            .into_iter()
-            .filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.file_name()));
-        for entry in entries {
+        let is_visited = |entry: &DirEntry| entry.depth() == 0 || !is_hidden(entry.file_name());
+        for entry in WalkDir::new(root).sort_by_file_name().into_iter().filter_entry(is_visited) {
             let entry = match entry {
                 Ok(entry) if entry.file_type().is_dir() => continue,
                 Ok(entry) => entry,

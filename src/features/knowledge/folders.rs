@@ -19,7 +19,7 @@ use super::{
 type Stamp = (u64, [i64; 4]);
 
 /// Each file as this process last saw it, with its digest, or None if it could not be added.
-pub(super) type Seen = HashMap<PathBuf, (Stamp, Option<String>)>;
+pub(super) type SeenFiles = HashMap<PathBuf, (Stamp, Option<String>)>;
 
 impl Knowledge {
     /// Adds, updates and removes documents to match the folders, and returns how many it removed.
@@ -34,37 +34,37 @@ impl Knowledge {
         let mut intake = Intake::new(self, existing);
         let removed = self.remove_gone(&found, &intake).await?;
 
-        let (before, mut seen) = (std::mem::take(&mut *self.seen.lock()), Seen::new());
+        let (before, mut seen) = (std::mem::take(&mut *self.seen.lock()), SeenFiles::new());
+        let total = found.files.len();
         for (path, why) in &found.faults {
             if !before.contains_key(path) {
-                report(path, &IntakeOutcome::Failed(why.clone()), (0, found.files.len()));
+                report(path, &IntakeOutcome::Failed(why.clone()), (0, total));
             }
             seen.insert(path.clone(), Default::default());
         }
         for ((path, name), nth) in found.files.iter().zip(1..) {
-            let (document_info, stamp) =
-                (self.collections.document_info(path, name, ""), stamp(path).await);
+            let document = self.collections.document_info(path, name, "");
+            let stamp = stamp(path).await.unwrap_or_default();
             if let Some(why) =
-                placement.objection(&document_info, intake.collection_of(&document_info.source))
+                placement.objection(&document, intake.collection_of(&document.source))
             {
                 if before.get(path) != Some(&Default::default()) {
-                    report(path, &IntakeOutcome::Failed(why), (nth, found.files.len()));
+                    report(path, &IntakeOutcome::Failed(why), (nth, total));
                 }
                 // No stamp matches this one, so the file is read once the objection is gone.
                 seen.insert(path.clone(), Default::default());
                 continue;
             }
-            let is_known = |(then, digest): &&(Stamp, Option<String>)| {
-                *then == stamp
-                    && digest.as_ref().is_none_or(|digest| intake.has(&document_info, digest))
-            };
-            let digest = match before.get(path).filter(is_known) {
-                Some((_, digest)) => digest.clone(),
-                None => {
+            let is_stored = |digest: &String| intake.has(&document, digest);
+            let digest = match before.get(path) {
+                Some((then, digest)) if *then == stamp && digest.iter().all(is_stored) => {
+                    digest.clone()
+                }
+                _ => {
                     let content = SourceContent::of_file(path).await;
                     let digest = content.as_ref().ok().map(|content| content.digest.clone());
-                    let outcome = intake.take(document_info, content).await?;
-                    report(path, &outcome, (nth, found.files.len()));
+                    let outcome = intake.take(document, content).await?;
+                    report(path, &outcome, (nth, total));
                     digest.filter(|_| !matches!(outcome, IntakeOutcome::Failed(_)))
                 }
             };
@@ -78,12 +78,11 @@ impl Knowledge {
     /// Removes the documents whose files have gone, and returns how many.
     async fn remove_gone(&self, found: &FoundFiles, intake: &Intake<'_>) -> anyhow::Result<usize> {
         // A folder that cannot be read may only be unmounted, so its documents stay.
-        let is_gone = |document_info: &&DocumentInfo| {
-            let path = Path::new(&document_info.source);
+        let is_gone = |DocumentInfo { source, collection, is_synced, .. }: &&DocumentInfo| {
+            let path = Path::new(source);
             let is_unsure = found.faults.iter().any(|(folder, _)| path.starts_with(folder))
-                && self.collections.document_info(path, "", "").collection
-                    == document_info.collection;
-            document_info.is_synced && !found.files.contains_key(path) && !is_unsure
+                && self.collections.document_info(path, "", "").collection == *collection;
+            *is_synced && !found.files.contains_key(path) && !is_unsure
         };
         let gone = intake.existing.values().map(|stored| &stored.document_info).filter(is_gone);
         let gone = Vec::from_iter(gone.map(|document_info| document_info.source.as_str()));
@@ -111,9 +110,7 @@ impl Knowledge {
     }
 }
 
-async fn stamp(path: &Path) -> Stamp {
-    let metadata = tokio::fs::metadata(path).await;
-    let stamp =
-        metadata.map(|it| (it.len(), [it.mtime(), it.mtime_nsec(), it.ctime(), it.ctime_nsec()]));
-    stamp.unwrap_or_default()
+async fn stamp(path: &Path) -> Option<Stamp> {
+    let file = tokio::fs::metadata(path).await.ok()?;
+    Some((file.len(), [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()]))
 }

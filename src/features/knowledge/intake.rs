@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use teamhand_documents::ReadError;
+use tokio::task::spawn_blocking;
 
 use super::{
     DocumentInfo, Knowledge, NewDocument, StoredDocument, chunks,
@@ -39,13 +40,12 @@ impl<'k> Intake<'k> {
         self.existing.get(source).map(|existing| existing.document_info.collection.as_str())
     }
 
+    /// Whether the document is stored already, with this content and in this collection.
     pub(super) fn has(&self, document_info: &DocumentInfo, digest: &str) -> bool {
         self.existing.get(&document_info.source).is_some_and(|existing| {
-            (
-                existing.digest.as_str(),
-                &existing.document_info.collection,
-                existing.document_info.is_synced,
-            ) == (digest, &document_info.collection, document_info.is_synced)
+            existing.digest == digest
+                && existing.document_info.collection == document_info.collection
+                && existing.document_info.is_synced == document_info.is_synced
         })
     }
 
@@ -63,20 +63,18 @@ impl<'k> Intake<'k> {
             Err(why) => return self.fail(&document_info, why, false).await,
         };
         let digest = content.digest.clone();
-        let reading::SourceText { markdown: text, unread_pages } = match content.read().await {
-            Ok(text) => text,
+        let (text, unread_pages) = match content.read().await {
+            Ok(read) => read,
             Err(why) => {
                 let is_emptied = why == Unreadable::Document(ReadError::NoText);
                 return self.fail(&document_info, reading::explain(why), is_emptied).await;
             }
         };
         let name = document_info.name.clone();
-        let splitting = tokio::task::spawn_blocking(move || (chunks::split(&name, &text), text));
-        let Some((chunks, text)) = splitting.await.ok().filter(|(chunks, _)| !chunks.is_empty())
-        else {
-            return self
-                .fail(&document_info, "No text could be taken from it.".into(), false)
-                .await;
+        let split = spawn_blocking(move || (chunks::split(&name, &text), text)).await;
+        let Some((chunks, text)) = split.ok().filter(|(chunks, _)| !chunks.is_empty()) else {
+            let why = "No text could be taken from it.".into();
+            return self.fail(&document_info, why, false).await;
         };
         let is_new = !self.existing.contains_key(&document_info.source);
         self.waiting.push(NewDocument { document_info, digest, text, chunks });

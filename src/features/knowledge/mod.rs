@@ -59,7 +59,6 @@ pub struct DocumentInfo {
 
 /// A stored document, without its text.
 pub struct StoredDocument {
-    pub id: DocumentId,
     pub document_info: DocumentInfo,
     pub digest: String,
     pub chunks: i64,
@@ -88,7 +87,7 @@ pub struct Knowledge {
     pub collections: Collections,
     pub embedder: Option<Embedder>,
     pub reranker: Option<Reranker>,
-    seen: Mutex<folders::Seen>,
+    seen: Mutex<folders::SeenFiles>,
     binary_index: tokio::sync::Mutex<BinaryIndex>,
 }
 

@@ -1,13 +1,13 @@
 //! Reads a file from disk or fetches a URL, and extracts its text for indexing as Markdown.
 
-use std::{borrow::Cow, path::Path, sync::LazyLock};
+use std::{path::Path, sync::LazyLock};
 
 use regex::Regex;
 use sha2::{Digest, Sha256};
 use teamhand_documents::{Kind, ReadError};
 use teamhand_net::Hosts;
 use teamhand_web::Page;
-use tokio::io::AsyncReadExt;
+use tokio::{io::AsyncReadExt, task::spawn_blocking};
 use url::Url;
 
 use crate::{
@@ -25,16 +25,11 @@ pub struct SourceContent {
     pub digest: String,
 }
 
-pub(super) struct SourceText {
-    pub markdown: String,
-    pub unread_pages: Vec<u32>,
-}
-
 impl SourceContent {
     pub async fn new(name: &str, bytes: Vec<u8>) -> Result<Self, String> {
         let name = name.to_owned();
         let hash = move || Self { digest: hex::encode(Sha256::digest(&bytes)), bytes, name };
-        tokio::task::spawn_blocking(hash).await.map_err(|error| error.to_string())
+        spawn_blocking(hash).await.map_err(|error| error.to_string())
     }
 
     pub async fn of_file(path: &Path) -> Result<Self, String> {
@@ -49,10 +44,8 @@ impl SourceContent {
             file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).await.map_err(unreadable)?;
         }
         if metadata.len().max(bytes.len() as u64) > MAX_FILE_BYTES {
-            return Err(format!(
-                "It is too large: the limit is {} MiB. Split it.",
-                MAX_FILE_BYTES >> 20
-            ));
+            let limit = MAX_FILE_BYTES >> 20;
+            return Err(format!("It is too large: the limit is {limit} MiB. Split it."));
         }
         Self::new(&path.to_string_lossy(), bytes).await
     }
@@ -84,21 +77,17 @@ impl SourceContent {
         }
     }
 
-    /// Checks that text can be read from it. The error says why it cannot be added.
-    pub async fn check(self) -> Result<(), String> {
-        self.read().await.map(drop).map_err(explain)
-    }
-
-    pub(super) async fn read(self) -> Result<SourceText, Unreadable> {
+    /// Returns its text as Markdown, and the numbers of the pages from which none could be read.
+    pub(super) async fn read(self) -> Result<(String, Vec<u32>), Unreadable> {
         let document = match reading::read_raw(&self.name, self.bytes).await {
             FileContent::Text(text) => {
                 let text = text.replace('\r', "\n");
                 let Some(kind) = reading::kind_of_text(&self.name) else {
-                    return clean(text, &[]).await;
+                    return Ok((clean(text).await?, Vec::new()));
                 };
                 match teamhand_documents::read(kind, text.clone().into()).await {
                     // A CSV file of one column is a plain list.
-                    Err(ReadError::OtherKind) => return clean(text, &[]).await,
+                    Err(ReadError::OtherKind) => return Ok((clean(text).await?, Vec::new())),
                     document => document?,
                 }
             }
@@ -106,16 +95,16 @@ impl SourceContent {
             FileContent::Picture(_) => return Err(ReadError::NoText.into()),
             FileContent::Unreadable(why) => return Err(why),
         };
-        clean(document.markdown.clone(), &document.unread_pages).await
+        Ok((clean(document.markdown.clone()).await?, document.unread_pages.clone()))
     }
 }
 
-async fn clean(text: String, unread_pages: &[u32]) -> Result<SourceText, Unreadable> {
+async fn clean(text: String) -> Result<String, Unreadable> {
     // Matches base64 pictures, which editors embed in Markdown, and the colour codes of logs.
     static NOISE: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"data:[\w/+.-]+;base64,[A-Za-z0-9+/=]+|\x1b\[[0-9;]*m"));
     let cleaning = move || {
-        let text: Cow<str> = NOISE.replace_all(&text, "");
+        let text = NOISE.replace_all(&text, "");
         let is_control = |c: char| c.is_control() && !c.is_whitespace();
         let odd = text.matches(|c| is_control(c) || c == char::REPLACEMENT_CHARACTER).count();
         if odd > 1 && odd * 50 > text.chars().count() {
@@ -124,9 +113,7 @@ async fn clean(text: String, unread_pages: &[u32]) -> Result<SourceText, Unreada
         let has_words = text.contains(char::is_alphanumeric);
         has_words.then(|| text.replace(is_control, "")).ok_or(ReadError::NoText.into())
     };
-    let markdown =
-        tokio::task::spawn_blocking(cleaning).await.map_err(|_| ReadError::Crashed)??;
-    Ok(SourceText { markdown, unread_pages: unread_pages.into() })
+    spawn_blocking(cleaning).await.map_err(|_| ReadError::Crashed)?
 }
 
 /// Returns the URL as readers see it, without query parameters that may be credentials.

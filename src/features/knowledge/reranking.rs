@@ -36,9 +36,8 @@ impl Reranker {
         passages: &mut [Passage],
     ) -> Result<(), ModelError> {
         let (best, rest) = passages.split_at_mut(MAX_RERANKED.min(passages.len()));
-        let texts = Vec::from_iter(
-            best.iter().map(|it| Chunk::embedding_text(&it.chunk.heading, &it.chunk.text)),
-        );
+        let texts = best.iter().map(|it| Chunk::embedding_text(&it.chunk.heading, &it.chunk.text));
+        let texts = Vec::from_iter(texts);
         let texts = Vec::from_iter(texts.iter().map(|text| tokens::head(text, 340)));
         let scoring = self.model.rerank(tokens::head(query, 60), &texts, RERANK_TIMEOUT);
         let scores = with_breaker(&self.breaker, scoring).await?;

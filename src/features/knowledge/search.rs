@@ -63,13 +63,12 @@ impl Knowledge {
             storage::chunks_by_keyword(&self.store, readable, query, candidates),
             self.by_meaning(readable, text, candidates),
         );
-        let mut scored = match by_meaning.map_err(|shortfall| degradations.push(shortfall)) {
+        let mut scored = match by_meaning.map_err(|why| degradations.push(why)) {
             Ok(by_meaning) if !by_meaning.is_empty() => fuse(&by_keyword?, &by_meaning, weight),
             _ => by_keyword?,
         };
 
-        // Chunks of a document that is being replaced are dropped here, so more are read if need
-        // be.
+        // Chunks of a document that is being replaced are dropped here, so more may be read.
         let wanted = if self.reranker.is_some() { limit.max(MAX_RERANKED) } else { limit };
         let mut passages = Vec::new();
         while passages.len() < wanted && !scored.is_empty() {
@@ -77,8 +76,8 @@ impl Knowledge {
             passages.extend(storage::passages(&self.store, readable, &next).await?);
         }
         if let Some(reranker) = self.reranker.as_ref().filter(|_| passages.len() > 1) {
-            degradations
-                .extend(reranker.sort(text, &mut passages).await.err().map(Degradation::Reranking));
+            let sorted = reranker.sort(text, &mut passages).await;
+            degradations.extend(sorted.err().map(Degradation::Reranking));
         }
         passages.truncate(limit);
         Ok(KnowledgeResults { passages, degradations })
@@ -94,15 +93,9 @@ impl Knowledge {
         let embedded =
             embedder.embed_query(&self.store, text).await.map_err(Degradation::Embedding)?;
         let (space, vector) = embedded.ok_or(Degradation::Unembedded)?;
-        storage::chunks_by_vector(
-            &self.store,
-            &self.binary_index,
-            readable,
-            (space, &vector),
-            limit,
-        )
-        .await
-        .map_err(Degradation::Embedding)
+        let mut index = self.binary_index.lock().await;
+        let nearest = index.search(&self.store, readable, (space, &vector), limit);
+        nearest.await.map_err(Degradation::Embedding)
     }
 }
 

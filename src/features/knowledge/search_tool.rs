@@ -2,12 +2,13 @@
 //! passages in tags (`fence`) that mark them as data, and records their sources for citation.
 
 use async_trait::async_trait;
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use teamhand_text::one_line;
 
 use super::{
-    Passage,
+    DocumentInfo, Passage,
     chunks::Chunk,
     context::{SessionKnowledge, document_path},
     search::Degradation,
@@ -17,8 +18,7 @@ use crate::{
     engine::{
         tools::{
             Agents, Effect, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource,
-            SideEffects, Tool, ToolContext, ToolError, ToolHandler, ToolOutput, ToolProperties,
-            typed,
+            SideEffects, Tool, ToolContext, ToolHandler, ToolOutput, ToolProperties, typed,
         },
         workspace::store_failed,
     },
@@ -57,10 +57,9 @@ struct KnowledgeSearch;
 #[async_trait]
 impl ToolHandler for KnowledgeSearch {
     async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
-        let (Arguments { query }, SessionKnowledge { knowledge, readable, .. }) =
-            (typed(arguments)?, context.state()?);
-        let found = knowledge.search(readable, &query, MAX_PASSAGES).await;
-        let found = found.map_err(store_failed).map_err(ToolError::ForModel)?;
+        let Arguments { query } = typed(arguments)?;
+        let SessionKnowledge { knowledge, readable, .. } = context.state()?;
+        let found = knowledge.search(readable, &query, MAX_PASSAGES).await.map_err(store_failed)?;
         found.degradations.iter().for_each(Degradation::log);
         let Some(best) = found.passages.first() else {
             return Ok(ToolOutput::text(fence::note(NOTHING)));
@@ -76,27 +75,23 @@ impl ToolHandler for KnowledgeSearch {
             room = room.saturating_sub(tokens::in_text(&text));
             sources.push(passage.citation());
         }
-        shown.push(fence::note(&format!(
-            "{ADVICE} {}. The list of sources is added for you.",
-            best.id
-        )));
-        Ok(ToolOutput::text(shown.join("\n"))
-            .with(Effect::Record(Event::Retrieved { sources }.into())))
+        let advice = format!("{ADVICE} {}. The list of sources is added for you.", best.id);
+        shown.push(fence::note(&advice));
+        let retrieved = Effect::Record(Event::Retrieved { sources }.into());
+        Ok(ToolOutput::text(shown.join("\n")).with(retrieved))
     }
 }
 
 fn quote(Passage { id, document, document_info, chunk, .. }: &Passage) -> String {
     let Chunk { heading, page, first_line, line_count, text } = chunk;
+    let DocumentInfo { name, added_by, .. } = document_info;
     let about = [
-        Some(one_line(&document_info.name, 200)),
+        Some(one_line(name, 200)),
         Some(heading.clone()).filter(|heading| !heading.is_empty()),
         page.map(|page| format!("page {page}")),
-        document_info
-            .added_by
-            .as_ref()
-            .map(|person| format!("added by {}", one_line(&person.name, 60))),
+        added_by.as_ref().map(|person| format!("added by {}", one_line(&person.name, 60))),
     ];
-    let about = Vec::from_iter(about.into_iter().flatten()).join(" | ");
+    let about = about.into_iter().flatten().join(" | ");
     let path = document_path(*document);
     format!("{id} {about}\nSection: {path}, offset {first_line}, limit {line_count}\n{text}")
 }

@@ -1,16 +1,20 @@
 //! An in-memory index of binary-quantized vectors (one sign bit for each dimension), loaded from
-//! the database. Scanning 100,000 takes 1 ms here, against some 40 ms in SQLite or Postgres.
+//! the database. Scanning 100,000 takes 1 ms here, against some 40 ms in SQLite or Postgres. A
+//! search has the database compare only the few hundred that are nearest in it.
 
 use std::collections::{HashMap, HashSet};
 
-use super::vectors::SpaceId;
+use teamhand_llm::Vector;
+
+use super::vectors::{SpaceId, similarities};
 use crate::{
     domain::ChunkId,
-    features::knowledge::collections::ReadableCollections,
+    features::knowledge::ReadableCollections,
     store::{Sql, Store},
 };
 
 const LOAD_BATCH: i64 = 5_000;
+const MAX_EXACT_COMPARISONS: usize = 500;
 
 /// The sign bits of one model's vectors. Deleted chunks stay until a search finds them missing.
 #[derive(Default)]
@@ -24,29 +28,47 @@ pub struct BinaryIndex {
 type Words = Box<[u64]>;
 
 fn words(bytes: &[u8]) -> Words {
-    bytes
-        .chunks(8)
-        .map(|word| word.iter().fold(0, |bits, byte| bits << 8 | u64::from(*byte)))
-        .collect()
+    let word = |bytes: &[u8]| bytes.iter().fold(0, |bits, byte| bits << 8 | u64::from(*byte));
+    bytes.chunks(8).map(word).collect()
 }
 
 impl BinaryIndex {
-    pub async fn catch_up(&mut self, store: &Store, space: SpaceId) -> anyhow::Result<()> {
+    /// Returns the nearest chunks with their cosine similarity, nearest first.
+    pub async fn search(
+        &mut self,
+        store: &Store,
+        readable: &ReadableCollections,
+        (space, vector): (SpaceId, &Vector),
+        limit: usize,
+    ) -> anyhow::Result<Vec<(ChunkId, f64)>> {
+        self.catch_up(store, space).await?;
+        loop {
+            let near = self.nearest(readable, vector, MAX_EXACT_COMPARISONS.max(limit));
+            let mut similar = similarities(store, (space, vector), &near).await?;
+            let mut gone: HashSet<_> = near.iter().collect();
+            similar.iter().for_each(|(chunk, _)| _ = gone.remove(chunk));
+            for chunks in self.by_collection.values_mut().filter(|_| !gone.is_empty()) {
+                chunks.retain(|(chunk, _)| !gone.contains(chunk));
+            }
+            if gone.len() * 10 <= near.len() {
+                similar.sort_by(|a, b| b.1.total_cmp(&a.1).then(b.0.cmp(&a.0)));
+                similar.truncate(limit);
+                return Ok(similar);
+            }
+        }
+    }
+
+    async fn catch_up(&mut self, store: &Store, space: SpaceId) -> anyhow::Result<()> {
         if self.space != Some(space) {
             *self = Self { space: Some(space), ..Self::default() };
         }
         loop {
             let select = Sql::read(
                 "SELECT chunk, collection, signs FROM knowledge_signs
-                              WHERE space = $1 AND chunk > $2 ORDER BY chunk LIMIT $3",
+                WHERE space = $1 AND chunk > $2 ORDER BY chunk LIMIT $3",
             );
-            let rows = select
-                .int(space.0)
-                .int(self.last)
-                .int(LOAD_BATCH)
-                .lengthy()
-                .rows(store.on())
-                .await?;
+            let select = select.int(space.0).int(self.last).int(LOAD_BATCH);
+            let rows = select.lengthy().rows(store.on()).await?;
             for row in &rows {
                 let entry = (ChunkId(row.int("chunk")?), words(&row.bytes("signs")?));
                 self.last = entry.0.0;
@@ -59,28 +81,16 @@ impl BinaryIndex {
     }
 
     /// Returns the chunks with the smallest Hamming distance, in no order.
-    pub fn nearest(
-        &self,
-        readable: &ReadableCollections,
-        signs: &[u8],
-        limit: usize,
-    ) -> Vec<ChunkId> {
-        let wanted = words(signs);
-        let differences =
-            |signs: &[u64]| signs.iter().zip(&wanted).map(|(a, b)| (a ^ b).count_ones()).sum();
-        let open =
-            readable.names().iter().filter_map(|name| self.by_collection.get(name)).flatten();
-        let mut all: Vec<(u32, _)> =
-            open.map(|(chunk, signs)| (differences(signs), *chunk)).collect();
+    fn nearest(&self, readable: &ReadableCollections, to: &Vector, limit: usize) -> Vec<ChunkId> {
+        let wanted = words(&to.binary_quantized());
+        let distance = |signs: &[u64]| -> u32 {
+            signs.iter().zip(&wanted).map(|(a, b)| (a ^ b).count_ones()).sum()
+        };
+        let open = readable.names().iter().filter_map(|name| self.by_collection.get(name));
+        let mut all = Vec::from_iter(open.flatten().map(|(id, signs)| (distance(signs), *id)));
         if all.len() > limit {
             all.select_nth_unstable(limit);
         }
         all.into_iter().take(limit).map(|(_, chunk)| chunk).collect()
-    }
-
-    pub fn forget(&mut self, gone: &HashSet<ChunkId>) {
-        for chunks in self.by_collection.values_mut().filter(|_| !gone.is_empty()) {
-            chunks.retain(|(chunk, _)| !gone.contains(chunk));
-        }
     }
 }

@@ -1,7 +1,7 @@
 //! SQL for the team's documents. Their text is read only with [`ReadableCollections`].
 
 mod binary_quantization;
-mod vectors;
+pub mod vectors;
 mod writes;
 
 use std::collections::HashMap;
@@ -10,10 +10,7 @@ use teamhand_protocol::PersonId;
 
 pub use self::{
     binary_quantization::BinaryIndex,
-    vectors::{
-        SpaceId, Unembedded, chunks_by_vector, claim_unembedded, count_unembedded,
-        delete_unused_spaces, enable_vectors, open_space, space_of, store_vectors,
-    },
+    vectors::enable_vectors,
     writes::{add_documents, batch_size, purge_documents, remove_documents},
 };
 use super::{
@@ -37,7 +34,6 @@ fn document_info_from(row: &SqlRow) -> anyhow::Result<DocumentInfo> {
 
 fn stored_document_from(row: &SqlRow) -> anyhow::Result<StoredDocument> {
     Ok(StoredDocument {
-        id: DocumentId(row.int("id")?),
         document_info: document_info_from(row)?,
         digest: row.text("digest")?.into(),
         chunks: row.int("chunks")?,

@@ -1,19 +1,15 @@
-//! Stores and searches vectors, through sqlite-vec or pgvector. A search has the database compare
-//! only the few hundred that are nearest in the [`BinaryIndex`].
-
-use std::collections::HashSet;
+//! Stores and compares vectors, through sqlite-vec or pgvector.
 
 use anyhow::{Context, anyhow};
 use teamhand_llm::Vector;
 
-use super::{binary_quantization::BinaryIndex, writes};
+use super::writes;
 use crate::{
     domain::ChunkId,
-    features::knowledge::{chunks::Chunk, collections::ReadableCollections},
+    features::knowledge::chunks::Chunk,
     store::{Dialect, Sql, Store},
 };
 
-const MAX_EXACT_COMPARISONS: usize = 500;
 /// How long a process's claim on a batch lasts.
 const CLAIM_MS: i64 = 30_000;
 
@@ -115,10 +111,8 @@ pub async fn claim_unembedded(
         return Ok(Unembedded::Taken);
     }
     let texts = rows.iter().map(|row| {
-        Ok((
-            ChunkId(row.int("id")?),
-            Chunk::embedding_text(row.text("heading")?, row.text("text")?),
-        ))
+        let text = Chunk::embedding_text(row.text("heading")?, row.text("text")?);
+        Ok((ChunkId(row.int("id")?), text))
     });
     Ok(Unembedded::Batch(ChunkId(after), texts.collect::<anyhow::Result<_>>()?))
 }
@@ -162,15 +156,14 @@ pub async fn store_vectors(
     tx.commit().await
 }
 
-/// Returns the nearest chunks with their cosine similarity, nearest first.
-pub async fn chunks_by_vector(
+/// Has the database compare the vector with those of the chunks, and returns each one's cosine
+/// similarity. Deleted chunks are missing from the result.
+pub(super) async fn similarities(
     store: &Store,
-    binary_index: &tokio::sync::Mutex<BinaryIndex>,
-    readable: &ReadableCollections,
     (space, vector): (SpaceId, &Vector),
-    limit: usize,
+    chunks: &[ChunkId],
 ) -> anyhow::Result<Vec<(ChunkId, f64)>> {
-    let select = match store.dialect() {
+    let select = Sql::read(match store.dialect() {
         Dialect::Sqlite => {
             "SELECT chunk, CAST(1e6 * vec_distance_l2(numbers, vec_f32($3)) AS BIGINT) AS distance
              FROM knowledge_vectors
@@ -181,33 +174,14 @@ pub async fn chunks_by_vector(
              FROM knowledge_vectors
              WHERE space = $2 AND chunk = ANY (ARRAY(SELECT CAST(value AS BIGINT) FROM ID_LIST))"
         }
-    };
-    let mut signs = binary_index.lock().await;
-    signs.catch_up(store, space).await?;
-    loop {
-        let near =
-            signs.nearest(readable, &vector.binary_quantized(), MAX_EXACT_COMPARISONS.max(limit));
-        let (mut gone, mut similar) = (HashSet::from_iter(near.iter().copied()), Vec::new());
-        for row in Sql::read(select)
-            .json(&near)?
-            .int(space.0)
-            .json(vector)?
-            .lengthy()
-            .rows(store.on())
-            .await?
-        {
-            // Both are unit vectors, so cosine similarity follows from Euclidean distance.
-            let (chunk, distance) = (ChunkId(row.int("chunk")?), row.int("distance")? as f64 / 1e6);
-            similar.push((chunk, 1.0 - distance * distance / 2.0));
-            gone.remove(&chunk);
-        }
-        signs.forget(&gone);
-        if gone.len() * 10 <= near.len() {
-            similar.sort_by(|a, b| b.1.total_cmp(&a.1).then(b.0.cmp(&a.0)));
-            similar.truncate(limit);
-            return Ok(similar);
-        }
-    }
+    });
+    let rows = select.json(&chunks)?.int(space.0).json(vector)?.lengthy().rows(store.on()).await?;
+    let similarities = rows.iter().map(|row| {
+        // Both are unit vectors, so cosine similarity follows from Euclidean distance.
+        let distance = row.int("distance")? as f64 / 1e6;
+        Ok((ChunkId(row.int("chunk")?), 1.0 - distance * distance / 2.0))
+    });
+    similarities.collect()
 }
 
 /// Deletes the vectors of other models, once no process has used them for a day.

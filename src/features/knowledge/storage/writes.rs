@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, ensure};
 
 use crate::{
-    features::knowledge::{DocumentId, NewDocument, chunks::Chunk},
+    features::knowledge::{DocumentId, DocumentInfo, NewDocument, chunks::Chunk},
     store::{Corpus, Dialect, IndexedText, SEGMENT_SLOTS, Sql, Store, Tx, index},
 };
 
@@ -29,10 +29,9 @@ pub async fn add_documents(store: &Store, documents: &[NewDocument]) -> anyhow::
     }
     tx.commit().await?;
 
-    let chunks = ids
-        .iter()
-        .zip(documents)
-        .flat_map(|(id, document)| document.chunks.iter().map(move |chunk| (*id, document, chunk)));
+    let chunks = ids.iter().zip(documents).flat_map(|(id, document)| {
+        document.chunks.iter().map(move |chunk| (*id, &document.document_info, chunk))
+    });
     for batch in Vec::from_iter(chunks).chunks(batch_size(store)) {
         add_chunks(store, batch).await?;
     }
@@ -84,10 +83,9 @@ pub async fn begin_locked(store: &Store) -> anyhow::Result<Tx<'_>> {
 
 async fn add_chunks(
     store: &Store,
-    batch: &[(DocumentId, &NewDocument, &Chunk)],
+    batch: &[(DocumentId, &DocumentInfo, &Chunk)],
 ) -> anyhow::Result<()> {
-    let texts =
-        Vec::from_iter(batch.iter().map(|(_, of, chunk)| chunk.keywords(&of.document_info)));
+    let texts = Vec::from_iter(batch.iter().map(|(_, of, chunk)| chunk.keywords(of)));
     let analyse =
         move || Vec::from_iter(texts.iter().map(|it| IndexedText::new(String::new(), it)));
     let analysed = tokio::task::spawn_blocking(analyse).await?;
@@ -100,7 +98,7 @@ async fn add_chunks(
              VALUES ($1, $2, $3, $4, $5, $6, $7) RETURNING id",
         )
         .int(id.0)
-        .text(&of.document_info.collection)
+        .text(&of.collection)
         .text(&chunk.heading)
         .int(chunk.page.map(i64::from))
         .int(i64::try_from(chunk.first_line)?)
@@ -108,7 +106,7 @@ async fn add_chunks(
         .text(&chunk.text);
         let row = insert.row(tx.on()).await?.context("a chunk was not stored")?;
         let document = IndexedText { reference: row.int("id")?.to_string(), ..terms };
-        by_collection.entry(&of.document_info.collection).or_default().push(document);
+        by_collection.entry(&of.collection).or_default().push(document);
     }
     for (collection, documents) in by_collection {
         index::index_collection(&mut tx, collection, &documents).await?;
@@ -116,6 +114,7 @@ async fn add_chunks(
     tx.commit().await
 }
 
+/// Stores a document without its chunks, hidden from searches.
 async fn begin_document(tx: &mut Tx<'_>, document: &NewDocument) -> anyhow::Result<DocumentId> {
     let NewDocument { document_info, digest, text, chunks } = document;
     let insert = Sql::write(
@@ -141,8 +140,7 @@ async fn retire_document(tx: &mut Tx<'_>, source: &str) -> anyhow::Result<()> {
     let retire = Sql::write(
         "UPDATE knowledge_documents SET state = 'gone' WHERE source = $1 AND state = 'live'",
     );
-    retire.text(source).run(tx.on()).await?;
-    Ok(())
+    retire.text(source).run(tx.on()).await.map(drop)
 }
 
 /// Deletes a batch of the documents' chunks, and with the last batch the documents themselves.
