@@ -49,14 +49,10 @@ impl Feature for HistoryFeature {
 
     async fn apply_retention(&self, store: &Store, cutoffs: &Cutoffs) -> anyhow::Result<()> {
         let Some(before) = cutoffs.history else { return Ok(()) };
-        while storage::unindex_old_history(store, before).await? > 0 {}
+        while storage::delete_history_before(store, before).await? > 0 {}
         // A `forgotten` record hides exchanges from searches, including repeats up to 30 days
         // later. It can be deleted once all of those have been.
-        retention::prune(
-            store,
-            &["DELETE FROM forgotten WHERE created_at < $1"],
-            before - 30 * DAY_MS,
-        )
-        .await
+        let delete = "DELETE FROM forgotten WHERE created_at < $1";
+        retention::prune(store, &[delete], before - 30 * DAY_MS).await
     }
 }

@@ -1,15 +1,14 @@
 //! Searches a person's past exchanges with the agent, after indexing any that are not yet indexed.
 //! Exchanges behind a memory entry that was forgotten on request are left out.
 
-use std::sync::Arc;
-
+use itertools::Itertools;
 use jiff::tz::TimeZone;
 
 use super::{excerpt::excerpt, storage};
 use crate::{
     domain::{Conversation, HistoryMessage},
-    features::memory::{self, Forgotten, PastExchange},
-    store::{Audience, Corpus, SearchQuery, Store, TermDigests, index},
+    features::memory::ForgottenEntries,
+    store::{Audience, Corpus, SearchQuery, Store, index},
     text::local_time,
 };
 
@@ -57,7 +56,7 @@ async fn exchanges(
             && conversation.latest_requests.contains(&message.text)
     };
     let mut exchanges: Vec<Vec<HistoryMessage>> = Vec::new();
-    let forgotten: Arc<[Forgotten]> = memory::forgotten(store, audience).await?.into();
+    let forgotten = ForgottenEntries::load(store, audience).await?;
     let candidates = if forgotten.is_empty() { CANDIDATES } else { MORE_CANDIDATES };
     for hit in index::search(store, Corpus::History, audience, query, candidates).await? {
         let shown = || exchanges.iter().flatten();
@@ -68,7 +67,7 @@ async fn exchanges(
         let Some(at) = near.iter().position(|message| message.reference == hit.reference) else {
             continue;
         };
-        if is_hidden(store, audience, &forgotten, &near).await? {
+        if !forgotten.is_empty() && forgotten.hide(&near).await? {
             continue;
         }
         let matched = near.remove(at);
@@ -92,38 +91,6 @@ async fn exchanges(
     Ok(exchanges)
 }
 
-/// Whether a forgotten entry came from these messages of one run, or they repeat one.
-async fn is_hidden(
-    store: &Store,
-    audience: &Audience,
-    forgotten: &Arc<[Forgotten]>,
-    messages: &[HistoryMessage],
-) -> anyhow::Result<bool> {
-    if forgotten.is_empty() {
-        return Ok(false);
-    }
-    let mut sources = Vec::new();
-    for entry in forgotten.iter() {
-        if let Some(source_messages) = entry.may_come_from(messages) {
-            sources.push((
-                entry.wording.clone(),
-                memory::source_texts(store, audience, source_messages).await?,
-            ));
-        }
-    }
-    let (forgotten, messages) = (forgotten.clone(), messages.to_vec());
-    let judging = move || {
-        let exchange = PastExchange::new(&messages);
-        // If an entry shares no words with the messages that it was extracted from, any may be its
-        // source.
-        forgotten.iter().any(|entry| entry.hides(&exchange))
-            || sources.iter().any(|(wording, texts)| {
-                !texts.iter().any(|text| wording.is_related_to(&TermDigests::of([text.as_str()])))
-            })
-    };
-    Ok(tokio::task::spawn_blocking(judging).await?)
-}
-
 fn passage(
     exchange: &[HistoryMessage],
     query: &SearchQuery,
@@ -143,5 +110,5 @@ fn passage(
         let who = if message.is_answer { "You" } else { "The person" };
         format!("{who}: {}", excerpt(&message.text, query, MAX_EXCERPT_CHARS))
     });
-    Vec::from_iter(heading.into_iter().chain(lines)).join("\n")
+    heading.into_iter().chain(lines).join("\n")
 }

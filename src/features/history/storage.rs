@@ -146,17 +146,17 @@ async fn read_tail(store: &Store, tail: &Tail) -> anyhow::Result<(Vec<SqlRow>, i
     Ok((select.rows(store.on()).await?, reached))
 }
 
-/// Deletes a batch of older messages from the history and its index, and returns how many. Commit,
-/// and call it again until it returns 0.
-pub async fn delete_history_before(tx: &mut Tx<'_>, before_ms: i64) -> anyhow::Result<usize> {
+/// Deletes a batch of older messages from the history and its index, and returns how many.
+pub async fn delete_history_before(store: &Store, before_ms: i64) -> anyhow::Result<usize> {
+    let mut tx = store.begin().await?;
     let delete = Sql::write(
         "DELETE FROM history WHERE reference IN (SELECT reference FROM history
             WHERE created_at < $1 ORDER BY created_at LIMIT $2 FOR UPDATE SKIP LOCKED)
         RETURNING reference",
     );
     let rows = delete.int(before_ms).int(DELETE_BATCH).rows(tx.on()).await?;
-    unindex_messages(tx, &rows).await?;
-    Ok(rows.len())
+    unindex_messages(&mut tx, &rows).await?;
+    tx.commit().await.map(|()| rows.len())
 }
 
 async fn store_batch(tx: &mut Tx<'_>, session: &Session, batch: &Batch) -> anyhow::Result<()> {
@@ -245,11 +245,8 @@ fn may_be_an_answer(message: &AssistantMessage) -> bool {
 }
 
 fn tail(row: &SqlRow) -> anyhow::Result<Tail> {
-    Ok(Tail {
-        session: session_from(row)?,
-        after: row.int("indexed_seq")?,
-        last: row.int("last_seq")?,
-    })
+    let session = session_from(row)?;
+    Ok(Tail { session, after: row.int("indexed_seq")?, last: row.int("last_seq")? })
 }
 
 fn message_from(row: &SqlRow) -> anyhow::Result<HistoryMessage> {
@@ -263,11 +260,4 @@ fn message_from(row: &SqlRow) -> anyhow::Result<HistoryMessage> {
         text: row.text("text")?.into(),
         at: Timestamp::from_millisecond(row.int("created_at")?)?,
     })
-}
-
-/// Deletes a batch of messages from before this time, and says how many.
-pub async fn unindex_old_history(store: &Store, before: i64) -> anyhow::Result<usize> {
-    let mut tx = store.begin().await?;
-    let count = delete_history_before(&mut tx, before).await?;
-    tx.commit().await.map(|()| count)
 }

@@ -12,12 +12,11 @@ use crate::store::Outgoing;
 /// Makes a card with an Undo button, for a write that may be unwanted or is to a room's notes.
 pub fn announcement(change: &MemoryChange, by: &Person, code: &str, place: &Place) -> Outgoing {
     let mut card = announcement_card(change, by);
+    let undo = button("undo", code);
     // A terminal would take a card with a button for a question, and wait for the answer.
-    match (button("undo", code), place.platform) {
-        (undo, Platform::Terminal) => {
-            card.rows.push(Row::text(format!("{}: {}", undo.label, undo.typed)))
-        }
-        (undo, _) => card.buttons.push(undo),
+    match place.platform {
+        Platform::Terminal => card.rows.push(Row::text(format!("{}: {}", undo.label, undo.typed))),
+        _ => card.buttons.push(undo),
     }
     in_memory_slot(card, code, place)
 }

@@ -39,8 +39,8 @@ impl MemoryChange {
     }
 
     pub fn archive(&mut self, entry: &MemoryEntry) {
-        self.entries
-            .push((Some(entry.clone()), Some(MemoryEntry { archived: true, ..entry.clone() })));
+        let archived = MemoryEntry { archived: true, ..entry.clone() };
+        self.entries.push((Some(entry.clone()), Some(archived)));
     }
 
     pub fn set(&mut self, memory: &Memory, name: Preference, after: Option<String>, at: Timestamp) {
@@ -56,11 +56,13 @@ impl MemoryChange {
         self.entries.iter().flat_map(|(before, _)| before).any(|it| it.id == entry.id)
     }
 
+    /// Every entry that it names, as it was and as it will be.
+    pub fn touched(&self) -> impl Iterator<Item = &MemoryEntry> {
+        self.entries.iter().flat_map(|(before, after)| before.iter().chain(after))
+    }
+
     pub fn touches_room(&self) -> bool {
-        self.entries
-            .iter()
-            .flat_map(|(before, after)| before.iter().chain(after))
-            .any(MemoryEntry::is_of_room)
+        self.touched().any(MemoryEntry::is_of_room)
     }
 
     /// How many characters the store would hold afterwards.

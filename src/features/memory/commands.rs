@@ -24,97 +24,93 @@ const PAGE_SIZE: usize = 32;
 /// Words that match more entries than this are probably a mistake, so the person is asked.
 const MAX_FORGOTTEN_AT_ONCE: usize = 5;
 
-#[derive(Debug, PartialEq, Eq)]
 pub enum MemoryCommand {
-    List {
-        page: usize,
-    },
+    /// Lists this page, counted from 1.
+    List(usize),
     /// Forgets by an entry's code, a setting's name, or words.
     Forget(String),
     /// Forgets by code or setting name only. Buttons use it, and never match words.
     ForgetExactly(String),
-    Share {
-        code: String,
-        everywhere: bool,
-    },
+    Share(String),
+    Unshare(String),
     Undo(String),
 }
 
 impl MemoryCommand {
     pub fn pressed(verb: &str, code: &str) -> Option<Self> {
-        if verb == "forget" {
-            Some(Self::ForgetExactly(code.into()))
-        } else {
-            Self::typed(verb, code)
+        match verb {
+            "forget" => Some(Self::ForgetExactly(code.into())),
+            _ => Self::typed(verb, code),
         }
     }
 
     /// From a command's name and the rest of its line.
     pub fn typed(verb: &str, rest: &str) -> Option<Self> {
         let code = rest.trim_matches('`').to_ascii_lowercase();
-        Some(match (verb, rest) {
-            ("memory", _) => Self::List { page: rest.parse().unwrap_or(1) },
-            ("forget" | "share" | "unshare", "") => Self::List { page: 1 },
-            ("forget", _) => Self::Forget(rest.trim_matches(['`', '"', '“', '”']).trim().into()),
-            ("share" | "unshare", _) => Self::Share { code, everywhere: verb == "share" },
-            ("undo", _) => Self::Undo(code),
+        Some(match verb {
+            "memory" => Self::List(rest.parse().unwrap_or(1)),
+            "forget" | "share" | "unshare" if rest.is_empty() => Self::List(1),
+            "forget" => Self::Forget(rest.trim_matches(['`', '"', '“', '”']).trim().into()),
+            "share" => Self::Share(code),
+            "unshare" => Self::Unshare(code),
+            "undo" => Self::Undo(code),
             _ => return None,
         })
     }
 }
 
+#[async_trait]
+impl Action for MemoryCommand {
+    async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
+        let CommandContext { tx, by, place, capabilities, .. } = context;
+        let audience = &Audience::in_private(tx, &by.id, place).await?;
+        let shows_full_lists = capabilities.shows_full_lists;
+        let mut runner = MemoryCommandRunner { tx, audience, by, place, shows_full_lists };
+        match *self {
+            Self::List(page) => runner.show_all(page).await,
+            Self::Forget(words) => runner.forget(&words, true).await,
+            Self::ForgetExactly(code) => runner.forget(&code, false).await,
+            Self::Share(code) => runner.share(&code, true).await,
+            Self::Unshare(code) => runner.share(&code, false).await,
+            Self::Undo(code) => runner.undo(&code).await,
+        }
+    }
+}
+
 /// Runs one person's memory command. `audience` gives read access to their memory from every room.
-pub struct MemoryCommandRunner<'d, 's> {
-    pub tx: &'d mut Tx<'s>,
-    pub audience: &'d Audience,
-    pub by: &'d Person,
-    pub place: &'d Place,
-    pub shows_full_lists: bool,
+struct MemoryCommandRunner<'d, 's> {
+    tx: &'d mut Tx<'s>,
+    audience: &'d Audience,
+    by: &'d Person,
+    place: &'d Place,
+    shows_full_lists: bool,
 }
 
 impl MemoryCommandRunner<'_, '_> {
-    /// Runs the command. Returns a private reply, if there is one.
-    pub async fn execute(&mut self, request: MemoryCommand) -> anyhow::Result<Option<String>> {
-        match request {
-            MemoryCommand::List { page } => self.show_all(page).await,
-            MemoryCommand::Forget(words) => self.forget(&words, true).await,
-            MemoryCommand::ForgetExactly(code) => self.forget(&code, false).await,
-            MemoryCommand::Share { code, everywhere } => {
-                self.share(&code, everywhere).await.map(Some)
-            }
-            MemoryCommand::Undo(code) => self.undo(&code).await,
+    async fn show_all(&mut self, page: usize) -> anyhow::Result<ActionResult> {
+        let items = items(self.tx, self.audience).await?;
+        let Some(shown) = items.chunks(PAGE_SIZE).nth(page.saturating_sub(1)) else {
+            return Ok(ActionResult::Notice(t!("memory.nothing").into()));
+        };
+        let mut contents = list(shown, self.shows_full_lists);
+        if items.len() > page.max(1) * PAGE_SIZE {
+            contents.push(Content::Notice(t!("memory.more", page = page.max(1) + 1).into()));
         }
-    }
-
-    async fn show_all(&mut self, page: usize) -> anyhow::Result<Option<String>> {
-        let items = items(self.tx, self.audience).await?.into_iter();
-        let skipped = page.saturating_sub(1).saturating_mul(PAGE_SIZE);
-        let mut items: Vec<_> = items.skip(skipped).take(PAGE_SIZE + 1).collect();
-        if items.is_empty() {
-            return Ok(Some(t!("memory.nothing").into()));
-        }
-        let more = (items.len() > PAGE_SIZE).then(|| t!("memory.more", page = page.max(1) + 1));
-        items.truncate(PAGE_SIZE);
-        let more = more.map(|more| Content::Notice(more.into()));
-        self.send_privately(list(&items, self.shows_full_lists).into_iter().chain(more)).await
+        self.send_privately(contents).await
     }
 
     /// Cards cannot be shown to one person in a room, so they go by DM.
-    async fn send_privately(
-        &mut self,
-        contents: impl Iterator<Item = Content>,
-    ) -> anyhow::Result<Option<String>> {
-        let is_dm = self.place.kind == RoomKind::Direct;
-        let to = Destination::private(&self.by.id, self.place);
+    async fn send_privately(&mut self, contents: Vec<Content>) -> anyhow::Result<ActionResult> {
         for content in contents {
-            outbox::post(self.tx, &self.by.id, self.place, &Outgoing::new(to.clone(), content))
-                .await?;
+            let outgoing = Outgoing::new(Destination::private(&self.by.id, self.place), content);
+            outbox::post(self.tx, &self.by.id, self.place, &outgoing).await?;
         }
-        Ok((!is_dm).then(|| t!("memory.sent_by_dm").into()))
+        let is_dm = self.place.kind == RoomKind::Direct;
+        Ok((!is_dm).then(|| String::from(t!("memory.sent_by_dm"))).into())
     }
 
-    async fn forget(&mut self, words: &str, is_typed: bool) -> anyhow::Result<Option<String>> {
-        let all = storage::memories_in(self.tx, self.audience).await?;
+    async fn forget(&mut self, words: &str, is_typed: bool) -> anyhow::Result<ActionResult> {
+        let all = storage::memories(self.tx.on(), self.audience).await?;
         let settings = unset(&storage::preferences(self.tx, self.audience).await?, words);
         let by_words = is_typed && settings.is_empty() && !words.is_empty();
         let is_meant = |entry: &&MemoryEntry| {
@@ -123,74 +119,62 @@ impl MemoryCommandRunner<'_, '_> {
         let meant: Vec<_> = all.iter().filter(is_meant).collect();
         let matches_nothing = meant.is_empty() && settings.is_empty();
         if matches_nothing && !is_typed {
-            return Ok(Some(t!("memory.gone").into()));
+            return Ok(ActionResult::Notice(t!("memory.gone").into()));
         }
 
         let mut change = MemoryChange { settings, forgets: true, ..MemoryChange::default() };
         if matches_nothing || meant.len() > MAX_FORGOTTEN_AT_ONCE {
             // The empty change is stored to keep earlier messages from being extracted as facts.
-            storage::remember(self.tx, self.audience.person(), &change).await?;
-            let near = if matches_nothing {
-                ranking::best(&all, |it| ("", &it.text), words, 8)
-            } else {
-                meant
-            };
-            return self.ask_which(&near).await;
+            storage::remember(self.tx, &self.by.id, &change).await?;
+            let nearest = || ranking::best(&all, |it| ("", &it.text), words, 8);
+            return self.ask_which(&if matches_nothing { nearest() } else { meant }).await;
         }
 
         meant.iter().for_each(|entry| change.forget(entry, &all));
-        storage::remember(self.tx, self.audience.person(), &change).await?;
+        storage::remember(self.tx, &self.by.id, &change).await?;
         if meant.iter().any(|entry| entry.is_of_room() && entry.room == self.place.room()) {
             let card = room_card(self.by, &t!("memory.removed_room_note"), Vec::new());
-            let to = Destination::Place(self.place.clone());
-            outbox::post(self.tx, &self.by.id, self.place, &Outgoing::new(to, Content::Card(card)))
-                .await?;
+            let notice = Outgoing::new(Destination::Place(self.place.clone()), Content::Card(card));
+            outbox::post(self.tx, &self.by.id, self.place, &notice).await?;
         }
-        let count = change.entries.len() + change.settings.len();
-        Ok(Some(format!("{} {}", t!("memory.forgotten", count = count), t!("memory.left_search"))))
+        let done = t!("memory.forgotten", count = change.entries.len() + change.settings.len());
+        Ok(ActionResult::Notice(format!("{done} {}", t!("memory.left_search"))))
     }
 
-    async fn ask_which(&mut self, entries: &[&MemoryEntry]) -> anyhow::Result<Option<String>> {
+    async fn ask_which(&mut self, entries: &[&MemoryEntry]) -> anyhow::Result<ActionResult> {
         if entries.is_empty() {
-            return Ok(Some(format!("{} {}", t!("memory.no_match"), t!("memory.history_stays"))));
+            let reply = format!("{} {}", t!("memory.no_match"), t!("memory.history_stays"));
+            return Ok(ActionResult::Notice(reply));
         }
-        let items: Vec<_> = entries
-            .iter()
-            .take(PAGE_SIZE)
-            .map(|it| ListItem::entry(it, self.audience.accounts()))
-            .collect();
-        let which = Content::Notice(t!("memory.which").into());
-        self.send_privately([which].into_iter().chain(list(&items, self.shows_full_lists))).await
+        let items = entries.iter().map(|entry| ListItem::entry(entry, self.audience.accounts()));
+        let mut contents = list(&Vec::from_iter(items.take(PAGE_SIZE)), self.shows_full_lists);
+        contents.insert(0, Content::Notice(t!("memory.which").into()));
+        self.send_privately(contents).await
     }
 
-    async fn share(&mut self, code: &str, everywhere: bool) -> anyhow::Result<String> {
-        let all = storage::memories_in(self.tx, self.audience).await?;
-        let Some(entry) = all.into_iter().find(|it| it.id.as_str() == code && it.can_be_shared())
-        else {
-            return Ok(t!("memory.gone").into());
+    async fn share(&mut self, code: &str, everywhere: bool) -> anyhow::Result<ActionResult> {
+        let mut all = storage::memories(self.tx.on(), self.audience).await?.into_iter();
+        let Some(entry) = all.find(|it| it.id.as_str() == code && it.can_be_shared()) else {
+            return Ok(ActionResult::Notice(t!("memory.gone").into()));
         };
         let reply = if everywhere { t!("memory.shared") } else { t!("memory.unshared") };
         let reply = format!("{reply}\n\n{}", code_block(&entry.text));
         let entries = vec![(Some(entry.clone()), Some(MemoryEntry { everywhere, ..entry }))];
-        storage::remember(
-            self.tx,
-            self.audience.person(),
-            &MemoryChange { entries, ..MemoryChange::default() },
-        )
-        .await?;
-        Ok(reply)
+        let change = MemoryChange { entries, ..MemoryChange::default() };
+        storage::remember(self.tx, &self.by.id, &change).await?;
+        Ok(ActionResult::Notice(reply))
     }
 
-    async fn undo(&mut self, code: &str) -> anyhow::Result<Option<String>> {
-        storage::lock_memory(self.tx, self.audience).await?;
+    async fn undo(&mut self, code: &str) -> anyhow::Result<ActionResult> {
+        storage::lock_versions(self.tx, self.audience).await?;
         let Some((place, change)) = storage::take_undo(self.tx, self.audience, code).await? else {
-            return Ok(Some(t!("memory.cannot_undo").into()));
+            return Ok(ActionResult::Notice(t!("memory.cannot_undo").into()));
         };
-        storage::remember(self.tx, self.audience.person(), &change.inverse()).await?;
+        storage::remember(self.tx, &self.by.id, &change.inverse()).await?;
         let mut card = announcement_card(&change, self.by);
         card.rows.push(Row::text(t!("memory.undone")));
         outbox::post(self.tx, &self.by.id, &place, &in_memory_slot(card, code, &place)).await?;
-        Ok(None)
+        Ok(ActionResult::None)
     }
 }
 
@@ -205,20 +189,4 @@ fn unset(settings: &Preferences, words: &str) -> Vec<PreferenceChange> {
     meant
         .map(|(name, value)| PreferenceChange { name, before: Some(value.into()), after: None, at })
         .collect()
-}
-
-#[async_trait]
-impl Action for MemoryCommand {
-    async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
-        let CommandContext { tx, by, place, capabilities, .. } = context;
-        let audience = &Audience::in_private(tx, &by.id, place).await?;
-        let mut runner = MemoryCommandRunner {
-            tx,
-            audience,
-            by,
-            place,
-            shows_full_lists: capabilities.shows_full_lists,
-        };
-        runner.execute(*self).await.map(Into::into)
-    }
 }

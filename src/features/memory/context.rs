@@ -5,6 +5,7 @@
 use std::{borrow::Cow, collections::HashSet};
 
 use async_trait::async_trait;
+use itertools::Itertools;
 use teamhand_llm::Message;
 use teamhand_text::digest;
 
@@ -36,6 +37,7 @@ const MIN_TERMS: f64 = 1.1;
 const MIN_SHARE_OF_BEST: f64 = 0.4;
 
 /// The memory that one session may read. A subagent's prompt gets none of it.
+#[derive(Default)]
 pub struct SessionMemory {
     config: MemoryConfig,
     is_subagent: bool,
@@ -45,12 +47,7 @@ pub struct SessionMemory {
 
 impl SessionMemory {
     pub fn new(config: MemoryConfig, is_subagent: bool) -> Self {
-        Self {
-            config,
-            is_subagent,
-            memory: Memory::default(),
-            resolved: ResolvedEntries::default(),
-        }
+        Self { config, is_subagent, ..Self::default() }
     }
 
     /// The memory as the model was last shown it.
@@ -60,7 +57,7 @@ impl SessionMemory {
 
     /// Reads memory again if it has changed, which costs one small query to find out.
     async fn refresh(&mut self, store: &Store, audience: &Audience) -> anyhow::Result<()> {
-        let versions = storage::memory_versions(store, audience).await?;
+        let versions = storage::versions(store.on(), audience).await?;
         if versions.joined() != self.memory.version {
             self.memory = storage::memory(store, audience, &versions).await?;
             self.resolved = ResolvedEntries::default();
@@ -79,27 +76,18 @@ impl SessionMemory {
         if !self.memory.has_archive && shown.len() == self.memory.entries.len() {
             return Ok(Vec::new());
         }
-        let hits =
-            index::search(store, Corpus::Memory, audience, words, shown.len() + 4 * MAX_RECALLED)
-                .await?;
-        let min_coverage =
-            MIN_COVERAGE.min(MIN_TERMS / SearchQuery::new(words).terms().len() as f64);
-        let hits = hits.into_iter().filter(|hit| hit.coverage >= min_coverage);
-        let hits: Vec<_> = hits
-            .map(|hit| (EntryId::new(hit.reference), hit.score))
-            .filter(|(id, _)| !shown.contains(id))
-            .collect();
-        let floor = hits.first().map_or(0.0, |(_, best)| best * MIN_SHARE_OF_BEST);
-        let good = hits.into_iter().take(MAX_RECALLED).filter(|(_, score)| *score >= floor);
-        let mut recalled: Vec<_> = good.map(|(id, _)| id).collect();
+        let limit = shown.len() + 4 * MAX_RECALLED;
+        let mut hits = index::search(store, Corpus::Memory, audience, words, limit).await?;
+        let terms = SearchQuery::new(words).terms().len();
+        hits.retain(|hit| hit.coverage >= MIN_COVERAGE.min(MIN_TERMS / terms as f64));
+        hits.retain(|hit| shown.iter().all(|id| id.as_str() != hit.reference));
+        let floor = hits.first().map_or(0.0, |best| best.score * MIN_SHARE_OF_BEST);
+        let good = hits.into_iter().take(MAX_RECALLED).filter(|hit| hit.score >= floor);
+        let mut recalled: Vec<_> = good.map(|hit| EntryId::new(hit.reference)).collect();
         if !audience.sees_other_rooms() {
             let notes = storage::archived_room_notes(store, audience).await?;
-            let best = ranking::best(
-                &notes,
-                |note| (note.id.as_str(), &note.text),
-                words,
-                MAX_RECALLED / 2,
-            );
+            let limit = MAX_RECALLED / 2;
+            let best = ranking::best(&notes, |note| (note.id.as_str(), &note.text), words, limit);
             recalled.extend(best.into_iter().map(|note| note.id.clone()));
         }
         Ok(recalled)
@@ -161,9 +149,8 @@ impl SessionState for SessionMemory {
         news.retain(|id| state.pinned.is_some() && !known.contains(id));
         let mut recalled = self.recall(journal.store(), audience, task.text).await?;
         recalled.retain(|id| !known.contains(id));
-        context.background.extend(
-            EntryMarker::News.of(&news).into_iter().chain(EntryMarker::Recall.of(&recalled)),
-        );
+        context.background.extend(EntryMarker::News.of(&news));
+        context.background.extend(EntryMarker::Recall.of(&recalled));
         Ok(())
     }
 
@@ -212,8 +199,7 @@ impl SessionState for SessionMemory {
     }
 
     fn fill_in(&self, conversation: &Conversation, messages: &mut Cow<'_, [Message]>) {
-        let pinned = conversation.pinned.as_deref().unwrap_or_default();
-        self.resolved.fill_in(&conversation.messages, pinned, messages);
+        self.resolved.fill_in(conversation, messages);
     }
 
     fn filled_in_tokens(&self) -> u64 {
@@ -231,17 +217,16 @@ impl Mount for SessionMemory {
     }
 
     async fn read(&self, tree: &FileTree<'_>, name: &str) -> Result<Vec<u8>, String> {
-        let entries = storage::memories(tree.store, &tree.audience).await.map_err(store_failed)?;
-        Ok(prompt::file(&entries, name).ok_or(MISSING)?.into())
+        let entries = storage::memories(tree.store.on(), &tree.audience).await;
+        Ok(prompt::file(&entries.map_err(store_failed)?, name).ok_or(MISSING)?.into())
     }
 
     async fn list(&self, tree: &FileTree<'_>, _: &str) -> Result<Vec<(String, u64)>, String> {
-        let entries = storage::memories(tree.store, &tree.audience).await.map_err(store_failed)?;
+        let entries = storage::memories(tree.store.on(), &tree.audience).await;
+        let entries = entries.map_err(store_failed)?;
         let size = |name| prompt::file(&entries, name).unwrap_or_default().len() as u64;
-        Ok(prompt::files(&entries)
-            .into_iter()
-            .map(|name| (format!("/memories/{name}"), size(name)))
-            .collect())
+        let names = entries.iter().map(prompt::file_of).unique().sorted();
+        Ok(names.map(|name| (format!("/memories/{name}"), size(name))).collect())
     }
 }
 

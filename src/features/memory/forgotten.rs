@@ -3,15 +3,16 @@
 //! It is applied when a search reads an exchange. It therefore also covers what was not indexed, or
 //! not even answered, when the entry was forgotten.
 
-use std::ops::RangeInclusive;
+use std::{ops::RangeInclusive, sync::Arc};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use teamhand_protocol::RoomId;
 
+use super::storage;
 use crate::{
     domain::{HistoryMessage, RunId, SessionId},
-    store::{StatementDigest, TermDigests},
+    store::{Audience, StatementDigest, Store, TermDigests},
 };
 
 /// How long the agent may repeat a forgotten entry, since an open conversation still holds it.
@@ -46,55 +47,76 @@ pub struct SourceMessages {
 }
 
 impl SourceMessages {
-    fn include(&self, message: &HistoryMessage) -> bool {
-        !message.is_answer && message.is_in(self.session) && self.time.contains(&message.at)
-    }
-}
-
-/// The messages of one run, with their terms.
-pub struct PastExchange<'e> {
-    messages: &'e [HistoryMessage],
-    person_terms: TermDigests,
-    all_terms: TermDigests,
-}
-
-impl<'e> PastExchange<'e> {
-    pub fn new(messages: &'e [HistoryMessage]) -> Self {
-        let from_person = messages.iter().filter(|it| !it.is_answer).map(|it| it.text.as_str());
-        let all = messages.iter().map(|it| it.text.as_str());
-        Self {
-            messages,
-            person_terms: TermDigests::of(from_person),
-            all_terms: TermDigests::of(all),
-        }
+    fn overlaps(&self, exchange: &[HistoryMessage]) -> bool {
+        let mut from_person = exchange.iter().filter(|message| !message.is_answer);
+        from_person.any(|message| message.is_in(self.session) && self.time.contains(&message.at))
     }
 }
 
 impl Forgotten {
-    /// Whether the entry came from the exchange, or the exchange repeats it.
-    pub fn hides(&self, exchange: &PastExchange) -> bool {
-        let Some(first) = exchange.messages.first() else { return false };
+    /// Whether the entry came from the exchange, or the exchange repeats it. The terms are those of
+    /// the person's messages in it, and of all.
+    fn hides(
+        &self,
+        exchange: &[HistoryMessage],
+        (person_terms, all_terms): (&TermDigests, &TermDigests),
+    ) -> bool {
+        let Some(first) = exchange.first() else { return false };
         let is_source = match &self.source {
             EntrySource::Runs(runs) => runs.contains(&first.run),
-            EntrySource::AllOf(source_messages) => {
-                exchange.messages.iter().any(|it| source_messages.include(it))
-            }
-            EntrySource::SomeOf(_) => {
-                self.may_come_from(exchange.messages).is_some()
-                    && self.wording.is_related_to(&exchange.person_terms)
+            EntrySource::AllOf(source) => source.overlaps(exchange),
+            EntrySource::SomeOf(source) => {
+                source.overlaps(exchange) && self.wording.is_related_to(person_terms)
             }
         };
         // A later exchange is hidden only if the agent, and not the person, repeated the entry.
         let is_in_time = first.at <= self.at
             || first.at.duration_since(self.at) < MAY_BE_REPEATED_FOR
-                && !self.wording.is_repeated_in(&exchange.person_terms);
+                && !self.wording.is_repeated_in(person_terms);
         let is_in_reach = self.room.as_ref().is_none_or(|room| *room == first.room);
-        is_source || is_in_time && is_in_reach && self.wording.is_repeated_in(&exchange.all_terms)
+        is_source || is_in_time && is_in_reach && self.wording.is_repeated_in(all_terms)
+    }
+}
+
+/// The forgotten entries that bear on one audience's searches.
+pub struct ForgottenEntries<'a> {
+    store: &'a Store,
+    audience: &'a Audience,
+    entries: Arc<[Forgotten]>,
+}
+
+impl<'a> ForgottenEntries<'a> {
+    pub async fn load(store: &'a Store, audience: &'a Audience) -> anyhow::Result<Self> {
+        Ok(Self { store, audience, entries: storage::forgotten(store, audience).await?.into() })
     }
 
-    /// Returns the range of messages that the entry was extracted from, if `messages` overlaps it.
-    pub fn may_come_from(&self, messages: &[HistoryMessage]) -> Option<&SourceMessages> {
-        let EntrySource::SomeOf(source_messages) = &self.source else { return None };
-        messages.iter().any(|message| source_messages.include(message)).then_some(source_messages)
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// Whether an entry came from these messages of one run, or they repeat one.
+    pub async fn hide(&self, exchange: &[HistoryMessage]) -> anyhow::Result<bool> {
+        let mut sources = Vec::new();
+        for entry in self.entries.iter() {
+            if let EntrySource::SomeOf(source) = &entry.source
+                && source.overlaps(exchange)
+            {
+                let texts = storage::source_texts(self.store, self.audience, source).await?;
+                sources.push((entry.wording.clone(), texts));
+            }
+        }
+        let (entries, exchange) = (self.entries.clone(), exchange.to_vec());
+        let judging = move || {
+            let from_person = exchange.iter().filter(|it| !it.is_answer);
+            let person_terms = TermDigests::of(from_person.map(|it| it.text.as_str()));
+            let all_terms = TermDigests::of(exchange.iter().map(|it| it.text.as_str()));
+            // If an entry shares no words with the messages that it was extracted from, any may be
+            // its source.
+            entries.iter().any(|entry| entry.hides(&exchange, (&person_terms, &all_terms)))
+                || sources.iter().any(|(wording, texts)| {
+                    !texts.iter().any(|it| wording.is_related_to(&TermDigests::of([it.as_str()])))
+                })
+        };
+        Ok(tokio::task::spawn_blocking(judging).await?)
     }
 }

@@ -29,7 +29,7 @@ pub(super) fn button(verb: &str, code: &str) -> Button {
 
 /// Lists the settings, then the entries in the prompt, then the rest, each newest first.
 pub async fn items(tx: &mut Tx<'_>, audience: &Audience) -> anyhow::Result<Vec<ListItem>> {
-    let mut entries = storage::memories_in(tx, audience).await?;
+    let mut entries = storage::memories(tx.on(), audience).await?;
     entries.reverse();
     entries.sort_by_key(|entry| !entry.is_active());
     let settings = storage::preferences(tx, audience).await?;
@@ -39,16 +39,13 @@ pub async fn items(tx: &mut Tx<'_>, audience: &Audience) -> anyhow::Result<Vec<L
 
 impl ListItem {
     pub fn into_card(self) -> Card {
-        Card {
-            title: String::new(),
-            rows: vec![Row::text(self.text), Row::text(self.source)],
-            buttons: self.buttons,
-        }
+        let rows = vec![Row::text(self.text), Row::text(self.source)];
+        Card { title: String::new(), rows, buttons: self.buttons }
     }
 
-    pub fn setting(name: Preference, value: &str) -> Self {
-        let (text, source) =
-            (format!("{}: {value}", name.as_str()), t!("memory.kind.setting").into());
+    fn setting(name: Preference, value: &str) -> Self {
+        let text = format!("{}: {value}", name.as_str());
+        let source = t!("memory.kind.setting").into();
         Self { text, source, buttons: vec![button("forget", name.as_str())] }
     }
 
@@ -72,17 +69,8 @@ impl ListItem {
         let sharing = if entry.everywhere { "unshare" } else { "share" };
         let verbs = ["forget"].into_iter().chain(entry.can_be_shared().then_some(sharing));
         let verbs = verbs.filter(|_| accounts.contains(&entry.by.id));
-        Self {
-            text: entry.text.clone(),
-            source,
-            buttons: verbs.map(|it| button(it, entry.id.as_str())).collect(),
-        }
-    }
-}
-
-impl MemoryEntry {
-    pub(super) fn can_be_shared(&self) -> bool {
-        self.target().is_some() && !self.is_of_room()
+        let buttons = verbs.map(|verb| button(verb, entry.id.as_str())).collect();
+        Self { text: entry.text.clone(), source, buttons }
     }
 }
 
@@ -90,22 +78,18 @@ impl MemoryEntry {
 pub(super) fn list(items: &[ListItem], shows_full_lists: bool) -> Vec<Content> {
     let mut contents = Vec::new();
     for items in items.chunks(MAX_CARD_ROWS) {
-        let lines = items
-            .iter()
-            .zip(1..)
-            .map(|(it, number)| format!("{number}. {}\n{}", it.text, it.source));
-        let lines: Vec<_> = lines.collect();
-        contents
-            .extend((!shows_full_lists).then(|| Content::Notice(code_block(&lines.join("\n")))));
-        let rows = lines.into_iter().zip(items).flat_map(|(line, item)| {
-            let buttons = (!item.buttons.is_empty()).then(|| Row::Buttons(item.buttons.clone()));
-            [Row::text(line)].into_iter().chain(buttons)
-        });
-        contents.push(Content::Card(Card {
-            title: t!("memory.title").into(),
-            rows: rows.collect(),
-            buttons: Vec::new(),
-        }));
+        let (mut lines, mut rows) = (Vec::new(), Vec::new());
+        for (ListItem { text, source, buttons }, number) in items.iter().zip(1..) {
+            let line = format!("{number}. {text}\n{source}");
+            rows.push(Row::text(&line));
+            rows.extend((!buttons.is_empty()).then(|| Row::Buttons(buttons.clone())));
+            lines.push(line);
+        }
+        if !shows_full_lists {
+            contents.push(Content::Notice(code_block(&lines.join("\n"))));
+        }
+        let card = Card { title: t!("memory.title").into(), rows, buttons: Vec::new() };
+        contents.push(Content::Card(card));
     }
     contents
 }

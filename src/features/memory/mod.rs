@@ -21,11 +21,13 @@ use teamhand_protocol::{Person, RoomId};
 
 pub use self::{
     feature::MemoryFeature,
-    forgotten::{Forgotten, PastExchange},
+    forgotten::ForgottenEntries,
     listing::{ListItem, items},
-    storage::{forgotten, source_texts},
 };
-use crate::domain::{EntryId, Preference, Preferences, Session, SessionId, random_code};
+use crate::{
+    domain::{EntryId, Preference, Preferences, Session, SessionId, random_code},
+    store::Audience,
+};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -137,8 +139,18 @@ impl MemoryEntry {
         !self.archived && self.target().is_some()
     }
 
+    fn can_be_shared(&self) -> bool {
+        self.target().is_some() && !self.is_of_room()
+    }
+
     pub fn is_of_room(&self) -> bool {
         self.kind == EntryKind::Fact(MemoryTarget::Room)
+    }
+
+    /// Whether its owner's entry applies in the audience's room. It is the room part of
+    /// `IN_AUDIENCE`, for entries that come from the cache or were read by id.
+    fn reaches(&self, audience: &Audience) -> bool {
+        self.everywhere || audience.sees_other_rooms() || self.room == *audience.room()
     }
 
     /// Whether this is the summary of the messages that the other entry came from.
@@ -163,8 +175,8 @@ pub struct Memory {
     /// Changes with every write that this audience could see. Empty if there never was one.
     pub version: String,
     pub preferences: Preferences,
-    /// When each setting was made.
-    pub set_at: Vec<(Preference, Timestamp)>,
+    /// What `preferences` was merged from.
+    settings: Vec<storage::TimedSetting>,
     /// Oldest first.
     pub entries: Vec<MemoryEntry>,
     pub has_archive: bool,
@@ -176,22 +188,20 @@ impl Memory {
     }
 
     fn set_since(&self, name: Preference, time: Timestamp) -> bool {
-        self.set_at.iter().any(|(set, at)| *set == name && *at > time)
+        self.settings.iter().any(|(at, set, _)| *set == name && *at > time.as_millisecond())
     }
 
     /// The newest entries that fit each store. A DM sees those of every room, which can be more.
     pub fn fitting(&self, config: &MemoryConfig) -> Vec<EntryId> {
-        let fitting = [MemoryTarget::User, MemoryTarget::Notes, MemoryTarget::Room].map(|target| {
-            let mut left = config.capacity(target);
-            let fits = |entry: &&MemoryEntry| {
-                left.checked_sub(entry.size()).map(|rest| left = rest).is_some()
-            };
-            self.in_store(target)
-                .rev()
-                .take_while(fits)
-                .map(|entry| entry.id.clone())
-                .collect::<Vec<_>>()
-        });
-        fitting.into_iter().flat_map(|newest_first| newest_first.into_iter().rev()).collect()
+        let mut fitting = Vec::new();
+        for target in [MemoryTarget::Room, MemoryTarget::Notes, MemoryTarget::User] {
+            let newest_first = self.in_store(target).rev();
+            fitting.extend(newest_first.scan(config.capacity(target), |left, entry| {
+                *left = left.checked_sub(entry.size())?;
+                Some(entry.id.clone())
+            }));
+        }
+        fitting.reverse();
+        fitting
     }
 }

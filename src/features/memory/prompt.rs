@@ -3,13 +3,14 @@
 
 use std::{borrow::Cow, collections::HashMap, sync::LazyLock};
 
+use itertools::Itertools;
 use regex::{Captures, Regex};
 use teamhand_llm::Message;
 use teamhand_text::one_line;
 
 use super::{EntryKind, MemoryEntry, MemoryTarget};
 use crate::{
-    domain::{EntryId, fence},
+    domain::{Conversation, EntryId, fence},
     text::pattern,
 };
 
@@ -18,7 +19,8 @@ static MARKER: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"<teamhand-memory (\w+) ([0-9a-z ]*)/>\n?"));
 
 /// Why a message names some entries.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum EntryMarker {
     /// They were learned elsewhere since the conversation began.
     News,
@@ -28,12 +30,7 @@ pub enum EntryMarker {
 impl EntryMarker {
     /// Returns the marker that stands for the entries in the journal. None if there are none.
     pub fn of(self, ids: &[EntryId]) -> Option<String> {
-        let ids: Vec<_> = ids.iter().map(EntryId::as_str).collect();
-        let why = match self {
-            Self::News => "news",
-            Self::Recall => "recall",
-        };
-        (!ids.is_empty()).then(|| format!("{MARK}{why} {}/>", ids.join(" ")))
+        (!ids.is_empty()).then(|| format!("{MARK}{self} {}/>", ids.iter().join(" ")))
     }
 }
 
@@ -57,21 +54,16 @@ pub fn mentioned(messages: &[Message]) -> impl Iterator<Item = EntryId> {
 pub struct ResolvedEntries(pub HashMap<EntryId, Option<MemoryEntry>>);
 
 impl ResolvedEntries {
-    /// Puts the `pinned` entries after the introduction, and words for every marker. `filled` is
-    /// the conversation's `messages`, or a copy of them.
-    pub fn fill_in(
-        &self,
-        messages: &[Message],
-        pinned: &[EntryId],
-        filled: &mut Cow<'_, [Message]>,
-    ) {
+    /// Puts the pinned entries after the introduction, and words for every marker. `filled` is the
+    /// conversation's messages, or a copy of them.
+    pub fn fill_in(&self, conversation: &Conversation, filled: &mut Cow<'_, [Message]>) {
+        let pinned = conversation.pinned.as_deref().unwrap_or_default();
         let words = |marker: &Captures<'_>| {
             let ids = marker[2].split_whitespace().map(EntryId::new);
             self.block(&marker[1], ids.filter(|id| !pinned.contains(id)))
         };
-        for (at, marked) in
-            messages.iter().enumerate().filter_map(|(at, it)| Some((at, with_markers(it)?)))
-        {
+        for (at, message) in conversation.messages.iter().enumerate() {
+            let Some(marked) = with_markers(message) else { continue };
             if let Message::User { text, .. } = &mut filled.to_mut()[at] {
                 *text = MARKER.replace_all(marked, &words).into_owned();
             }
@@ -110,37 +102,31 @@ impl ResolvedEntries {
 
 fn lines<'e>(entries: impl IntoIterator<Item = &'e MemoryEntry>) -> String {
     let line = |entry: &MemoryEntry| {
-        let what: Cow<'_, str> = match &entry.kind {
-            EntryKind::Fact(MemoryTarget::User) => "user".into(),
-            EntryKind::Fact(MemoryTarget::Notes) => "notes".into(),
+        let what = match &entry.kind {
+            EntryKind::Fact(MemoryTarget::User) => "user",
+            EntryKind::Fact(MemoryTarget::Notes) => "notes",
             EntryKind::Fact(MemoryTarget::Room) => {
-                format!("by {:?}", one_line(&entry.by.name, 40)).into()
+                &format!("by {:?}", one_line(&entry.by.name, 40))
             }
-            EntryKind::Rule(_) => "notes, standing rule".into(),
-            EntryKind::Correction(_) => "correction".into(),
-            EntryKind::Summary => "past conversation".into(),
+            EntryKind::Rule(_) => "notes, standing rule",
+            EntryKind::Correction(_) => "correction",
+            EntryKind::Summary => "past conversation",
         };
         format!("- ({what}, {}) {}", entry.at.strftime("%F"), entry.text)
     };
-    entries.into_iter().map(line).collect::<Vec<_>>().join("\n")
+    entries.into_iter().map(line).join("\n")
 }
 
-fn file_of(entry: &MemoryEntry) -> &'static str {
+/// The name of the file under `/memories/` that shows the entry.
+pub fn file_of(entry: &MemoryEntry) -> &'static str {
     match (&entry.kind, entry.archived) {
         (EntryKind::Summary, _) => "conversations.md",
         (_, true) => "archive.md",
         (EntryKind::Fact(MemoryTarget::User), _) => "profile.md",
         (EntryKind::Fact(MemoryTarget::Room), _) => "room.md",
-        (
-            EntryKind::Fact(MemoryTarget::Notes) | EntryKind::Rule(_) | EntryKind::Correction(_),
-            _,
-        ) => "notes.md",
+        (EntryKind::Fact(MemoryTarget::Notes), _) => "notes.md",
+        (EntryKind::Rule(_) | EntryKind::Correction(_), _) => "notes.md",
     }
-}
-
-/// The names of the files under `/memories/` that these entries make.
-pub fn files(entries: &[MemoryEntry]) -> std::collections::BTreeSet<&'static str> {
-    entries.iter().map(file_of).collect()
 }
 
 pub fn file(entries: &[MemoryEntry], name: &str) -> Option<String> {

@@ -12,16 +12,15 @@ use super::{
     change::MemoryChange, context::SessionMemory, screen::screen, storage,
 };
 use crate::{
-    domain::{Event, Preference, Session, fence, random_code},
+    domain::{Event, Preference, fence, random_code},
     engine::{
         tools::{
-            Agents, Effect, FeatureWrite, HandlerResult, InEvaluation, JsonObject, Offer,
-            ResultSource, SideEffects, Tool, ToolContext, ToolError, ToolHandler, ToolOutput,
-            ToolProperties, typed,
+            Agents, Effect, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource,
+            SideEffects, Tool, ToolContext, ToolError, ToolHandler, ToolOutput, ToolProperties,
+            typed,
         },
         workspace::store_failed,
     },
-    store::Tx,
 };
 
 pub fn tool(config: &MemoryConfig) -> Tool {
@@ -68,93 +67,138 @@ impl ToolHandler for Remember {
         if arguments.action == Operation::Remove && arguments.old_text.trim().is_empty() {
             arguments.old_text.clone_from(&arguments.content);
         }
-        let reading = async {
-            let versions = storage::memory_versions(tree.store, &tree.audience).await?;
-            storage::memory(tree.store, &tree.audience, &versions).await
+        let versions =
+            storage::versions(tree.store.on(), &tree.audience).await.map_err(store_failed)?;
+        let memory =
+            storage::memory(tree.store, &tree.audience, &versions).await.map_err(store_failed)?;
+        let call = MemoryCall { config: &self.0, arguments, memory, context };
+        let output = match MemoryTarget::deserialize(&call.arguments.target) {
+            Ok(target) => call.change_entries(target).await,
+            Err(_) => call.change_settings(),
         };
-        let memory = reading.await.map_err(|error| ToolError::ForModel(store_failed(error)))?;
-        match MemoryTarget::deserialize(&arguments.target) {
-            Ok(target) => self.write(target, &arguments, &memory, context).await,
-            Err(_) => set(&arguments, &memory, context),
-        }
-        .map_err(|why| ToolError::ForModel(format!("Nothing was changed: {why}")))
+        output.map_err(|why| ToolError::ForModel(format!("Nothing was changed: {why}")))
     }
 }
 
-impl Remember {
-    async fn write(
-        &self,
-        target: MemoryTarget,
-        arguments: &Arguments,
-        memory: &Memory,
-        context: &ToolContext<'_>,
-    ) -> Result<ToolOutput, String> {
+/// One call of the tool, with the memory as it is stored now.
+struct MemoryCall<'c> {
+    config: &'c MemoryConfig,
+    arguments: Arguments,
+    memory: Memory,
+    context: &'c ToolContext<'c>,
+}
+
+impl MemoryCall<'_> {
+    async fn change_entries(&self, target: MemoryTarget) -> Result<ToolOutput, String> {
+        let Self { config, arguments, memory, context } = self;
         let ToolContext { tree, conversation, session, .. } = context;
         if target == MemoryTarget::Room && tree.audience.sees_other_rooms() {
             return Err("a direct message has no room notes. Use `notes`.".into());
         }
         let is_consolidating = conversation.run.as_ref().is_some_and(|run| run.found_memory_full);
         let mut change = MemoryChange::default();
-        match arguments.action {
+        let Arguments { action, content, old_text, .. } = arguments;
+        match action {
             Operation::Add => {}
-            _ if is_consolidating => {
-                change.archive(only_match(memory.in_store(target), &arguments.old_text)?)
-            }
-            Operation::Replace => {
-                change.remove(only_match(memory.in_store(target), &arguments.old_text)?)
-            }
+            _ if is_consolidating => change.archive(only_match(memory.in_store(target), old_text)?),
+            Operation::Replace => change.remove(only_match(memory.in_store(target), old_text)?),
             Operation::Remove => {
-                let all =
-                    storage::memories(tree.store, &tree.audience).await.map_err(store_failed)?;
-                let is_in_store =
-                    memory.in_store(target).any(|entry| entry.contains_words(&arguments.old_text));
-                let among = all
-                    .iter()
-                    .filter(|it| it.target() == Some(target) && it.is_active() == is_in_store);
-                change.forget(only_match(among, &arguments.old_text)?, &all);
+                let all = storage::memories(tree.store.on(), &tree.audience).await;
+                let all = all.map_err(store_failed)?;
+                let is_in_store = memory.in_store(target).any(|it| it.contains_words(old_text));
+                let among = all.iter().filter(|it| it.target() == Some(target));
+                let among = among.filter(|it| it.is_active() == is_in_store);
+                change.forget(only_match(among, old_text)?, &all);
             }
         }
-        if arguments.action != Operation::Remove {
-            let (text, max_chars) = (
-                screen(&arguments.content).map_err(|why| format!("{why}."))?,
-                self.0.max_entry_chars(target),
-            );
+        if *action != Operation::Remove {
+            let text = screen(content).map_err(|why| format!("{why}."))?;
             let by = conversation.with.as_ref().ok_or("the conversation has not begun.")?;
             let entry = MemoryEntry::new(EntryKind::Fact(target), text, by, session);
-            if entry.size() > max_chars {
+            let limit = config.max_entry_chars(target);
+            if entry.size() > limit {
                 return Err(format!(
-                    "an entry has at most {max_chars} characters. Say it more briefly."
+                    "an entry has at most {limit} characters. Say it more briefly."
                 ));
             }
-            if memory.in_store(target).any(|it| it.text == entry.text && !change.removes_entry(it))
-            {
-                if change.entries.is_empty() {
-                    return Ok(ToolOutput::text("It is there already."));
-                }
-            } else {
+            let is_kept_copy =
+                |it: &MemoryEntry| it.text == entry.text && !change.removes_entry(it);
+            if !memory.in_store(target).any(is_kept_copy) {
                 change.add(entry);
+            } else if change.entries.is_empty() {
+                return Ok(ToolOutput::text("It is there already."));
             }
         }
 
-        let (size, capacity) = (change.size_of(memory, target), self.0.capacity(target));
+        let (size, capacity) = (change.size_of(memory, target), config.capacity(target));
         if size > capacity && size > MemoryChange::default().size_of(memory, target) {
             if !is_consolidating {
                 return Ok(memory_full(size - capacity));
             }
             change.archive_to_fit(memory, target, capacity);
         }
-        let mut details =
-            if is_consolidating { " What was taken out is in the archive." } else { "" }.to_owned();
+        let size = change.size_of(memory, target);
+        let mut text = format!("Done. The store holds {size} of {capacity} characters.");
+        if is_consolidating {
+            text += " What was taken out is in the archive.";
+        }
         let is_for_others =
             |it: &MemoryEntry| it.everywhere || !it.in_private && it.room != session.place.room();
         if memory.in_store(target).any(|it| is_for_others(it) && change.removes_entry(it)) {
-            details += " Other rooms had the old entry and no longer do. Tell the person; `!memory` can share a new one.";
+            text += " Other rooms had the old entry and no longer do. Tell the person; `!memory` can share a new one.";
         }
-        let text = format!(
-            "Done. The store holds {} of {capacity} characters.{details}",
-            change.size_of(memory, target)
-        );
-        Ok(with_change(text, change, memory, context))
+        Ok(self.output(text, change))
+    }
+
+    /// Changes settings, given as one or more of `name: value` in lines, a list or a JSON object.
+    fn change_settings(&self) -> Result<ToolOutput, String> {
+        fn bare(text: &str) -> &str {
+            text.trim_matches(|c: char| c.is_whitespace() || "{}\"'.".contains(c))
+        }
+        let Self { arguments, memory, .. } = self;
+        let removes = arguments.action == Operation::Remove;
+        let (mut change, mut now) = (MemoryChange::default(), memory.preferences.clone());
+        let pairs = if removes { &arguments.old_text } else { &arguments.content };
+        for pair in bare(pairs).split(['\n', ',', ';']) {
+            let (name, value) = pair.split_once([':', '=', '：']).unwrap_or((pair, ""));
+            let Some(name) = Preference::named(name) else {
+                if bare(pair).is_empty() && !change.settings.is_empty() {
+                    continue;
+                }
+                let names = Preference::ALL.map(Preference::as_str).join(", ");
+                return Err(format!("write `name: value`, where the name is one of {names}."));
+            };
+            let value = (!removes).then(|| name.value(bare(value))).transpose()?;
+            now.set(name, value.clone());
+            change.set(memory, name, value, Timestamp::now());
+        }
+        let output = self.output(now.sentence(), change);
+        Ok(output.with(Effect::Record(Event::Preferred { preferences: now }.into())))
+    }
+
+    /// Builds the result that makes the change. The change is announced, with a way to undo it, if
+    /// others will read it or if untrusted text may have talked the model into it.
+    fn output(&self, text: String, change: MemoryChange) -> ToolOutput {
+        let Self { memory, context, .. } = self;
+        let ToolContext { session, conversation, tree, .. } = context;
+        // Somebody else's entry that the model has read may be gone from the store by now.
+        let prompted = context.state::<SessionMemory>().map_or(memory, SessionMemory::as_prompted);
+        let mut entries = prompted.entries.iter().chain(&memory.entries);
+        let after_untrusted = entries.any(|it| !tree.audience.accounts().contains(&it.by.id))
+            || conversation.unattended.is_some()
+            || conversation.run.as_ref().is_some_and(|run| run.read_untrusted);
+        let undo_code = (change.touches_room() || after_untrusted).then(|| random_code(12));
+        let mut output = ToolOutput::text(text);
+        let entries = Vec::from_iter(change.added().map(|entry| entry.id.clone()));
+        if !entries.is_empty() {
+            output.effects.push(Effect::Record(Event::Remembered { entries }.into()));
+        }
+        if let Some(code) = &undo_code {
+            let card =
+                announcement(&change, &conversation.requester(session), code, &session.place);
+            output.effects.push(Effect::Post(card.into()));
+        }
+        output.with(Effect::Write(Box::new(storage::MemoryWrite { change, undo_code })))
     }
 }
 
@@ -176,89 +220,12 @@ fn only_match<'e>(
 ) -> Result<&'e MemoryEntry, String> {
     let found: Vec<_> =
         among.filter(|entry| !part.trim().is_empty() && entry.contains_words(part)).collect();
+    let count = found.len();
     match (&found[..], found.iter().rfind(|entry| entry.text == part.trim())) {
         ([only], _) | (_, Some(only)) => Ok(only),
         ([], _) => {
             Err("no entry of that store holds `old_text`. Quote a part of one exactly.".into())
         }
-        _ => Err(format!(
-            "{} entries hold `old_text`. Quote more of the one that you mean.",
-            found.len()
-        )),
-    }
-}
-
-/// Changes settings, given as one or more of `name: value` in lines, a list or a JSON object.
-fn set(
-    arguments: &Arguments,
-    memory: &Memory,
-    context: &ToolContext<'_>,
-) -> Result<ToolOutput, String> {
-    fn bare(text: &str) -> &str {
-        text.trim_matches(|c: char| c.is_whitespace() || "{}\"'.".contains(c))
-    }
-    let removes = arguments.action == Operation::Remove;
-    let (mut change, mut now) = (MemoryChange::default(), memory.preferences.clone());
-    for pair in
-        bare(if removes { &arguments.old_text } else { &arguments.content }).split(['\n', ',', ';'])
-    {
-        let (name, value) = pair.split_once([':', '=', '：']).unwrap_or((pair, ""));
-        let Some(name) = Preference::named(name) else {
-            if bare(pair).is_empty() && !change.settings.is_empty() {
-                continue;
-            }
-            let names = Preference::ALL.map(Preference::as_str).join(", ");
-            return Err(format!("write `name: value`, where the name is one of {names}."));
-        };
-        let value = (!removes).then(|| name.value(bare(value))).transpose()?;
-        now.set(name, value.clone());
-        change.set(memory, name, value, Timestamp::now());
-    }
-    let output = with_change(now.sentence(), change, memory, context);
-    Ok(output.with(Effect::Record(Event::Preferred { preferences: now }.into())))
-}
-
-/// Builds the result of a call that changes memory. The change is announced, with a way to undo it,
-/// if others will read it or if untrusted text may have talked the model into it.
-fn with_change(
-    text: String,
-    change: MemoryChange,
-    memory: &Memory,
-    context: &ToolContext<'_>,
-) -> ToolOutput {
-    let ToolContext { session, conversation, tree, .. } = context;
-    // Somebody else's entry that the model has read may be gone from the store by now.
-    let prompted = context.state::<SessionMemory>().map_or(memory, SessionMemory::as_prompted);
-    let mut entries = prompted.entries.iter().chain(&memory.entries);
-    let after_untrusted = entries.any(|it| !tree.audience.accounts().contains(&it.by.id))
-        || conversation.unattended.is_some()
-        || conversation.run.as_ref().is_some_and(|run| run.read_untrusted);
-    let undo_code = (change.touches_room() || after_untrusted).then(|| random_code(12));
-    let mut output = ToolOutput::text(text);
-    let entries = Vec::from_iter(change.added().map(|entry| entry.id.clone()));
-    output.effects.extend(
-        (!entries.is_empty()).then(|| Effect::Record(Event::Remembered { entries }.into())),
-    );
-    if let Some(code) = &undo_code {
-        let card = announcement(&change, &conversation.requester(session), code, &session.place);
-        output.effects.push(Effect::Post(card.into()));
-    }
-    output.with(Effect::Write(Box::new(MemoryWrite { change, undo_code })))
-}
-
-#[derive(Debug)]
-struct MemoryWrite {
-    change: MemoryChange,
-    undo_code: Option<String>,
-}
-
-#[async_trait]
-impl FeatureWrite for MemoryWrite {
-    async fn store(&self, tx: &mut Tx<'_>, session: &Session) -> anyhow::Result<()> {
-        storage::remember(tx, &session.owner, &self.change).await?;
-        match &self.undo_code {
-            Some(code) => storage::save_undo(tx, session, code, &self.change).await,
-            None => Ok(()),
-        }
+        _ => Err(format!("{count} entries hold `old_text`. Quote more of the one that you mean.")),
     }
 }

@@ -248,9 +248,7 @@ async fn a_long_history_is_indexed_once_and_its_old_part_is_forgotten_in_batches
 
         Sql::write("UPDATE history SET created_at = seq").run(store.on()).await.unwrap();
         for batch in [200, 200, 50, 0] {
-            let mut tx = store.begin().await.unwrap();
-            assert_eq!(storage::delete_history_before(&mut tx, 451).await.unwrap(), batch);
-            tx.commit().await.unwrap();
+            assert_eq!(storage::delete_history_before(store, 451).await.unwrap(), batch);
         }
         assert!(!storage::index_history(store, 0).await.unwrap());
         assert_eq!(Vec::from_iter(bench.terms().await), ["both", "w450", "w451"]);

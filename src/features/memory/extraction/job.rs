@@ -40,10 +40,8 @@ pub async fn read_quiet_sessions(
     }
     let after = Duration::from_secs(config.seconds_until_quiet.into());
     let quiet = quiet::claim_quiet(context.store, after, MAX_CONCURRENT).await?;
-    join_all(quiet.iter().map(|it| read(context, config, it)))
-        .await
-        .into_iter()
-        .collect::<anyhow::Result<()>>()?;
+    let outcomes = join_all(quiet.iter().map(|it| read(context, config, it))).await;
+    outcomes.into_iter().collect::<anyhow::Result<()>>()?;
     Ok(!quiet.is_empty())
 }
 
@@ -55,37 +53,26 @@ async fn read(
     let (store, session) = (context.store, &quiet.session);
     let model = context.models.small.as_ref().unwrap_or(context.models.first());
     let audience = Audience::of(store, &session.owner, &session.place).await?;
-    let versions = storage::memory_versions(store, &audience).await?;
-    let (person_messages, stopped_at) =
-        take_fitting(quiet::unread_messages(store, quiet).await?, model.prompt_limit() / 3);
+    let versions = storage::versions(store.on(), &audience).await?;
+    let unread = quiet.unread_messages(store).await?;
+    let (messages, stopped_at) = take_fitting(unread, model.prompt_limit() / 3);
+    let size: u64 = messages.iter().map(|it| tokens::in_text(&it.text)).sum();
     let (mut spend, mut extracted) = (None, Some(Extracted::default()));
-    if person_messages.iter().map(|it| tokens::in_text(&it.text)).sum::<u64>() >= MIN_TOKENS
-        && quiet.tries <= MAX_ATTEMPTS
-    {
-        let (memory, corrections) = (
-            storage::memory(store, &audience, &versions).await?,
-            storage::corrections(store, &audience).await?,
-        );
-        let input = ExtractionInput {
-            session,
-            person_messages: &person_messages,
-            memory: &memory,
-            corrections: &corrections,
-            config,
-        };
+    if size >= MIN_TOKENS && quiet.tries <= MAX_ATTEMPTS {
+        let memory = &storage::memory(store, &audience, &versions).await?;
+        let corrections = &storage::corrections(store, &audience).await?;
+        let input = ExtractionInput { session, messages: &messages, memory, corrections, config };
         let reply = extract(context, session, model, input.question()).await?;
         extracted = reply.as_ref().and_then(|(text, _)| input.parse_reply(text));
         spend = reply.map(|(_, spend)| spend);
     }
     if extracted.is_none() {
-        tracing::warn!(
-            session = session.id.0,
-            attempt = quiet.tries,
-            "the model gave nothing usable to remember"
-        );
+        let (session, attempt) = (session.id.0, quiet.tries);
+        tracing::warn!(session, attempt, "the model gave nothing usable to remember");
     }
-    let result = extracted.map(|extracted| ExtractionResult { stopped_at, extracted, versions });
-    quiet::finish_extraction(store, context.budgets, (quiet, &audience), spend, result).await
+    let result =
+        extracted.map(|extracted| ExtractionResult { stopped_at, extracted, audience, versions });
+    quiet.finish(store, context.budgets, spend, result).await
 }
 
 /// Reserves budget and calls the model. None if it failed, or the call would exceed a budget.
@@ -105,10 +92,9 @@ async fn extract(
     let input = tokens::in_text(EXTRACTION_PROMPT) + tokens::in_messages(&messages);
     let mut tx = context.store.begin().await?;
     let estimated = Amount::at_most(&candidate.endpoint, input);
-    if budgets::reserve(&mut tx, context.budgets, session, ReservationHolder::Extraction, estimated)
-        .await?
-        != ReserveOutcome::Reserved
-    {
+    let holder = ReservationHolder::Extraction;
+    let outcome = budgets::reserve(&mut tx, context.budgets, session, holder, estimated).await?;
+    if outcome != ReserveOutcome::Reserved {
         return Ok(None);
     }
     tx.commit().await?;

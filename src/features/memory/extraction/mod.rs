@@ -7,6 +7,7 @@ mod quiet;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -29,7 +30,7 @@ const MAX_ENTRY_CHARS: usize = 500;
 pub struct ExtractionInput<'s> {
     pub session: &'s Session,
     /// The person's unread messages. Never empty.
-    pub person_messages: &'s [Said],
+    pub messages: &'s [Said],
     pub memory: &'s Memory,
     /// The person's earlier corrections of the agent that are readable in this room, oldest first.
     pub corrections: &'s [MemoryEntry],
@@ -68,32 +69,21 @@ struct Correction {
 }
 
 impl ExtractionInput<'_> {
+    /// The person's facts in the prompt. The model names those that it replaces by number.
     fn known(&self) -> Vec<&MemoryEntry> {
-        let (fitting, entries) = (self.memory.fitting(self.config), self.memory.entries.iter());
-        entries
-            .filter(|it| {
-                matches!(it.kind, EntryKind::Fact(_))
-                    && !it.is_of_room()
-                    && fitting.contains(&it.id)
-            })
-            .collect()
+        let fitting = self.memory.fitting(self.config);
+        let facts = self.memory.entries.iter().filter(|it| matches!(it.kind, EntryKind::Fact(_)));
+        facts.filter(|it| !it.is_of_room() && fitting.contains(&it.id)).collect()
     }
 
     pub fn question(&self) -> String {
-        let known = self
-            .known()
-            .into_iter()
-            .zip(1..)
-            .map(|(it, number)| json!({"number": number, "text": it.text}));
+        let known = self.known().into_iter().zip(1..);
+        let known: Value = known.map(|(it, n)| json!({"number": n, "text": it.text})).collect();
         let subjects: BTreeSet<_> =
             self.corrections.iter().rev().take(100).filter_map(subject_of).collect();
-        let messages: Vec<_> = self
-            .person_messages
-            .iter()
-            .map(|it| &it.text)
-            .filter(|text| !text.is_empty())
-            .collect();
-        json!({"known": known.collect::<Vec<_>>(), "known_subjects": subjects, "messages": messages}).to_string()
+        let messages = self.messages.iter().map(|it| &it.text);
+        let messages = Vec::from_iter(messages.filter(|text| !text.is_empty()));
+        json!({"known": known, "known_subjects": subjects, "messages": messages}).to_string()
     }
 
     /// Turns the model's reply into a memory change. None if it is not the JSON that was asked for.
@@ -108,7 +98,7 @@ impl ExtractionInput<'_> {
             }
         }
         self.add_corrections(&mut extracted, &reply.corrections);
-        self.set(&mut extracted.change, &reply.settings, self.person_messages.last()?.at);
+        self.set(&mut extracted.change, &reply.settings, self.messages.last()?.at);
         if let Some(summary) = reply.summary.and_then(|it| self.entry(EntryKind::Summary, &it)) {
             extracted.change.add(MemoryEntry { at: Timestamp::now(), ..summary });
         }
@@ -122,15 +112,11 @@ impl ExtractionInput<'_> {
 
     /// Makes an entry. None if the text is empty or unsafe, such as a credential or an injection.
     fn entry(&self, kind: EntryKind, text: &str) -> Option<MemoryEntry> {
-        let (last, text) = (self.person_messages.last()?, screen(text).ok()?);
-        let entry =
-            MemoryEntry::new(kind, clip(&text, MAX_ENTRY_CHARS).into(), &last.by, self.session);
+        let (first, last) = (self.messages.first()?, self.messages.last()?);
+        let text = clip(&screen(text).ok()?, MAX_ENTRY_CHARS).into_owned();
+        let entry = MemoryEntry::new(kind, text, &last.by, self.session);
         // Of two facts the newer is the one that was said later, whichever is read first.
-        Some(MemoryEntry {
-            at: last.at,
-            covers_since: self.person_messages.first().map(|first| first.at),
-            ..entry
-        })
+        Some(MemoryEntry { at: last.at, covers_since: Some(first.at), ..entry })
     }
 
     fn add_corrections(&self, extracted: &mut Extracted, corrections: &[Correction]) {
@@ -169,17 +155,15 @@ impl ExtractionInput<'_> {
         let is_only_here = |entry: &MemoryEntry| {
             !entry.everywhere && (entry.room == fact.room || entry.in_private)
         };
-        replaced
-            .into_iter()
-            .filter(|old| is_only_here(old) && !is_same(old))
-            .for_each(|old| change.remove(old));
+        for old in replaced.into_iter().filter(|old| is_only_here(old) && !is_same(old)) {
+            change.remove(old);
+        }
         if !known.iter().copied().chain(change.added()).any(is_same) {
             change.add(fact);
         }
     }
 
-    /// Joins repeated corrections on a subject into a rule, and asks for a skill if there are
-    /// enough.
+    /// Joins repeated corrections on a subject into a rule. With enough, it asks for a skill.
     fn generalise(&self, extracted: &mut Extracted, subject: &str, new: &[MemoryEntry]) {
         let is_on_it = |entry: &&MemoryEntry| subject_of(entry) == Some(subject);
         let before = self.corrections.iter().filter(is_on_it).count();
@@ -187,12 +171,8 @@ impl ExtractionInput<'_> {
         let Some(latest) = all.last().filter(|_| all.len() >= CORRECTIONS_FOR_A_RULE) else {
             return;
         };
-        let mut newest_first: Vec<&str> = Vec::new();
-        for correction in all.iter().rev().map(|it| it.text.as_str()) {
-            newest_first.extend((!newest_first.contains(&correction)).then_some(correction));
-        }
-        let text =
-            clip(&format!("{subject}: {}", newest_first.join(" / ")), MAX_ENTRY_CHARS).into_owned();
+        let newest_first = all.iter().rev().map(|it| &it.text).unique().join(" / ");
+        let text = clip(&format!("{subject}: {newest_first}"), MAX_ENTRY_CHARS).into_owned();
         let rule =
             MemoryEntry::new(EntryKind::Rule(subject.into()), text, &latest.by, self.session);
         let earlier =

@@ -7,9 +7,9 @@ use super::Extracted;
 use crate::{
     domain::{Event, Input, Said, Session},
     engine::budgets::{self, Budgets, ReservationHolder, Spend},
-    features::memory::storage::{self, Versions, person_scope, versions},
+    features::memory::storage::{self, Versions, person_scope},
     store::{
-        Audience, Sql, Store, Tx,
+        Audience, Sql, SqlRow, Store, Tx,
         inbox::{self, session_from},
         millis,
     },
@@ -33,7 +33,8 @@ pub struct ExtractionResult {
     /// The last event read, if there is more after it.
     pub stopped_at: Option<i64>,
     pub extracted: Extracted,
-    /// The versions of memory that the extraction was based on.
+    pub audience: Audience,
+    /// The versions of the audience's memory that the extraction was based on.
     pub versions: Versions,
 }
 
@@ -54,104 +55,90 @@ pub async fn claim_quiet(
         UPDATE sessions SET read_after = TIMER_MS + $3, read_tries = read_tries + 1
         WHERE id IN (SELECT id FROM due)
         RETURNING id, owner, place, lineage, read_tries, heard_at, read_seq, last_seq");
-    let rows = claim
-        .int(millis(after))
-        .int(i64::try_from(limit)?)
-        .int(millis(RETRY_INTERVAL))
-        .rows(store.on())
-        .await?;
-    let quiet = rows.iter().map(|row| {
-        let [tries, heard_at, read_seq, last_seq] =
-            ["read_tries", "heard_at", "read_seq", "last_seq"].map(|it| row.int(it));
+    let claim = claim.int(millis(after)).int(i64::try_from(limit)?).int(millis(RETRY_INTERVAL));
+    let read = |row: &SqlRow| {
         Ok(QuietSession {
             session: session_from(row)?,
-            tries: tries?,
-            heard_at: heard_at?,
-            read_seq: read_seq?,
-            last_seq: last_seq?,
+            tries: row.int("read_tries")?,
+            heard_at: row.int("heard_at")?,
+            read_seq: row.int("read_seq")?,
+            last_seq: row.int("last_seq")?,
         })
-    });
-    quiet.collect()
+    };
+    claim.rows(store.on()).await?.iter().map(read).collect()
 }
 
-/// Returns the person's unread messages. Those sent before they last had something forgotten are
-/// blank.
-pub async fn unread_messages(
-    store: &Store,
-    quiet: &QuietSession,
-) -> anyhow::Result<Vec<(i64, Said)>> {
-    let select = Sql::read("SELECT seq, kind, version, event, (SELECT forgot_at FROM memory_versions WHERE scope = $4) AS forgot_at
-        FROM journal WHERE session_id = $1 AND seq > $2 AND seq <= $3 AND kind = 'said'
-        ORDER BY seq LIMIT $5")
-    .int(quiet.session.id.0)
-    .int(quiet.read_seq)
-    .int(quiet.last_seq)
-    .text(person_scope(&quiet.session.owner))
-    .int(i64::try_from(MAX_MESSAGES)?);
-    let mut messages = Vec::new();
-    for row in select.rows(store.on()).await? {
-        let Event::Said(mut said) = row.event()?.decode()? else { continue };
-        if Some(said.at.as_millisecond()) <= row.maybe_int("forgot_at")? {
-            said.text.clear();
+impl QuietSession {
+    /// Returns the person's unread messages. Those sent before they last had something forgotten
+    /// are blank.
+    pub async fn unread_messages(&self, store: &Store) -> anyhow::Result<Vec<(i64, Said)>> {
+        let select = Sql::read(
+            "SELECT seq, kind, version, event, (SELECT forgot_at FROM memory_versions WHERE scope = $4) AS forgot_at
+            FROM journal WHERE session_id = $1 AND seq > $2 AND seq <= $3 AND kind = 'said'
+            ORDER BY seq LIMIT $5",
+        );
+        let select = select.int(self.session.id.0).int(self.read_seq).int(self.last_seq);
+        let select = select.text(person_scope(&self.session.owner)).int(MAX_MESSAGES as i64);
+        let mut messages = Vec::new();
+        for row in select.rows(store.on()).await? {
+            let Event::Said(mut said) = row.event()?.decode()? else { continue };
+            if Some(said.at.as_millisecond()) <= row.maybe_int("forgot_at")? {
+                said.text.clear();
+            }
+            messages.push((row.int("seq")?, said));
         }
-        messages.push((row.int("seq")?, said));
+        Ok(messages)
     }
-    Ok(messages)
-}
 
-/// Stores the spend, and what was extracted, if anything. The result is dropped, and the
-/// conversation read again, if memory changed meanwhile: that may have been a `!forget`.
-pub async fn finish_extraction(
-    store: &Store,
-    budgets: &Budgets,
-    (quiet, audience): (&QuietSession, &Audience),
-    spend: Option<Spend>,
-    result: Option<ExtractionResult>,
-) -> anyhow::Result<()> {
-    let (session, mut tx) = (&quiet.session, store.begin().await?);
-    let lock = Sql::read("SELECT read_seq FROM sessions WHERE id = $1 FOR UPDATE");
-    let Some(row) = lock.int(session.id.0).row(tx.on()).await? else { return Ok(()) };
-    match result.filter(|_| row.int("read_seq").ok() == Some(quiet.read_seq)) {
-        Some(result) => store_result(&mut tx, (quiet, audience), result).await?,
-        None if spend.is_some() => {}
-        None => {
-            // For three days, a model that is down or over budget uses up no attempt.
-            let refund_attempt = Sql::write(
-                "UPDATE sessions SET read_tries = read_tries - 1 WHERE id = $1 AND heard_at > NOW_MS - 259200000",
-            );
-            refund_attempt.int(session.id.0).run(tx.on()).await?;
+    /// Stores the spend, and what was extracted, if anything. The result is dropped, and the
+    /// conversation read again, if memory changed meanwhile: that may have been a `!forget`.
+    pub async fn finish(
+        &self,
+        store: &Store,
+        budgets: &Budgets,
+        spend: Option<Spend>,
+        result: Option<ExtractionResult>,
+    ) -> anyhow::Result<()> {
+        let (session, mut tx) = (&self.session, store.begin().await?);
+        let lock = Sql::read("SELECT read_seq FROM sessions WHERE id = $1 FOR UPDATE");
+        let Some(row) = lock.int(session.id.0).row(tx.on()).await? else { return Ok(()) };
+        match result.filter(|_| row.int("read_seq").ok() == Some(self.read_seq)) {
+            Some(result) => self.store(&mut tx, result).await?,
+            None if spend.is_some() => {}
+            None => {
+                // For three days, a model that is down or over budget uses up no attempt.
+                let refund_attempt = Sql::write(
+                    "UPDATE sessions SET read_tries = read_tries - 1 WHERE id = $1 AND heard_at > NOW_MS - 259200000",
+                );
+                refund_attempt.int(session.id.0).run(tx.on()).await?;
+            }
         }
+        budgets::end_reservation(&mut tx, session, ReservationHolder::Extraction).await?;
+        if let Some(spend) = &spend {
+            budgets::spend(&mut tx, budgets, session, spend).await?;
+        }
+        tx.commit().await
     }
-    budgets::end_reservation(&mut tx, session, ReservationHolder::Extraction).await?;
-    if let Some(spend) = &spend {
-        budgets::spend(&mut tx, budgets, session, spend).await?;
-    }
-    tx.commit().await
-}
 
-async fn store_result(
-    tx: &mut Tx<'_>,
-    (quiet, audience): (&QuietSession, &Audience),
-    result: ExtractionResult,
-) -> anyhow::Result<()> {
-    let (session, ExtractionResult { stopped_at, extracted, versions: before }) =
-        (&quiet.session, result);
-    if versions(tx.on(), audience, true).await? != before {
-        let again = Sql::write("UPDATE sessions SET read_after = 0, read_tries = 0 WHERE id = $1");
-        again.int(session.id.0).run(tx.on()).await?;
-        return Ok(());
+    async fn store(&self, tx: &mut Tx<'_>, result: ExtractionResult) -> anyhow::Result<()> {
+        let ExtractionResult { stopped_at, extracted, audience, versions } = result;
+        let session = &self.session;
+        if storage::lock_versions(tx, &audience).await? != versions {
+            let again =
+                Sql::write("UPDATE sessions SET read_after = 0, read_tries = 0 WHERE id = $1");
+            return again.int(session.id.0).run(tx.on()).await.map(drop);
+        }
+        storage::remember(tx, &session.owner, &extracted.change).await?;
+        if let Some((subject, corrections)) = extracted.skill_wanted {
+            let key = format!("ripe/{}/{}", session.id.0, self.read_seq);
+            let input = Input::SkillWanted { subject, corrections };
+            inbox::enqueue_once(tx, session, &key, &input).await?;
+        }
+        let advance = Sql::write(
+            "UPDATE sessions SET read_seq = $1, read_at = COALESCE($2, read_at), read_after = 0, read_tries = 0 WHERE id = $3",
+        );
+        let read_at = stopped_at.is_none().then_some(self.heard_at);
+        let advance = advance.int(stopped_at.unwrap_or(self.last_seq)).int(read_at);
+        advance.int(session.id.0).run(tx.on()).await.map(drop)
     }
-    storage::remember(tx, &session.owner, &extracted.change).await?;
-    if let Some((subject, corrections)) = extracted.skill_wanted {
-        let key = format!("ripe/{}/{}", session.id.0, quiet.read_seq);
-        inbox::enqueue_once(tx, session, &key, &Input::SkillWanted { subject, corrections })
-            .await?;
-    }
-    Sql::write("UPDATE sessions SET read_seq = $1, read_at = COALESCE($2, read_at), read_after = 0, read_tries = 0 WHERE id = $3")
-        .int(stopped_at.unwrap_or(quiet.last_seq))
-        .int(stopped_at.is_none().then_some(quiet.heard_at))
-        .int(session.id.0)
-        .run(tx.on())
-        .await?;
-    Ok(())
 }

@@ -27,17 +27,12 @@ pub async fn record_forgotten(tx: &mut Tx<'_>, change: &MemoryChange) -> anyhow:
             room: entry.is_of_room().then(|| entry.room.clone()),
             at: Timestamp::from_millisecond(clock(tx.on()).await?)?,
         };
-        Sql::write(
+        let insert = Sql::write(
             "INSERT INTO forgotten (id, owner, room, scope, record, created_at)
             VALUES ($1, $2, $3, $4, $5, NOW_MS) ON CONFLICT (id) DO NOTHING",
-        )
-        .text(&entry.id)
-        .text(&entry.by.id)
-        .text(&entry.room)
-        .text(scope_of(entry))
-        .json(&forgotten)?
-        .run(tx.on())
-        .await?;
+        );
+        let insert = insert.text(&entry.id).text(&entry.by.id).text(&entry.room);
+        insert.text(scope_of(entry)).json(&forgotten)?.run(tx.on()).await?;
     }
     // An undo brings an entry back under its old id.
     for entry in change.added() {
@@ -77,10 +72,8 @@ async fn source_of(
     );
     let stored = stored.int(session.0).int(entry.at.as_millisecond()).lengthy();
     let until = stored.row(tx.on()).await?.context("no row was counted")?.int("stored_at")?;
-    Ok(EntrySource::SomeOf(SourceMessages {
-        session,
-        time: since..=Timestamp::from_millisecond(until)?,
-    }))
+    let time = since..=Timestamp::from_millisecond(until)?;
+    Ok(EntrySource::SomeOf(SourceMessages { session, time }))
 }
 
 /// The audience's forgotten entries, and the forgotten notes of the rooms that it can search.
@@ -103,12 +96,10 @@ pub async fn source_texts(
     let select = Sql::read(
         "SELECT text FROM history WHERE IN_AUDIENCE AND is_answer = 0
         AND created_at >= $4 AND created_at <= $5 AND reference LIKE $6 LIMIT $7",
-    )
-    .audience(audience)?
-    .int(messages.time.start().as_millisecond())
-    .int(messages.time.end().as_millisecond())
-    .text(format!("{}/%", messages.session.0))
-    .int(i64::try_from(MAX_MESSAGES)?);
+    );
+    let (since, until) = (messages.time.start(), messages.time.end());
+    let select = select.audience(audience)?.int(since.as_millisecond()).int(until.as_millisecond());
+    let select = select.text(format!("{}/%", messages.session.0)).int(i64::try_from(MAX_MESSAGES)?);
     let rows = select.lengthy().rows(store.on()).await?;
     rows.iter().map(|row| row.text("text").map(Into::into)).collect()
 }

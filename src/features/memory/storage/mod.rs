@@ -4,13 +4,13 @@
 mod forgotten;
 mod writes;
 
-use jiff::Timestamp;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use teamhand_protocol::{PersonId, RoomId};
 
 pub use self::{
     forgotten::{forgotten, source_texts},
-    writes::{delete_old_archive, erase, remember, save_undo, take_undo},
+    writes::{MemoryWrite, delete_old_archive, erase, remember, take_undo},
 };
 use super::{Memory, MemoryEntry};
 use crate::{
@@ -31,14 +31,13 @@ fn scopes(audience: &Audience) -> Vec<String> {
 }
 
 fn entries(rows: Vec<SqlRow>) -> anyhow::Result<Vec<MemoryEntry>> {
-    let mut entries =
-        rows.iter().map(|row| row.json("entry")).collect::<anyhow::Result<Vec<MemoryEntry>>>()?;
+    let mut entries: Vec<MemoryEntry> = rows.iter().map(|row| row.json("entry")).try_collect()?;
     entries.sort_by_key(|entry| entry.at);
     Ok(entries)
 }
 
-/// A setting, with when it was made.
-type TimedSetting = (i64, Preference, String);
+/// A setting: when it was made in milliseconds, its name and its value.
+pub type TimedSetting = (i64, Preference, String);
 
 /// One scope's active entries and settings, from every room. This is the value cached in Redis.
 #[derive(Default, Serialize, Deserialize)]
@@ -53,38 +52,39 @@ struct ScopeContents {
 pub struct Versions(Vec<(String, String)>);
 
 impl Versions {
+    fn read(rows: Vec<SqlRow>) -> anyhow::Result<Self> {
+        let pair = |row: &SqlRow| Ok((row.text("scope")?.into(), row.text("version")?.into()));
+        rows.iter().map(pair).try_collect().map(Self)
+    }
+
     pub fn joined(&self) -> String {
         self.0.iter().map(|(_, version)| version.as_str()).collect()
     }
 }
 
-pub(super) async fn versions(
-    on: On<'_>,
-    audience: &Audience,
-    lock: bool,
-) -> anyhow::Result<Versions> {
-    let select = Sql::read(match lock {
-        true => {
-            "SELECT scope, version FROM memory_versions WHERE scope IN (SELECT value FROM ID_LIST) ORDER BY scope FOR UPDATE"
-        }
-        false => {
-            "SELECT scope, version FROM memory_versions WHERE scope IN (SELECT value FROM ID_LIST) ORDER BY scope"
-        }
-    });
-    let rows = select.json(&scopes(audience))?.rows(on).await?;
-    let pairs = rows.iter().map(|row| Ok((row.text("scope")?.into(), row.text("version")?.into())));
-    pairs.collect::<anyhow::Result<_>>().map(Versions)
+/// Reads the versions from the database, never the cache, so no replica can serve a stale copy.
+pub async fn versions(on: On<'_>, audience: &Audience) -> anyhow::Result<Versions> {
+    let select = Sql::read(
+        "SELECT scope, version FROM memory_versions WHERE scope IN (SELECT value FROM ID_LIST) ORDER BY scope",
+    );
+    Versions::read(select.json(&scopes(audience))?.rows(on).await?)
 }
 
-async fn settings(
-    on: On<'_>,
-    owners: &[impl Serialize + Sync],
-) -> anyhow::Result<Vec<TimedSetting>> {
+/// Locks the audience's memory. A transaction that writes memory does this before it locks anything
+/// but its session.
+pub async fn lock_versions(tx: &mut Tx<'_>, audience: &Audience) -> anyhow::Result<Versions> {
+    let select = Sql::read(
+        "SELECT scope, version FROM memory_versions WHERE scope IN (SELECT value FROM ID_LIST) ORDER BY scope FOR UPDATE",
+    );
+    Versions::read(select.json(&scopes(audience))?.rows(tx.on()).await?)
+}
+
+async fn settings(on: On<'_>, of: &[impl Serialize + Sync]) -> anyhow::Result<Vec<TimedSetting>> {
     let select = Sql::read(
         "SELECT name, value, changed_at FROM preferences WHERE owner IN (SELECT value FROM ID_LIST)",
     );
     let mut settings = Vec::new();
-    for row in select.json(&owners)?.rows(on).await? {
+    for row in select.json(&of)?.rows(on).await? {
         let (at, value) = (row.int("changed_at")?, row.text("value")?);
         settings.extend(Preference::named(row.text("name")?).map(|name| (at, name, value.into())));
     }
@@ -92,15 +92,14 @@ async fn settings(
 }
 
 /// Merges linked accounts' settings. The later one wins.
-fn latest(mut settings: Vec<TimedSetting>) -> Preferences {
-    settings.sort();
+fn latest(settings: &[TimedSetting]) -> Preferences {
     let mut preferences = Preferences::default();
-    settings.into_iter().for_each(|(_, name, value)| preferences.set(name, Some(value)));
+    settings.iter().sorted().for_each(|(_, name, it)| preferences.set(*name, Some(it.clone())));
     preferences
 }
 
 /// Returns the audience's entries, oldest first. Room notes are everybody's in that room.
-async fn all(on: On<'_>, audience: &Audience) -> anyhow::Result<Vec<MemoryEntry>> {
+pub async fn memories(on: On<'_>, audience: &Audience) -> anyhow::Result<Vec<MemoryEntry>> {
     let select = Sql::read(
         "SELECT entry FROM memories WHERE IN_AUDIENCE OR scope = $4
         ORDER BY standing = 'active' DESC, changed_at DESC LIMIT 50000",
@@ -108,34 +107,21 @@ async fn all(on: On<'_>, audience: &Audience) -> anyhow::Result<Vec<MemoryEntry>
     entries(select.audience(audience)?.text(room_scope(audience.room())).rows(on).await?)
 }
 
-/// Reads the versions from the database, never the cache, so no replica can serve a stale copy.
-pub async fn memory_versions(store: &Store, audience: &Audience) -> anyhow::Result<Versions> {
-    versions(store.on(), audience, false).await
-}
-
 pub async fn memory(
     store: &Store,
     audience: &Audience,
     versions: &Versions,
 ) -> anyhow::Result<Memory> {
-    let (mut memory, mut settings) =
-        (Memory { version: versions.joined(), ..Memory::default() }, Vec::new());
+    let mut memory = Memory { version: versions.joined(), ..Memory::default() };
     for (scope, version) in &versions.0 {
-        let contents = store
-            .cache
-            .read(CacheKey::Memory(scope), version, scope_contents(store, scope))
-            .await?;
-        let may_read = |it: &MemoryEntry| {
-            it.everywhere || audience.sees_other_rooms() || it.room == *audience.room()
-        };
-        memory.entries.extend(contents.entries.into_iter().filter(may_read));
+        let uncached = scope_contents(store, scope);
+        let contents = store.cache.read(CacheKey::Memory(scope), version, uncached).await?;
+        memory.entries.extend(contents.entries.into_iter().filter(|it| it.reaches(audience)));
         memory.has_archive |= contents.has_archive;
-        settings.extend(contents.settings);
+        memory.settings.extend(contents.settings);
     }
     memory.entries.sort_by_key(|entry| entry.at);
-    let when = |(at, name, _): &TimedSetting| Some((*name, Timestamp::from_millisecond(*at).ok()?));
-    memory.set_at = settings.iter().filter_map(when).collect();
-    Ok(Memory { preferences: latest(settings), ..memory })
+    Ok(Memory { preferences: latest(&memory.settings), ..memory })
 }
 
 async fn scope_contents(store: &Store, scope: &str) -> anyhow::Result<ScopeContents> {
@@ -149,10 +135,6 @@ async fn scope_contents(store: &Store, scope: &str) -> anyhow::Result<ScopeConte
     })
 }
 
-pub async fn memories(store: &Store, audience: &Audience) -> anyhow::Result<Vec<MemoryEntry>> {
-    all(store.on(), audience).await
-}
-
 /// Those of the entries that exist and that the audience may read.
 pub async fn memories_by_id(
     store: &Store,
@@ -164,10 +146,8 @@ pub async fn memories_by_id(
     );
     let mut found = entries(select.json(&ids)?.rows(store.on()).await?)?;
     found.retain(|entry| {
-        let is_here = entry.room == *audience.room();
-        let is_own = audience.accounts().contains(&entry.by.id);
-        is_here && entry.is_of_room()
-            || is_own && (is_here || entry.everywhere || audience.sees_other_rooms())
+        entry.is_of_room() && entry.room == *audience.room()
+            || audience.accounts().contains(&entry.by.id) && entry.reaches(audience)
     });
     Ok(found)
 }
@@ -192,16 +172,6 @@ pub async fn corrections(store: &Store, audience: &Audience) -> anyhow::Result<V
     entries(select.audience(audience)?.rows(store.on()).await?)
 }
 
-/// Locks the audience's memory. A transaction that writes memory does this before it locks anything
-/// but its session.
-pub async fn lock_memory(tx: &mut Tx<'_>, audience: &Audience) -> anyhow::Result<()> {
-    versions(tx.on(), audience, true).await.map(drop)
-}
-
-pub async fn memories_in(tx: &mut Tx<'_>, audience: &Audience) -> anyhow::Result<Vec<MemoryEntry>> {
-    all(tx.on(), audience).await
-}
-
 pub async fn preferences(tx: &mut Tx<'_>, audience: &Audience) -> anyhow::Result<Preferences> {
-    settings(tx.on(), audience.accounts()).await.map(latest)
+    Ok(latest(&settings(tx.on(), audience.accounts()).await?))
 }

@@ -3,11 +3,13 @@
 
 use std::collections::BTreeSet;
 
+use async_trait::async_trait;
 use teamhand_protocol::{PersonId, Place, RoomId};
 
 use super::{forgotten, person_scope, room_scope};
 use crate::{
     domain::{Session, random_code},
+    engine::tools::FeatureWrite,
     features::memory::{
         EntryKind, MemoryEntry,
         change::{MemoryChange, PreferenceChange},
@@ -26,11 +28,10 @@ pub async fn remember(
     change: &MemoryChange,
 ) -> anyhow::Result<()> {
     let accounts = accounts(tx.on(), person).await?;
-    let touched = change.entries.iter().flat_map(|(before, after)| before.iter().chain(after));
     let own =
         accounts.iter().map(person_scope).filter(|_| change.forgets || !change.settings.is_empty());
     // Scopes are locked in sorted order and before any entry, so that writers cannot deadlock.
-    for scope in touched.map(scope_of).chain(own).collect::<BTreeSet<_>>() {
+    for scope in change.touched().map(scope_of).chain(own).collect::<BTreeSet<_>>() {
         bump_version(tx, scope, change.forgets).await?;
     }
     forgotten::record_forgotten(tx, change).await?;
@@ -64,15 +65,11 @@ pub async fn remember(
 
 /// Gives the scope a new version, and evicts it from the cache on commit. With `forgets`, it also
 /// records the time at which something was forgotten.
-pub async fn bump_version(tx: &mut Tx<'_>, scope: String, forgets: bool) -> anyhow::Result<()> {
-    Sql::write("INSERT INTO memory_versions (scope, version, forgot_at) VALUES ($1, $2, NOW_MS * $3)
+async fn bump_version(tx: &mut Tx<'_>, scope: String, forgets: bool) -> anyhow::Result<()> {
+    let upsert = Sql::write("INSERT INTO memory_versions (scope, version, forgot_at) VALUES ($1, $2, NOW_MS * $3)
         ON CONFLICT (scope) DO UPDATE SET version = excluded.version,
-            forgot_at = CASE WHEN $3 = 1 THEN excluded.forgot_at ELSE memory_versions.forgot_at END")
-    .text(&scope)
-    .text(random_code(16))
-    .int(i64::from(forgets))
-    .run(tx.on())
-    .await?;
+            forgot_at = CASE WHEN $3 = 1 THEN excluded.forgot_at ELSE memory_versions.forgot_at END");
+    upsert.text(&scope).text(random_code(16)).int(i64::from(forgets)).run(tx.on()).await?;
     tx.stale_memory.push(scope);
     Ok(())
 }
@@ -99,24 +96,15 @@ async fn change_entry(
 async fn write_entry(tx: &mut Tx<'_>, entry: &MemoryEntry) -> anyhow::Result<()> {
     let room = if entry.everywhere { &RoomId::new("*") } else { &entry.room };
     let is_correction = matches!(entry.kind, EntryKind::Correction(_));
-    let state = match (entry.is_active(), is_correction) {
-        (true, _) => "active",
-        (_, true) => "correction",
-        _ => "archive",
-    };
-    Sql::write(
+    let inactive = if is_correction { "correction" } else { "archive" };
+    let standing = if entry.is_active() { "active" } else { inactive };
+    let insert = Sql::write(
         "INSERT INTO memories (owner, scope, id, room, standing, entry, changed_at)
         VALUES ($1, $2, $3, $4, $5, $6, NOW_MS) ON CONFLICT (id) DO UPDATE SET room = excluded.room,
             standing = excluded.standing, entry = excluded.entry, changed_at = excluded.changed_at",
-    )
-    .text(&entry.by.id)
-    .text(scope_of(entry))
-    .text(&entry.id)
-    .text(room)
-    .text(state)
-    .json(entry)?
-    .run(tx.on())
-    .await?;
+    );
+    let insert = insert.text(&entry.by.id).text(scope_of(entry)).text(&entry.id).text(room);
+    insert.text(standing).json(entry)?.run(tx.on()).await?;
     if !is_correction && !entry.is_of_room() {
         index::index(tx, Corpus::Memory, &entry.by.id, room, entry.id.as_str(), &entry.text)
             .await?;
@@ -124,26 +112,29 @@ async fn write_entry(tx: &mut Tx<'_>, entry: &MemoryEntry) -> anyhow::Result<()>
     Ok(())
 }
 
-pub async fn delete_entry(tx: &mut Tx<'_>, id: &str) -> anyhow::Result<()> {
+async fn delete_entry(tx: &mut Tx<'_>, id: &str) -> anyhow::Result<()> {
     Sql::write("DELETE FROM memories WHERE id = $1").text(id).run(tx.on()).await?;
     index::unindex(tx, Corpus::Memory, id).await
 }
 
-pub async fn save_undo(
-    tx: &mut Tx<'_>,
-    session: &Session,
-    code: &str,
-    change: &MemoryChange,
-) -> anyhow::Result<()> {
-    Sql::write("INSERT INTO undos (code, owner, room, place, change, created_at) VALUES ($1, $2, $3, $4, $5, NOW_MS)")
-        .text(code)
-        .text(&session.owner)
-        .text(session.place.room())
-        .json(&session.place)?
-        .json(change)?
-        .run(tx.on())
-        .await?;
-    Ok(())
+/// A change that the agent makes, and the code that undoes it if it was announced.
+#[derive(Debug)]
+pub struct MemoryWrite {
+    pub change: MemoryChange,
+    pub undo_code: Option<String>,
+}
+
+#[async_trait]
+impl FeatureWrite for MemoryWrite {
+    async fn store(&self, tx: &mut Tx<'_>, session: &Session) -> anyhow::Result<()> {
+        remember(tx, &session.owner, &self.change).await?;
+        let Some(code) = &self.undo_code else { return Ok(()) };
+        let insert = Sql::write(
+            "INSERT INTO undos (code, owner, room, place, change, created_at) VALUES ($1, $2, $3, $4, $5, NOW_MS)",
+        );
+        let insert = insert.text(code).text(&session.owner).text(session.place.room());
+        insert.json(&session.place)?.json(&self.change)?.run(tx.on()).await.map(drop)
+    }
 }
 
 /// Removes and returns an undoable change, with where it was shown. Only one click gets it.
@@ -184,9 +175,7 @@ pub async fn erase(tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Result<u64> {
     for row in scopes.text(person).rows(tx.on()).await? {
         bump_version(tx, row.text("scope")?.into(), false).await?;
     }
-    Sql::write("DELETE FROM memory_versions WHERE scope = $1")
-        .text(person_scope(person))
-        .run(tx.on())
-        .await?;
+    let delete = Sql::write("DELETE FROM memory_versions WHERE scope = $1");
+    delete.text(person_scope(person)).run(tx.on()).await?;
     erasure::delete_rows(tx, ERASE, person).await
 }
