@@ -56,7 +56,7 @@ pub fn all_features(config: &Config, parts: &FeatureParts) -> Features {
         Box::new(features::planning::PlanningFeature),
         Box::new(features::feedback::FeedbackFeature),
         Box::new(features::memory::MemoryFeature(config.memory.clone())),
-        Box::new(features::skills::SkillsFeature::new(skills.clone(), saver)),
+        Box::new(features::skills::SkillsFeature { library: skills.clone(), saver }),
         Box::new(features::schedules::SchedulesFeature(config.limits.clone().into())),
         Box::new(features::accounts::AccountsFeature),
         Box::new(features::usage::UsageFeature(budgets.clone())),

@@ -7,19 +7,12 @@ use super::{
     skill::{MANIFEST, Skill, SkillFiles},
 };
 
-#[derive(Debug, PartialEq)]
-pub struct Bundled {
-    name: &'static str,
-    /// Paths and texts.
-    pub files: &'static [(&'static str, &'static str)],
-}
+/// A skill's name, and the path and text of each of its files.
+type Bundled = (&'static str, &'static [(&'static str, &'static str)]);
 
 macro_rules! bundle {
     ($name:literal: $($path:literal),+) => {
-        Bundled {
-            name: $name,
-            files: &[$(($path, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/skills/", $name, "/", $path)))),+],
-        }
+        ($name, &[$(($path, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/skills/", $name, "/", $path)))),+])
     };
 }
 
@@ -40,23 +33,11 @@ static ALL: [Bundled; 5] = [
     bundle!("write-skill": "SKILL.md"),
 ];
 
-pub fn skills() -> &'static [Arc<Skill>] {
-    static PARSED: LazyLock<Vec<Arc<Skill>>> =
-        LazyLock::new(|| ALL.iter().filter_map(Bundled::parse).map(Arc::new).collect());
-    &PARSED
-}
+pub static SKILLS: LazyLock<Vec<Arc<Skill>>> =
+    LazyLock::new(|| ALL.iter().filter_map(parse).map(Arc::new).collect());
 
-impl Bundled {
-    pub fn text(&self, inside: &str) -> Option<&'static str> {
-        self.files.iter().find(|(path, _)| *path == inside).map(|(_, text)| *text)
-    }
-
-    fn parse(&'static self) -> Option<Skill> {
-        Skill::parse(
-            self.text(MANIFEST)?,
-            self.name,
-            SkillFiles::Binary(self),
-            &mut Problems::default(),
-        )
-    }
+fn parse((name, files): &Bundled) -> Option<Skill> {
+    let (_, manifest) = files.iter().find(|(path, _)| *path == MANIFEST)?;
+    let texts = files.iter().map(|&(path, text)| (path.into(), text.into()));
+    Skill::parse(manifest, name, SkillFiles::Memory(texts.collect()), &mut Problems::default())
 }

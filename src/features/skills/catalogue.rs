@@ -3,8 +3,10 @@
 
 use std::{
     collections::{HashMap, hash_map::Entry},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
+
+use teamhand_text::one_line;
 
 use super::{
     bundled,
@@ -13,12 +15,17 @@ use super::{
     skill::Skill,
     stored::{self, PersonalSkill},
 };
+use crate::engine::tools::bounded_list;
+
+const MAX_LIST_BYTES: usize = 4_000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Catalogue {
     skills: Vec<Arc<Skill>>,
     by_key: HashMap<String, Arc<Skill>>,
     own: Vec<PersonalSkill>,
+    /// What [`Self::list_for_model`] has written.
+    list: OnceLock<Arc<str>>,
 }
 
 impl Catalogue {
@@ -26,12 +33,11 @@ impl Catalogue {
     pub(super) fn new(mut operators: Vec<Arc<Skill>>) -> Self {
         operators.sort_by(|a, b| a.name.cmp(&b.name));
         let mut all = Self::default();
-        operators.iter().chain(bundled::skills()).for_each(|skill| all.add(skill.clone()));
+        operators.iter().chain(&*bundled::SKILLS).for_each(|skill| all.add(skill.clone()));
         all
     }
 
-    /// Finds a skill, ignoring case and punctuation, so an odd name is found as its author wrote
-    /// it.
+    /// Finds a skill. It ignores case and punctuation, so an odd name is found as it was written.
     pub fn get(&self, name: &str) -> Option<&Arc<Skill>> {
         self.by_key.get(&skill_key(name))
     }
@@ -59,9 +65,23 @@ impl Catalogue {
     }
 
     pub fn with_promoted(&self, packages: &[SkillPackage]) -> Self {
-        let mut all = self.clone();
+        let mut all = Self { list: OnceLock::new(), ..self.clone() };
         packages.iter().filter_map(stored::loaded).for_each(|skill| all.add(skill.into()));
         all
+    }
+
+    /// The system message's list of the team's skills.
+    pub fn list_for_model(&self) -> Arc<str> {
+        let write = || {
+            let listed =
+                Vec::from_iter(self.all().filter(|it| it.model_may_invoke && !it.is_personal));
+            // The fewer there are, the more of each description is shown.
+            let each = (MAX_LIST_BYTES / listed.len().max(1)).saturating_sub(40).clamp(100, 400);
+            let lines =
+                listed.iter().map(|it| format!("{}: {}", it.name, one_line(&it.description, each)));
+            format!("Skills, for load_skill:{}", bounded_list(MAX_LIST_BYTES, lines)).into()
+        };
+        self.list.get_or_init(write).clone()
     }
 
     /// Adds the skill, unless an earlier one has its name.

@@ -8,7 +8,7 @@ use std::{
 use super::{
     catalogue::skill_key,
     discovery,
-    folder::{Folder, MAX_ENTRIES},
+    folder::{self, MAX_ENTRIES},
     front_matter::TOP,
     problem::Problem,
     skill::{MANIFEST, Skill},
@@ -45,7 +45,7 @@ pub fn check(root: &Path) -> CheckReport {
                 skill = None;
             }
         }
-        let listing = Folder::new(&folder).list();
+        let listing = folder::list(&folder);
         for (path, why) in listing.left_out.iter().filter(|(path, _)| path != MANIFEST) {
             problems.warn(TOP, format!("{path} is left out, since it {why}. {}", why.remedy()));
         }
@@ -61,6 +61,16 @@ pub fn check(root: &Path) -> CheckReport {
 }
 
 impl Checked {
+    /// The skill's name, or its folder's if it does not load.
+    pub fn name(&self) -> String {
+        let folder = || self.folder.file_name().unwrap_or_default().to_string_lossy().into();
+        self.skill.as_ref().map_or_else(folder, |skill| skill.name.clone())
+    }
+
+    pub fn is_named(&self, name: &str) -> bool {
+        skill_key(&self.name()) == skill_key(name)
+    }
+
     /// The problem as a compiler would print it, which editors can follow to its line.
     pub fn locate(&self, problem: &Problem) -> String {
         format!("{}:{problem}", self.folder.join(MANIFEST).display())

@@ -109,8 +109,7 @@ impl SessionState for SessionSkills {
         let ActiveSession { journal, audience, .. } = session;
         // A worker can outlast a run, and the person can change their skills meanwhile.
         if !std::mem::take(&mut self.is_fresh) {
-            let own =
-                PersonalSkill::all(storage::skills_in_use(journal.store(), audience).await?.own);
+            let own = storage::skills_in_use(journal.store(), audience).await?.own;
             *self.catalogue.get_mut() = self.catalogue().with_own(own);
         }
         let catalogue = self.catalogue();
@@ -120,9 +119,8 @@ impl SessionState for SessionSkills {
             let loaded = load_tool::load(skill, task.gate, task.max_tokens).await;
             context.instructions.push(loaded.text.clone());
             if let TaskOrigin::Person(_) = task.origin {
-                context
-                    .instructions
-                    .push(fence::note("The person asks you to use that skill now."));
+                let note = fence::note("The person asks you to use that skill now.");
+                context.instructions.push(note);
             }
             journal.record(Event::SkillLoaded(loaded));
         }
@@ -157,11 +155,8 @@ impl Mount for SessionSkills {
             };
             return Ok(self.visible(&tree.conversation).into_iter().map(manifest).collect());
         };
-        let files = self.find(name, &tree.conversation)?.files().await;
-        Ok(files
-            .into_iter()
-            .map(|(inside, size)| (format!("/{FOLDER}/{name}/{inside}"), size))
-            .collect())
+        let files = self.find(name, &tree.conversation)?.files().await.into_iter();
+        Ok(files.map(|(inside, size)| (format!("/{FOLDER}/{name}/{inside}"), size)).collect())
     }
 }
 
@@ -223,8 +218,6 @@ fn own_skills(catalogue: &Catalogue) -> OwnSkills {
         none if none.is_empty() => none,
         lines => format!("This person's own skills, for load_skill, are now:{lines}"),
     };
-    OwnSkills {
-        list,
-        digests: used().map(|it| (it.skill.name.clone(), it.digest.clone())).collect(),
-    }
+    let digests = used().map(|it| (it.skill.name.clone(), it.digest.clone())).collect();
+    OwnSkills { list, digests }
 }

@@ -1,12 +1,15 @@
 //! Turns a downloaded SKILL.md or archive into a [`SkillPackage`]. An archive is unpacked into a
 //! temporary folder, with blocking I/O.
 
+use std::path::Path;
+
 use anyhow::{Context, bail, ensure};
+use itertools::Itertools;
 
 use super::{
     catalogue::skill_key,
     check::check,
-    folder::Folder,
+    folder,
     package::{MAX_BYTES, MAX_FILES, SkillPackage, too_large},
     skill::MANIFEST,
     unpack::unpack,
@@ -29,38 +32,26 @@ impl SkillPackage {
         std::fs::write(&archive, bytes).context("cannot write a temporary file")?;
         unpack(&archive, &root, MAX_UNPACKED_BYTES)?;
 
-        let found = check(&root).skills.into_iter().map(|checked| {
-            let folder = checked.folder.file_name().unwrap_or_default().to_string_lossy();
-            (
-                skill_key(checked.skill.as_ref().map_or(&*folder, |skill| &skill.name)),
-                checked.folder,
-            )
-        });
-        let found: Vec<_> = found.collect();
-        let chosen =
-            found.iter().filter(|(name, _)| wanted.is_none_or(|it| skill_key(it) == *name));
-        match chosen.collect::<Vec<_>>()[..] {
-            [(_, folder)] => read(&Folder::new(folder)),
-            _ if found.is_empty() => bail!("the archive holds no {MANIFEST}"),
-            _ => {
-                let names: Vec<_> = found.iter().take(MAX_NAMED).map(|it| &*it.0).collect();
-                bail!("choose one of its skills by ending the URL with #NAME: {}", names.join(", "))
-            }
-        }
+        let found = check(&root).skills;
+        ensure!(!found.is_empty(), "the archive holds no {MANIFEST}");
+        let chosen = found.iter().filter(|skill| wanted.is_none_or(|name| skill.is_named(name)));
+        let Ok(chosen) = chosen.exactly_one() else {
+            let names = found.iter().take(MAX_NAMED).map(|it| skill_key(&it.name())).join(", ");
+            bail!("choose one of its skills by ending the URL with #NAME: {names}");
+        };
+        read(&chosen.folder)
     }
 }
 
-fn read(folder: &Folder) -> anyhow::Result<SkillPackage> {
-    let files = folder.list().files;
+fn read(folder: &Path) -> anyhow::Result<SkillPackage> {
+    let files = folder::list(folder).files;
     let size: u64 = files.iter().map(|(_, size)| size).sum();
     ensure!(size <= MAX_BYTES as u64 && files.len() <= MAX_FILES + 1, too_large());
     let mut package = SkillPackage::default();
     for (path, size) in files {
-        let text = String::from_utf8(folder.read(&path, size)?).ok().with_context(|| {
-            format!(
-                "{path:?} is not text, so a card cannot show it. The operator can add the skill"
-            )
-        })?;
+        let Ok(text) = String::from_utf8(folder::read(folder, &path, size)?) else {
+            bail!("{path:?} is not text, so a card cannot show it. The operator can add the skill");
+        };
         match path.as_str() {
             MANIFEST => package.content = text,
             _ => _ = package.files.insert(path, text),

@@ -4,7 +4,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::{front_matter::FrontMatter, problem::Problems};
-use crate::{domain::SkillServer, engine::tools::ServerName};
+use crate::{domain::SkillServer, engine::tools::ServerName, text::unquoted};
 
 const MAX_NAME_CHARS: usize = 64;
 const MAX_DESCRIPTION_CHARS: usize = 1024;
@@ -129,7 +129,7 @@ impl<'a> Fields<'a> {
             let text = format!("`metadata.{key}` is specified as a string. Put it in quotes.");
             self.problems.warn(self.matter.line_within("metadata", key), text);
         }
-        let rounds = scalar(metadata.get("max_rounds")?).parse().ok().filter(|&rounds| rounds > 0);
+        let rounds = unquoted(metadata.get("max_rounds")?).trim().parse().ok().filter(|&it| it > 0);
         if rounds.is_none() {
             let text = "`metadata.max_rounds` is ignored. Give a whole number from 1 up.";
             self.problems.warn(self.matter.line_within("metadata", "max_rounds"), text);
@@ -139,7 +139,7 @@ impl<'a> Fields<'a> {
 
     pub fn model_may_invoke(&mut self) -> bool {
         const KEY: &str = "disable-model-invocation";
-        match self.value(KEY).map(|value| scalar(value).to_lowercase()).as_deref() {
+        match self.value(KEY).map(|value| unquoted(value).trim().to_lowercase()).as_deref() {
             None | Some("false" | "no" | "off" | "0") => true,
             Some("true" | "yes" | "on" | "1") => false,
             Some(_) => {
@@ -224,8 +224,4 @@ fn server(name: &str, item: &Value) -> Result<SkillServer, String> {
     }
     ServerName::try_from(name.to_owned()).map_err(|cause| format!("{cause}."))?;
     Ok(SkillServer { name: name.to_owned(), url: url.to_owned() })
-}
-
-fn scalar(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned())
 }

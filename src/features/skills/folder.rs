@@ -19,9 +19,6 @@ pub const MAX_ENTRIES: usize = 2_000;
 /// Made by tools, and no part of a skill.
 const IGNORED_NAMES: [&str; 3] = ["node_modules", "__pycache__", "__MACOSX"];
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Folder(PathBuf);
-
 #[derive(Default)]
 pub struct Listing {
     pub files: Vec<(String, u64)>,
@@ -44,68 +41,62 @@ pub enum FolderError {
     Failed(ErrorKind),
 }
 
-impl Folder {
-    pub fn new(path: &Path) -> Self {
-        Self(path.to_owned())
-    }
+pub fn read(folder: &Path, inside: &str, limit: u64) -> Result<Vec<u8>, FolderError> {
+    let root = open(folder)?;
+    let (path, _) = resolve(&root, inside, limit)?;
+    // Should the file have become a pipe since, opening it would wait for a writer.
+    let mut options = OpenOptions::new();
+    let file = root.open_with(path, options.read(true).custom_flags(libc::O_NONBLOCK))?;
+    let mut content = Vec::new();
+    file.take(limit + 1).read_to_end(&mut content)?;
+    if content.len() as u64 > limit { Err(FolderError::TooLarge(limit)) } else { Ok(content) }
+}
 
-    pub fn read(&self, inside: &str, limit: u64) -> Result<Vec<u8>, FolderError> {
-        let root = self.open()?;
-        let (path, _) = resolve(&root, inside, limit)?;
-        // Should the file have become a pipe since, opening it would wait for a writer.
-        let mut options = OpenOptions::new();
-        let file = root.open_with(path, options.read(true).custom_flags(libc::O_NONBLOCK))?;
-        let mut content = Vec::new();
-        file.take(limit + 1).read_to_end(&mut content)?;
-        if content.len() as u64 > limit { Err(FolderError::TooLarge(limit)) } else { Ok(content) }
-    }
-
-    /// Lists the files breadth first, so that what the limit cuts off is the deepest.
-    pub fn list(&self) -> Listing {
-        let mut listing = Listing::default();
-        let Ok(root) = self.open() else { return listing };
-        let (mut waiting, mut seen) = (VecDeque::from([String::new()]), 0);
-        'walk: while let Some(prefix) = waiting.pop_front() {
-            let entries = match root.read_dir(format!("./{prefix}")) {
-                Ok(entries) => entries,
-                Err(error) => {
-                    listing.left_out.push((prefix, error.into()));
-                    continue;
+/// Lists the files breadth first, so that what the limit cuts off is the deepest.
+pub fn list(folder: &Path) -> Listing {
+    let mut listing = Listing::default();
+    let Ok(root) = open(folder) else { return listing };
+    let (mut waiting, mut seen) = (VecDeque::from([String::new()]), 0);
+    'walk: while let Some(prefix) = waiting.pop_front() {
+        let entries = match root.read_dir(format!("./{prefix}")) {
+            Ok(entries) => entries,
+            Err(error) => {
+                listing.left_out.push((prefix, error.into()));
+                continue;
+            }
+        };
+        for name in entries.flatten().map(|entry| entry.file_name()) {
+            let name = name.to_string_lossy();
+            if is_ignored(&name) {
+                continue;
+            }
+            seen += 1;
+            if seen > MAX_ENTRIES {
+                listing.is_cut_short = true;
+                break 'walk;
+            }
+            let path = format!("{prefix}{name}");
+            match resolve(&root, &path, MAX_SKILL_FILE_BYTES) {
+                Ok((_, size)) => listing.files.push((path, size)),
+                Err(FolderError::NotAFile) if leads_down(&root, &prefix, &path) => {
+                    waiting.push_back(path + "/");
                 }
-            };
-            for name in entries.flatten().map(|entry| entry.file_name()) {
-                let name = name.to_string_lossy();
-                if is_ignored(&name) {
-                    continue;
-                }
-                seen += 1;
-                if seen > MAX_ENTRIES {
-                    listing.is_cut_short = true;
-                    break 'walk;
-                }
-                let path = format!("{prefix}{name}");
-                match resolve(&root, &path, MAX_SKILL_FILE_BYTES) {
-                    Ok((_, size)) => listing.files.push((path, size)),
-                    Err(FolderError::NotAFile) if leads_down(&root, &prefix, &path) => {
-                        waiting.push_back(path + "/");
-                    }
-                    Err(why) => listing.left_out.push((path, why)),
-                }
+                Err(why) => listing.left_out.push((path, why)),
             }
         }
-        if listing.is_cut_short && !listing.files.iter().any(|(path, _)| path == MANIFEST) {
-            let manifest = resolve(&root, MANIFEST, MAX_SKILL_FILE_BYTES);
-            listing.files.extend(manifest.map(|(_, size)| (MANIFEST.to_owned(), size)));
-        }
-        listing.files.sort();
-        listing
     }
+    if listing.is_cut_short && !listing.files.iter().any(|(path, _)| path == MANIFEST) {
+        let manifest = resolve(&root, MANIFEST, MAX_SKILL_FILE_BYTES);
+        listing.files.extend(manifest.map(|(_, size)| (MANIFEST.to_owned(), size)));
+    }
+    listing.files.sort();
+    listing
+}
 
-    /// Opens the folder, which may itself be a link. No handle is kept, since there may be hundreds
-    /// of skills.
-    fn open(&self) -> io::Result<Dir> {
-        Dir::open_ambient_dir(&self.0, ambient_authority())
-    }
+/// Opens the folder, which may itself be a link. No handle is kept, since there may be hundreds
+/// of skills.
+fn open(folder: &Path) -> io::Result<Dir> {
+    Dir::open_ambient_dir(folder, ambient_authority())
 }
 
 pub fn is_ignored(name: &str) -> bool {

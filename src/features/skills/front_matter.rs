@@ -1,5 +1,6 @@
 //! Splits a SKILL.md into its YAML and its body, and reads the YAML as people really write it.
 
+use itertools::Itertools;
 use serde_json::{Map, Value};
 
 use super::problem::Problems;
@@ -148,7 +149,7 @@ impl Entry<'_> {
     /// Everything after the key, on one line.
     fn written(&self) -> String {
         let lines = self.lines.iter().filter(|line| !line.is_empty() && !line.starts_with('#'));
-        let all = lines.map(|line| line.trim()).collect::<Vec<_>>().join(" ");
+        let all = lines.map(|line| line.trim()).join(" ");
         all.split_once(':').map_or("", |(_, value)| value).trim().to_owned()
     }
 

@@ -6,6 +6,7 @@ use std::{
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::Arc,
+    time::{Duration, Instant},
 };
 
 use super::{
@@ -15,13 +16,18 @@ use super::{
 };
 use crate::text::printable;
 
+/// Runs that start within this time of a scan of the disk share it. Nothing scans while idle.
+const RESCAN_INTERVAL: Duration = Duration::from_secs(1);
 /// A file written this recently could be written again without its times changing.
 const SETTLES_IN_SECONDS: u64 = 2;
 
 /// Caches each SKILL.md, so that a scan reads only those that changed.
+#[derive(Default)]
 pub struct Index {
     roots: Vec<PathBuf>,
     known: HashMap<PathBuf, CachedSkill>,
+    scanned_at: Option<Instant>,
+    pub catalogue: Arc<Catalogue>,
     pub complaints: BTreeSet<String>,
 }
 
@@ -34,22 +40,22 @@ struct CachedSkill {
     skill: Result<Arc<Skill>, String>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-struct Stamp {
-    inode: u64,
-    size: u64,
-    /// The inode's change time. Unlike the modification time, no copy or unpacking can set it back.
-    changed: (i64, i64),
-}
+/// A file's inode, size and change time. Unlike the modification time, no copy or unpacking can set
+/// that back.
+type Stamp = (u64, u64, [i64; 2]);
 
 impl Index {
     pub fn new(roots: Vec<PathBuf>) -> Self {
-        Self { roots, known: HashMap::new(), complaints: BTreeSet::new() }
+        Self { roots, ..Self::default() }
+    }
+
+    pub fn is_fresh(&self) -> bool {
+        self.scanned_at.is_some_and(|scanned_at| scanned_at.elapsed() < RESCAN_INTERVAL)
     }
 
     /// Rescans, with blocking I/O. Replaces the catalogue only if it differs, and logs each problem
     /// once.
-    pub fn refresh(&mut self, catalogue: &mut Arc<Catalogue>) {
+    pub fn refresh(&mut self) -> Arc<Catalogue> {
         let (own, complaints) = self.scan();
         for complaint in complaints.iter().filter(|text| !self.complaints.contains(*text)) {
             tracing::warn!("skills: {}", printable(complaint));
@@ -57,9 +63,11 @@ impl Index {
         self.complaints = complaints.into_iter().collect();
 
         let found = Catalogue::new(own.into_values().map(|(_, skill)| skill).collect());
-        if !found.all().map(Arc::as_ptr).eq(catalogue.all().map(Arc::as_ptr)) {
-            *catalogue = Arc::new(found);
+        if !found.all().map(Arc::as_ptr).eq(self.catalogue.all().map(Arc::as_ptr)) {
+            self.catalogue = Arc::new(found);
         }
+        self.scanned_at = Some(Instant::now());
+        self.catalogue.clone()
     }
 
     /// Scans, with blocking I/O. Returns the operator's skills and their folders by key, and why
@@ -92,7 +100,9 @@ impl Index {
 
 impl CachedSkill {
     fn update(before: Option<Self>, folder: &Path, state: &Metadata) -> Self {
-        let stamp = Stamp::of(state);
+        let age = jiff::Timestamp::now().as_second().abs_diff(state.ctime());
+        let stamp = (state.ino(), state.len(), [state.ctime(), state.ctime_nsec()]);
+        let stamp = (age > SETTLES_IN_SECONDS).then_some(stamp);
         let earlier = match before {
             // What failed is tried again, since the cause may have passed or lie outside the file.
             Some(known) if stamp.is_some() && known.stamp == stamp && known.skill.is_ok() => {
@@ -108,13 +118,5 @@ impl CachedSkill {
             }
         };
         Self { stamp, skill }
-    }
-}
-
-impl Stamp {
-    fn of(state: &Metadata) -> Option<Self> {
-        let changed = (state.ctime(), state.ctime_nsec());
-        let settled = jiff::Timestamp::now().as_second().abs_diff(changed.0) > SETTLES_IN_SECONDS;
-        settled.then(|| Self { inode: state.ino(), size: state.len(), changed })
     }
 }

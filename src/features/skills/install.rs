@@ -6,11 +6,12 @@ use std::{
 };
 
 use anyhow::{Context, bail, ensure};
+use itertools::Itertools;
 
 use super::{
     catalogue::skill_key,
     check::{Checked, check},
-    folder::{Folder, MAX_SKILL_FILE_BYTES},
+    folder::{self, MAX_SKILL_FILE_BYTES},
     index::Index,
     problem::Severity,
     skill::MANIFEST,
@@ -26,14 +27,10 @@ pub enum IfPresent {
 
 pub struct Installed {
     pub name: String,
+    /// Its folder in the source.
+    from: PathBuf,
     pub folder: PathBuf,
     pub warnings: Vec<String>,
-}
-
-struct Move {
-    name: String,
-    from: PathBuf,
-    to: PathBuf,
 }
 
 /// Installs the skills named in `only`, or all. Everything is checked and copied before the first
@@ -50,7 +47,7 @@ pub fn install(
         "{} is a skill itself. Put a folder for skills first in `skill_dirs`.",
         root.display()
     );
-    let moves = plan(choose(source, only)?, root, roots, if_present)?;
+    let mut installed = plan(choose(source, only)?, root, roots, if_present)?;
 
     let unwritable = || format!("cannot write in {}. Check `skill_dirs`", root.display());
     fs::create_dir_all(root).with_context(unwritable)?;
@@ -59,13 +56,12 @@ pub fn install(
     let staging = staging.with_context(unwritable)?;
     let (new, old) = (staging.path().join("new"), staging.path().join("old"));
     fs::create_dir(&old)?;
-    let (mut bytes_left, mut installed) = (MAX_BYTES, Vec::new());
-    for Move { name, from, to } in moves {
-        let warnings = copy(&from, &new.join(&name), &mut bytes_left)
+    let mut bytes_left = MAX_BYTES;
+    for Installed { name, from, warnings, .. } in &mut installed {
+        *warnings = copy(from, &new.join(&*name), &mut bytes_left)
             .with_context(|| format!("cannot copy `{name}`, so nothing was added"))?;
-        installed.push(Installed { name, folder: to, warnings });
     }
-    for Installed { name, folder, warnings } in &mut installed {
+    for Installed { name, folder, warnings, .. } in &mut installed {
         put(&new.join(&*name), folder, &old.join(&*name), if_present)
             .with_context(|| format!("cannot put `{name}` at {}", folder.display()))?;
         for checked in check(folder).skills {
@@ -75,29 +71,21 @@ pub fn install(
     Ok(installed)
 }
 
-/// The names and folders of the wanted skills, if all of them load.
-fn choose(source: &InstallSource, only: &[String]) -> anyhow::Result<Vec<(String, PathBuf)>> {
+/// The wanted skills, if all of them load.
+fn choose(source: &InstallSource, only: &[String]) -> anyhow::Result<Vec<Checked>> {
     let report = check(&source.root);
     let mut found = report.skills;
     found.retain(|checked| source.holds(&checked.folder));
-    let name = |checked: &Checked| match &checked.skill {
-        Some(skill) => skill.name.clone(),
-        None => checked.folder.file_name().unwrap_or_default().to_string_lossy().into_owned(),
-    };
     if found.is_empty() {
         let advice = report.obstacles.first().map(|text| source.shorten(text));
         let advice = advice.unwrap_or(format!("A skill is a folder that holds a {MANIFEST}."));
         bail!("there is no skill in it. {advice}");
     }
-    let names: Vec<_> = found.iter().map(name).collect();
-    if let Some(absent) =
-        only.iter().find(|it| !names.iter().any(|name| skill_key(name) == skill_key(it)))
-    {
-        bail!("it has no skill named `{absent}`. Its skills are: {}", names.join(", "));
+    if let Some(absent) = only.iter().find(|name| !found.iter().any(|it| it.is_named(name))) {
+        let names = found.iter().map(Checked::name).join(", ");
+        bail!("it has no skill named `{absent}`. Its skills are: {names}");
     }
-    found.retain(|checked| {
-        only.is_empty() || only.iter().any(|it| skill_key(it) == skill_key(&name(checked)))
-    });
+    found.retain(|checked| only.is_empty() || only.iter().any(|name| checked.is_named(name)));
 
     let errors = found.iter().flat_map(|checked| {
         let errors = checked.problems.iter().filter(|problem| problem.severity == Severity::Error);
@@ -105,18 +93,20 @@ fn choose(source: &InstallSource, only: &[String]) -> anyhow::Result<Vec<(String
     });
     let errors = errors.collect::<Vec<_>>().join("\n");
     ensure!(errors.is_empty(), "nothing was added. Mend these, or choose with --only:\n{errors}");
-    Ok(found.into_iter().map(|checked| (name(&checked), checked.folder)).collect())
+    Ok(found)
 }
 
+/// Decides where each skill goes, and refuses if that would overwrite what it should not.
 fn plan(
-    chosen: Vec<(String, PathBuf)>,
+    chosen: Vec<Checked>,
     root: &Path,
     roots: &[PathBuf],
     if_present: IfPresent,
-) -> anyhow::Result<Vec<Move>> {
+) -> anyhow::Result<Vec<Installed>> {
     let (present, _) = Index::new(roots.to_vec()).scan();
-    let mut moves = Vec::new();
-    for (name, from) in chosen {
+    let mut planned = Vec::new();
+    for checked in chosen {
+        let name = checked.name();
         let same_name = present.get(&skill_key(&name)).map(|(folder, _)| folder);
         // One that lies deeper, or in a later folder, stays and is outranked.
         let replaced = same_name.filter(|folder| folder.parent() == Some(root));
@@ -130,18 +120,18 @@ fn plan(
         if let (Some(folder), IfPresent::Refuse) = (occupied.or(same_name), if_present) {
             bail!("`{name}` is already at {}. Add --force to replace it.", folder.display());
         }
-        moves.push(Move { name, from, to });
+        planned.push(Installed { name, from: checked.folder, folder: to, warnings: Vec::new() });
     }
-    Ok(moves)
+    Ok(planned)
 }
 
 /// Copies what the agent could read, as plain files, and returns a warning for each of the rest.
 fn copy(from: &Path, to: &Path, bytes_left: &mut u64) -> anyhow::Result<Vec<String>> {
-    let folder = Folder::new(from);
-    let listing = folder.list();
+    let listing = folder::list(from);
     ensure!(!listing.is_cut_short, "it has too many files. Remove those that it does not need");
     for (path, _) in &listing.files {
-        let content = folder.read(path, MAX_SKILL_FILE_BYTES).with_context(|| path.clone())?;
+        let content =
+            folder::read(from, path, MAX_SKILL_FILE_BYTES).with_context(|| path.clone())?;
         *bytes_left = bytes_left.checked_sub(content.len() as u64).with_context(|| {
             format!("the skills are over {} MiB. Add fewer with --only", MAX_BYTES >> 20)
         })?;

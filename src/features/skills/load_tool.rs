@@ -55,12 +55,9 @@ impl ToolHandler for LoadSkill {
         let Arguments { name } = typed(arguments)?;
         let skill = context.state::<SessionSkills>()?.find(&name, context.conversation)?;
         let loaded = load(&skill, context.gate, context.result_tokens).await;
-        let in_prompt =
-            context.conversation.messages.iter().any(|message| message.holds(&loaded.text));
-        let text = if in_prompt {
-            "It is loaded already; its instructions are above.".into()
-        } else {
-            loaded.text.clone()
+        let text = match context.conversation.messages.iter().any(|it| it.holds(&loaded.text)) {
+            true => "It is loaded already; its instructions are above.".into(),
+            false => loaded.text.clone(),
         };
         Ok(ToolOutput::text(text).with(Effect::Record(Event::SkillLoaded(loaded).into())))
     }
@@ -73,9 +70,8 @@ pub async fn load(skill: &Skill, gate: &Gate, max_tokens: u64) -> LoadedSkill {
     let body = tokens::head(&skill.body, max_tokens);
     let mut notes = Vec::new();
     if body.len() < skill.body.len() {
-        notes.push(format!(
-            "The instructions go on in /skills/{name}/SKILL.md; read_file has them."
-        ));
+        let manifest = format!("/skills/{name}/SKILL.md");
+        notes.push(format!("The instructions go on in {manifest}; read_file has them."));
     }
     let others: Vec<_> =
         files.iter().map(|(path, _)| path.as_str()).filter(|path| *path != "SKILL.md").collect();
@@ -101,26 +97,15 @@ pub async fn load(skill: &Skill, gate: &Gate, max_tokens: u64) -> LoadedSkill {
     }
     // Tools of the skill's own servers are not known until those are connected, at the next step.
     if servers.is_empty() {
-        notes.extend(
-            skill.tools.iter().filter_map(|wanted| gate.registry.tools_named_by(wanted).err()),
-        );
+        let wanted = skill.tools.iter().map(|name| gate.registry.tools_named_by(name));
+        notes.extend(wanted.filter_map(Result::err));
     } else if skill.tools.is_empty() {
         tools.extend(servers.iter().map(|server| format!("{}__*", server.name)));
     }
 
-    let notes = (!notes.is_empty()).then(|| format!("\n{}", fence::note(&notes.join(" "))));
-    let text = format!(
-        "{}\n{}{}",
-        fence::note(&format!("The skill {name}:")),
-        fence::escape_fences(body),
-        notes.unwrap_or_default()
-    );
-    LoadedSkill {
-        name: name.clone(),
-        text,
-        tools,
-        servers,
-        max_rounds: skill.max_rounds,
-        is_personal: skill.is_personal,
-    }
+    let heading = fence::note(&format!("The skill {name}:"));
+    let mut text = format!("{heading}\n{}", fence::escape_fences(body));
+    text.extend((!notes.is_empty()).then(|| format!("\n{}", fence::note(&notes.join(" ")))));
+    let Skill { max_rounds, is_personal, .. } = *skill;
+    LoadedSkill { name: name.clone(), text, tools, servers, max_rounds, is_personal }
 }

@@ -26,11 +26,7 @@ mod stored;
 mod trial;
 mod unpack;
 
-use std::{
-    path::PathBuf,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{path::PathBuf, sync::Arc};
 
 use tokio::sync::Mutex;
 
@@ -52,47 +48,30 @@ pub use self::{
 };
 use self::{index::Index, stored::CachedTeamCatalogue};
 
-/// Runs that start within this time of a scan of the disk share it. Nothing scans while idle.
-const RESCAN_INTERVAL: Duration = Duration::from_secs(1);
-
 /// A shared handle to the team's skills, which rescans their folders on demand.
 #[derive(Clone)]
 pub struct Skills {
-    state: Arc<Mutex<State>>,
-    joined: Arc<Mutex<Option<CachedTeamCatalogue>>>,
-}
-
-struct State {
-    index: Index,
-    latest: Arc<Catalogue>,
-    scanned_at: Option<Instant>,
+    index: Arc<Mutex<Index>>,
+    team_cache: Arc<Mutex<Option<CachedTeamCatalogue>>>,
 }
 
 impl Skills {
     pub fn open(folders: Vec<PathBuf>) -> Self {
-        let index = Index::new(folders);
-        let state = State { index, latest: Arc::default(), scanned_at: None };
-        Self { state: Arc::new(Mutex::new(state)), joined: Arc::default() }
+        Self { index: Arc::new(Index::new(folders).into()), team_cache: Arc::default() }
     }
 
     /// The skills as they are on disk. It is the same `Arc` for as long as nothing changes.
     pub async fn current(&self) -> Arc<Catalogue> {
-        let mut state = self.state.clone().lock_owned().await;
-        let latest = state.latest.clone();
-        if state.scanned_at.is_some_and(|scanned_at| scanned_at.elapsed() < RESCAN_INTERVAL) {
+        let mut index = self.index.clone().lock_owned().await;
+        let latest = index.catalogue.clone();
+        if index.is_fresh() {
             return latest;
         }
-        let scanning = tokio::task::spawn_blocking(move || {
-            let State { index, latest, scanned_at } = &mut *state;
-            index.refresh(latest);
-            *scanned_at = Some(Instant::now());
-            latest.clone()
-        });
-        scanning.await.unwrap_or(latest)
+        tokio::task::spawn_blocking(move || index.refresh()).await.unwrap_or(latest)
     }
 
     /// Why any skill was left out at the last scan.
     pub async fn complaints(&self) -> Vec<String> {
-        self.state.lock().await.index.complaints.iter().cloned().collect()
+        self.index.lock().await.complaints.iter().cloned().collect()
     }
 }

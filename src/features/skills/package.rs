@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use teamhand_text::{clip, digest};
@@ -42,7 +43,7 @@ impl SkillPackage {
     /// All of it, for a person to read.
     pub fn full_text(&self) -> String {
         let file = |(path, text): (&str, &str)| format!("==> {path} <==\n{}", text.trim_end());
-        self.texts().map(file).collect::<Vec<_>>().join("\n\n")
+        self.texts().map(file).join("\n\n")
     }
 
     pub fn digest(&self) -> String {
@@ -89,13 +90,9 @@ impl SkillPackage {
         }
     }
 
-    /// Parses a package that was checked when it was saved.
-    pub fn skill(&self) -> Option<Skill> {
-        self.parse("", &mut Problems::default())
-    }
-
-    fn parse(&self, folder: &str, problems: &mut Problems) -> Option<Skill> {
-        Skill::parse(&self.content, folder, SkillFiles::Store(self.clone()), problems)
+    pub(super) fn parse(&self, folder: &str, problems: &mut Problems) -> Option<Skill> {
+        let texts = self.texts().map(|(path, text)| (path.into(), text.to_owned().into()));
+        Skill::parse(&self.content, folder, SkillFiles::Memory(texts.collect()), problems)
     }
 
     fn path_fault(&self, path: &str) -> Option<String> {

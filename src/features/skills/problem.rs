@@ -1,8 +1,7 @@
 //! What is wrong with a SKILL.md.
 
-use std::fmt::{self, Display};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Severity {
     /// The skill is not loaded.
     Error,
@@ -10,7 +9,9 @@ pub enum Severity {
     Warning,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// It is displayed to follow a file's name and a colon.
+#[derive(Debug, thiserror::Error)]
+#[error("{line}: {severity}: {text}")]
 pub struct Problem {
     pub severity: Severity,
     pub line: usize,
@@ -32,16 +33,5 @@ impl Problems {
 
     pub fn first_error(&self) -> Option<&Problem> {
         self.0.iter().find(|problem| problem.severity == Severity::Error)
-    }
-}
-
-/// Formats as `LINE: severity: text`, to follow a file's name and a colon.
-impl Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let severity = match self.severity {
-            Severity::Error => "error",
-            Severity::Warning => "warning",
-        };
-        write!(f, "{}: {severity}: {}", self.line, self.text)
     }
 }

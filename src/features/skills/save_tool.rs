@@ -18,20 +18,18 @@ use super::{
     context::SessionSkills,
     package::SkillPackage,
     skill::Skill,
-    storage::{self, NewSkill},
+    storage::NewSkill,
 };
 use crate::{
-    domain::{Session, fence},
+    domain::fence,
     engine::{
         subagents::SubagentDefinitions,
         tools::{
-            Agents, Effect, FeatureWrite, HandlerResult, InEvaluation, JsonObject, Offer,
-            ResultSource, SideEffects, Tool, ToolContext, ToolError, ToolHandler, ToolOutput,
-            ToolProperties, typed,
+            Agents, Effect, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource,
+            SideEffects, Tool, ToolContext, ToolHandler, ToolOutput, ToolProperties, typed,
         },
     },
     features::web_access::normalise_url,
-    store::Tx,
     text::Secrets,
 };
 
@@ -138,8 +136,7 @@ impl ToolHandler for SaveSkill {
     async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
         let Arguments { package, agent, .. } = typed(arguments)?;
         // The approval may have taken days, in which the name could have been taken.
-        let (Skill { name, description, .. }, warnings) =
-            self.admit(&package, context).map_err(ToolError::ForModel)?;
+        let (Skill { name, description, .. }, warnings) = self.admit(&package, context)?;
         let skills = context.state::<SessionSkills>()?;
         let reach = if is_team_skill(&name, &skills.catalogue()) {
             "The team's skill of that name is still used instead, until an admin promotes this version."
@@ -170,13 +167,11 @@ impl SaveSkill {
     /// go without one.
     async fn download(&self, url: &str, context: &ToolContext<'_>) -> Result<SkillPackage, String> {
         let url = Url::parse(url).map_err(|error| error.to_string())?;
+        let ToolContext { gate, conversation, .. } = context;
         let may_fetch = |url: &Url| {
+            let arguments = json!({"url": url.as_str()});
             self.hosts.contains_url(url)
-                && context.gate.runs_without_approval(
-                    "web_fetch",
-                    json!({"url": url.as_str()}),
-                    context.conversation,
-                )
+                && gate.runs_without_approval("web_fetch", arguments, conversation)
         };
         if !may_fetch(&url) {
             return Err("The operator's policy does not let that URL be fetched unasked.".into());
@@ -236,12 +231,5 @@ impl SaveSkill {
             }
             Err(failure) => Err(failure.to_string()),
         }
-    }
-}
-
-#[async_trait]
-impl FeatureWrite for NewSkill {
-    async fn store(&self, tx: &mut Tx<'_>, session: &Session) -> anyhow::Result<()> {
-        storage::save_skill(tx, session, self).await
     }
 }

@@ -1,13 +1,15 @@
 //! Parses one skill's SKILL.md, and reads its files from disk, the binary or a stored package.
 
-use std::path::Path;
+use std::{
+    borrow::Cow,
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use super::{
-    bundled::Bundled,
     fields::Fields,
-    folder::{self, Folder, FolderError},
+    folder::{self, FolderError},
     front_matter::{FrontMatter, TOP},
-    package::SkillPackage,
     problem::Problems,
 };
 use crate::domain::SkillServer;
@@ -29,30 +31,28 @@ pub struct Skill {
     pub model_may_invoke: bool,
     /// One person saved it, and no operator or admin has vouched for it.
     pub is_personal: bool,
-    home: SkillFiles,
+    stored_in: SkillFiles,
 }
 
 #[derive(Debug, PartialEq)]
 pub(super) enum SkillFiles {
-    Disk(Folder),
-    Binary(&'static Bundled),
-    Store(SkillPackage),
+    Disk(PathBuf),
+    /// Texts by path, from the binary or the database.
+    Memory(BTreeMap<String, Cow<'static, str>>),
 }
 
 impl Skill {
     /// Loads a skill's folder, with blocking I/O. There is no skill if any problem is an error.
     pub(super) fn load(path: &Path) -> (Option<Self>, Problems) {
-        let (folder, mut problems) = (Folder::new(path), Problems::default());
+        let mut problems = Problems::default();
         // A path such as `.` does not show the folder's name.
         let real = path.file_name().is_none().then(|| path.canonicalize().ok()).flatten();
         let name =
             real.as_deref().unwrap_or(path).file_name().unwrap_or_default().to_string_lossy();
-        match folder.read(MANIFEST, MAX_MANIFEST_BYTES).map(String::from_utf8) {
+        match folder::read(path, MANIFEST, MAX_MANIFEST_BYTES).map(String::from_utf8) {
             Ok(Ok(text)) => {
-                return (
-                    Self::parse(&text, &name, SkillFiles::Disk(folder), &mut problems),
-                    problems,
-                );
+                let skill = Self::parse(&text, &name, SkillFiles::Disk(path.into()), &mut problems);
+                return (skill, problems);
             }
             Ok(Err(_)) => problems.error(TOP, "it is not UTF-8 text. Save it again as UTF-8."),
             Err(why) => problems.error(TOP, format!("it {why}. {}", why.remedy())),
@@ -63,7 +63,7 @@ impl Skill {
     pub(super) fn parse(
         text: &str,
         folder: &str,
-        home: SkillFiles,
+        stored_in: SkillFiles,
         problems: &mut Problems,
     ) -> Option<Self> {
         if text.starts_with('\u{feff}') {
@@ -82,7 +82,7 @@ impl Skill {
             max_rounds: fields.max_rounds(),
             model_may_invoke: fields.model_may_invoke(),
             is_personal: false,
-            home,
+            stored_in,
         };
         fields.others();
         problems.first_error().is_none().then_some(skill)
@@ -90,19 +90,13 @@ impl Skill {
 
     /// Relative paths and sizes, in order, SKILL.md among them.
     pub async fn files(&self) -> Vec<(String, u64)> {
-        match &self.home {
-            SkillFiles::Binary(bundled) => {
-                bundled.files.iter().map(|&(path, text)| (path.into(), text.len() as u64)).collect()
-            }
-            SkillFiles::Store(package) => {
-                let files = package.texts().map(|(path, text)| (path.into(), text.len() as u64));
-                let mut files: Vec<_> = files.collect();
-                files.sort();
-                files
+        match &self.stored_in {
+            SkillFiles::Memory(texts) => {
+                texts.iter().map(|(path, text)| (path.clone(), text.len() as u64)).collect()
             }
             SkillFiles::Disk(folder) => {
                 let folder = folder.clone();
-                let listing = tokio::task::spawn_blocking(move || folder.list().files);
+                let listing = tokio::task::spawn_blocking(move || folder::list(&folder).files);
                 listing.await.unwrap_or_default()
             }
         }
@@ -110,17 +104,13 @@ impl Skill {
 
     /// Reads one of the skill's files. The error is for the model, and names no path of the host.
     pub async fn read(&self, inside: &str) -> Result<Vec<u8>, String> {
-        let content = match &self.home {
-            SkillFiles::Binary(bundled) => {
-                bundled.text(inside).map(Vec::from).ok_or(FolderError::Missing)
-            }
-            SkillFiles::Store(package) => {
-                let found = package.texts().find(|(path, _)| *path == inside);
-                found.map(|(_, text)| text.into()).ok_or(FolderError::Missing)
+        let content = match &self.stored_in {
+            SkillFiles::Memory(texts) => {
+                texts.get(inside).map(|text| text.as_bytes().into()).ok_or(FolderError::Missing)
             }
             SkillFiles::Disk(folder) => {
                 let (folder, inside) = (folder.clone(), inside.to_owned());
-                let reading = move || folder.read(&inside, folder::MAX_SKILL_FILE_BYTES);
+                let reading = move || folder::read(&folder, &inside, folder::MAX_SKILL_FILE_BYTES);
                 let read = tokio::task::spawn_blocking(reading).await;
                 read.unwrap_or(Err(FolderError::Failed(std::io::ErrorKind::Interrupted)))
             }

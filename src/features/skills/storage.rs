@@ -1,13 +1,14 @@
-//! SQL for the versions of people's own skills, their offers to the team, the copies that admins
-//! promote, and the audit entries. Restoring a version marks the later ones as "set aside".
+//! SQL for the versions of people's own skills, their offers to the team, and the copies that
+//! admins promote. Restoring a version marks the later ones as "set aside".
 
-use serde_json::json;
-use teamhand_protocol::{PersonId, Place, RoomId, string_id};
+use async_trait::async_trait;
+use teamhand_protocol::{PersonId, RoomId, string_id};
 
-use super::package::SkillPackage;
+use super::{package::SkillPackage, stored::PersonalSkill};
 use crate::{
     domain::{Session, random_code},
-    store::{Audience, AuditKind, CallAudit, Sql, SqlRow, Store, Tx, audience, audit, inbox},
+    engine::tools::FeatureWrite,
+    store::{Audience, Sql, SqlRow, Store, Tx, audience},
 };
 
 /// How many versions of one skill from one room are kept. Older ones are deleted.
@@ -27,10 +28,10 @@ pub struct NewSkill {
     pub package: SkillPackage,
 }
 
+#[derive(Default)]
 pub struct SkillsInUse {
     pub promoted: Vec<OfferId>,
-    /// Each with the subagent that it is assigned to.
-    pub own: Vec<(SkillPackage, Option<String>)>,
+    pub own: Vec<PersonalSkill>,
 }
 
 /// One version of a person's skill, without its text.
@@ -60,6 +61,54 @@ impl SkillVersion {
             is_set_aside: row.int("is_set_aside")? == 1,
         })
     }
+
+    /// Loads its text. None if it was deleted just now.
+    pub async fn package(&self, tx: &mut Tx<'_>) -> anyhow::Result<Option<SkillPackage>> {
+        let select = Sql::read("SELECT package FROM skills WHERE id = $1").int(self.id);
+        select.row(tx.on()).await?.map(|row| row.json("package")).transpose()
+    }
+
+    pub async fn use_everywhere(&self, tx: &mut Tx<'_>) -> anyhow::Result<()> {
+        let update = Sql::write("UPDATE skills SET room = '*' WHERE id = $1");
+        update.int(self.id).run(tx.on()).await.map(drop)
+    }
+
+    /// Makes this the version in use. The later ones are kept, and can be restored in turn.
+    pub async fn restore(&self, tx: &mut Tx<'_>) -> anyhow::Result<()> {
+        let accounts = audience::accounts(tx.on(), &self.owner).await?;
+        let update = Sql::write(
+            "UPDATE skills SET is_set_aside = CASE WHEN id = $3 THEN 0 ELSE 1 END
+            WHERE owner IN (SELECT value FROM ID_LIST) AND name = $2 AND id >= $3",
+        );
+        update.json(&accounts)?.text(&self.name).int(self.id).run(tx.on()).await.map(drop)
+    }
+
+    /// Deletes every version of its skill, and so any offer of one.
+    pub async fn delete_skill(&self, tx: &mut Tx<'_>) -> anyhow::Result<()> {
+        let accounts = audience::accounts(tx.on(), &self.owner).await?;
+        let delete = Sql::write(
+            "DELETE FROM skills WHERE owner IN (SELECT value FROM ID_LIST) AND name = $2",
+        );
+        delete.json(&accounts)?.text(&self.name).run(tx.on()).await.map(drop)
+    }
+
+    /// Offers it to the team. None if it is on offer already.
+    pub async fn offer(&self, tx: &mut Tx<'_>) -> anyhow::Result<Option<OfferId>> {
+        let offer = OfferId::new(random_code(10));
+        let update = Sql::write("UPDATE skills SET offer = $1 WHERE id = $2 AND offer IS NULL");
+        Ok((update.text(&offer).int(self.id).run(tx.on()).await? == 1).then_some(offer))
+    }
+
+    /// Copies it to the team's skills, replacing a promoted skill of the same name.
+    pub async fn promote(&self, tx: &mut Tx<'_>, offer: &OfferId) -> anyhow::Result<()> {
+        let upsert = Sql::write(
+            "INSERT INTO team_skills (name, offer, package, created_at)
+            SELECT name, $2, package, NOW_MS FROM skills WHERE id = $1
+            ON CONFLICT (name) DO UPDATE
+            SET offer = excluded.offer, package = excluded.package, created_at = excluded.created_at",
+        );
+        upsert.int(self.id).text(offer).run(tx.on()).await.map(drop)
+    }
 }
 
 /// Of each of the person's skills, the newest version that the audience may read.
@@ -70,12 +119,12 @@ pub async fn skills_in_use(store: &Store, audience: &Audience) -> anyhow::Result
             SELECT MAX(id) FROM skills WHERE IN_AUDIENCE AND is_set_aside = 0 GROUP BY name)
         ORDER BY name",
     );
-    let mut in_use = SkillsInUse { promoted: Vec::new(), own: Vec::new() };
+    let mut in_use = SkillsInUse::default();
     for row in select.audience(audience)?.rows(store.on()).await? {
         let agent = row.maybe_text("agent")?.map(Into::into);
         match row.maybe_text("offer")? {
             Some(offer) => in_use.promoted.push(OfferId::new(offer)),
-            None => in_use.own.push((row.json("package")?, agent)),
+            None => in_use.own.extend(PersonalSkill::new(&row.json("package")?, agent)),
         }
     }
     Ok(in_use)
@@ -87,39 +136,27 @@ pub async fn team_skills(store: &Store) -> anyhow::Result<Vec<(OfferId, SkillPac
     select.rows(store.on()).await?.iter().map(read).collect()
 }
 
-pub async fn save_skill(
-    tx: &mut Tx<'_>,
-    session: &Session,
-    skill: &NewSkill,
-) -> anyhow::Result<()> {
-    let (owner, room) = (&session.owner, session.place.room());
-    let accounts = audience::accounts(tx.on(), owner).await?;
-    Sql::write(
-        "INSERT INTO skills (owner, room, name, version, description, agent, package, created_at)
-        SELECT $2, $3, $4, COALESCE(MAX(version), 0) + 1, $5, $6, $7, NOW_MS FROM skills
-        WHERE owner IN (SELECT value FROM ID_LIST) AND name = $4",
-    )
-    .json(&accounts)?
-    .text(owner)
-    .text(&room)
-    .text(&skill.name)
-    .text(&skill.description)
-    .maybe_text(skill.agent.as_ref())
-    .json(&skill.package)?
-    .run(tx.on())
-    .await?;
-    Sql::write(
-        "DELETE FROM skills WHERE owner = $1 AND room = $2 AND name = $3 AND offer IS NULL
-        AND id NOT IN (SELECT id FROM skills WHERE owner = $1 AND room = $2 AND name = $3
-            ORDER BY id DESC LIMIT $4)",
-    )
-    .text(owner)
-    .text(&room)
-    .text(&skill.name)
-    .int(MAX_VERSIONS)
-    .run(tx.on())
-    .await?;
-    Ok(())
+#[async_trait]
+impl FeatureWrite for NewSkill {
+    /// Saves it as the skill's next version, and deletes versions beyond the limit.
+    async fn store(&self, tx: &mut Tx<'_>, session: &Session) -> anyhow::Result<()> {
+        let Self { name, description, agent, package } = self;
+        let (owner, room) = (&session.owner, session.place.room());
+        let accounts = audience::accounts(tx.on(), owner).await?;
+        let insert = Sql::write(
+            "INSERT INTO skills (owner, room, name, version, description, agent, package, created_at)
+            SELECT $2, $3, $4, COALESCE(MAX(version), 0) + 1, $5, $6, $7, NOW_MS FROM skills
+            WHERE owner IN (SELECT value FROM ID_LIST) AND name = $4",
+    );
+        let insert = insert.json(&accounts)?.text(owner).text(&room).text(name).text(description);
+        insert.maybe_text(agent.as_ref()).json(package)?.run(tx.on()).await?;
+        let prune = Sql::write(
+            "DELETE FROM skills WHERE owner = $1 AND room = $2 AND name = $3 AND offer IS NULL
+            AND id NOT IN (SELECT id FROM skills WHERE owner = $1 AND room = $2 AND name = $3
+                ORDER BY id DESC LIMIT $4)",
+        );
+        prune.text(owner).text(&room).text(name).int(MAX_VERSIONS).run(tx.on()).await.map(drop)
+    }
 }
 
 /// Returns the person's versions from every room, newest first. Use it only for a private reply.
@@ -135,50 +172,6 @@ pub async fn skill_versions(
     select.json(&accounts)?.rows(tx.on()).await?.iter().map(SkillVersion::read).collect()
 }
 
-/// Loads a version's text. None if it was deleted just now.
-pub async fn skill_package(
-    tx: &mut Tx<'_>,
-    of: &SkillVersion,
-) -> anyhow::Result<Option<SkillPackage>> {
-    let select = Sql::read("SELECT package FROM skills WHERE id = $1").int(of.id);
-    select.row(tx.on()).await?.map(|row| row.json("package")).transpose()
-}
-
-pub async fn use_skill_everywhere(tx: &mut Tx<'_>, version: &SkillVersion) -> anyhow::Result<()> {
-    Sql::write("UPDATE skills SET room = '*' WHERE id = $1").int(version.id).run(tx.on()).await?;
-    Ok(())
-}
-
-/// Makes this the version in use. The later ones are kept, and can be restored in turn.
-pub async fn restore_skill(tx: &mut Tx<'_>, version: &SkillVersion) -> anyhow::Result<()> {
-    let accounts = audience::accounts(tx.on(), &version.owner).await?;
-    let update = Sql::write(
-        "UPDATE skills SET is_set_aside = CASE WHEN id = $3 THEN 0 ELSE 1 END
-        WHERE owner IN (SELECT value FROM ID_LIST) AND name = $2 AND id >= $3",
-    );
-    update.json(&accounts)?.text(&version.name).int(version.id).run(tx.on()).await?;
-    Ok(())
-}
-
-/// Deletes every version of the skill, and so any offer of one.
-pub async fn delete_skill(tx: &mut Tx<'_>, version: &SkillVersion) -> anyhow::Result<()> {
-    let accounts = audience::accounts(tx.on(), &version.owner).await?;
-    let delete =
-        Sql::write("DELETE FROM skills WHERE owner IN (SELECT value FROM ID_LIST) AND name = $2");
-    delete.json(&accounts)?.text(&version.name).run(tx.on()).await?;
-    Ok(())
-}
-
-/// Offers the version to the team. None if it is on offer already.
-pub async fn offer_skill(
-    tx: &mut Tx<'_>,
-    version: &SkillVersion,
-) -> anyhow::Result<Option<OfferId>> {
-    let offer = OfferId::new(random_code(10));
-    let update = Sql::write("UPDATE skills SET offer = $1 WHERE id = $2 AND offer IS NULL");
-    Ok((update.text(&offer).int(version.id).run(tx.on()).await? == 1).then_some(offer))
-}
-
 /// Closes an offer. Two admins can click at once, and only the one whose update finds it gets the
 /// version.
 pub async fn close_offer(tx: &mut Tx<'_>, offer: &OfferId) -> anyhow::Result<Option<SkillVersion>> {
@@ -189,52 +182,11 @@ pub async fn close_offer(tx: &mut Tx<'_>, offer: &OfferId) -> anyhow::Result<Opt
     update.text(offer).row(tx.on()).await?.as_ref().map(SkillVersion::read).transpose()
 }
 
-/// Copies the version to the team's skills, replacing a promoted skill of the same name.
-pub async fn promote_skill(
-    tx: &mut Tx<'_>,
-    version: &SkillVersion,
-    offer: &OfferId,
-) -> anyhow::Result<()> {
-    Sql::write(
-        "INSERT INTO team_skills (name, offer, package, created_at)
-        SELECT name, $2, package, NOW_MS FROM skills WHERE id = $1
-        ON CONFLICT (name) DO UPDATE
-        SET offer = excluded.offer, package = excluded.package, created_at = excluded.created_at",
-    )
-    .int(version.id)
-    .text(offer)
-    .run(tx.on())
-    .await?;
-    Ok(())
-}
-
 pub async fn promoted_skills(tx: &mut Tx<'_>) -> anyhow::Result<Vec<(String, OfferId)>> {
     let rows = Sql::read("SELECT name, offer FROM team_skills").rows(tx.on()).await?;
     rows.iter().map(|it| Ok((it.text("name")?.into(), OfferId::new(it.text("offer")?)))).collect()
 }
 
 pub async fn retract_skill(tx: &mut Tx<'_>, offer: &OfferId) -> anyhow::Result<()> {
-    Sql::write("DELETE FROM team_skills WHERE offer = $1").text(offer).run(tx.on()).await?;
-    Ok(())
-}
-
-/// Audits an action on a skill. The entry is the actor's own, so an admin's does not name the
-/// author.
-pub async fn audit_skill(
-    tx: &mut Tx<'_>,
-    (actor, place): (&PersonId, &Place),
-    act: &'static str,
-    (name, version): (&str, Option<i64>),
-) -> anyhow::Result<()> {
-    let session = inbox::session(tx, actor, place).await?;
-    let entry = CallAudit {
-        run: None,
-        act: AuditKind::Named(act),
-        actor: actor.clone(),
-        tool: "skills".into(),
-        arguments: Some(json!({"name": name, "version": version}).to_string()),
-        rule: None,
-        approval: None,
-    };
-    audit::audit(tx, &session, &entry).await
+    Sql::write("DELETE FROM team_skills WHERE offer = $1").text(offer).run(tx.on()).await.map(drop)
 }

@@ -6,6 +6,7 @@ use super::{
     Skills,
     catalogue::Catalogue,
     package::SkillPackage,
+    problem::Problems,
     skill::Skill,
     storage::{self, OfferId},
 };
@@ -26,10 +27,6 @@ impl PersonalSkill {
         skill.is_personal = true;
         Some(Self { skill: skill.into(), agent, digest: package.digest() })
     }
-
-    pub fn all(stored: Vec<(SkillPackage, Option<String>)>) -> Vec<Self> {
-        stored.into_iter().filter_map(|(package, agent)| Self::new(&package, agent)).collect()
-    }
 }
 
 /// The team's catalogue, with what it was made of.
@@ -49,7 +46,7 @@ impl Skills {
     ) -> anyhow::Result<(Arc<Catalogue>, Arc<Catalogue>)> {
         let in_use = storage::skills_in_use(store, audience).await?;
         let team = self.team(store, in_use.promoted).await?;
-        Ok((team.clone(), team.with_own(PersonalSkill::all(in_use.own))))
+        Ok((team.clone(), team.with_own(in_use.own)))
     }
 
     async fn team(&self, store: &Store, promoted: Vec<OfferId>) -> anyhow::Result<Arc<Catalogue>> {
@@ -57,12 +54,12 @@ impl Skills {
         if promoted.is_empty() {
             return Ok(on_disk);
         }
-        let mut latest = self.joined.lock().await;
+        let mut latest = self.team_cache.lock().await;
         let is_current = |it: &&CachedTeamCatalogue| {
             Arc::ptr_eq(&it.on_disk, &on_disk) && it.promoted == promoted
         };
-        if let Some(joined) = latest.as_ref().filter(is_current) {
-            return Ok(joined.team.clone());
+        if let Some(cached) = latest.as_ref().filter(is_current) {
+            return Ok(cached.team.clone());
         }
         let (promoted, packages): (_, Vec<_>) =
             storage::team_skills(store).await?.into_iter().unzip();
@@ -73,7 +70,7 @@ impl Skills {
 
 /// Parses a stored package. None only for what a build with other rules has saved.
 pub(super) fn loaded(package: &SkillPackage) -> Option<Skill> {
-    let skill = package.skill();
+    let skill = package.parse("", &mut Problems::default());
     if skill.is_none() {
         tracing::warn!("a skill in the store does not load, and is left out");
     }

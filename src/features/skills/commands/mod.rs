@@ -7,28 +7,34 @@ mod typed;
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
+use itertools::Itertools;
 use rust_i18n::t;
+use serde_json::json;
 use teamhand_protocol::{
     Button, Card, Content, Destination, File, Person, PersonId, Place, RoomKind, Row,
 };
 use teamhand_text::one_line;
 
 use self::parse::{SkillAction, SkillTarget};
-pub use self::{
-    parse::SkillCommand,
-    typed::{ManageSkills, interpret},
-};
+pub use self::{parse::SkillCommand, typed::interpret};
 use super::{
     Skills,
     package::SkillPackage,
     storage::{self, SkillVersion},
 };
 use crate::{
-    engine::approvals::code_rows,
-    store::{Outgoing, Tx, inbox, outbox},
+    engine::{
+        approvals::code_rows,
+        commands::{Action, ActionResult, CommandContext},
+    },
+    store::{AuditKind, CallAudit, Outgoing, Tx, audit, inbox, outbox},
 };
 
 const MAX_CARD_ROWS: usize = 8;
+
+/// A confirmation or refusal for the person alone, if there is one.
+type CommandResult = anyhow::Result<Option<String>>;
 
 /// Runs one person's `!skills` command in a transaction.
 struct SkillCommandRunner<'e, 's> {
@@ -45,24 +51,26 @@ pub struct SkillLibrary {
     pub admins: Arc<[PersonId]>,
 }
 
-impl SkillLibrary {
-    /// Runs the command. Returns a private confirmation or refusal, if there is one.
-    async fn run_command(
-        &self,
-        tx: &mut Tx<'_>,
-        command: &SkillCommand,
-        by: &Person,
-        place: &Place,
-    ) -> anyhow::Result<Option<String>> {
-        let mut runner = SkillCommandRunner { library: self, tx, by, place };
-        match command {
-            SkillCommand::Own(action, target) => runner.manage_own(*action, target).await,
-            _ if !self.admins.contains(&by.id) => Ok(Some(t!("skills.admins_only").into())),
-            SkillCommand::Team(decision, offer) => runner.decide_offer(*decision, offer).await,
-            SkillCommand::Retract(wanted) => runner.retract(wanted).await.map(Some),
-        }
-    }
+pub struct ManageSkills(pub SkillLibrary, pub SkillCommand);
 
+#[async_trait]
+impl Action for ManageSkills {
+    async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
+        let Self(library, command) = &*self;
+        let CommandContext { tx, by, place, .. } = context;
+        let mut runner = SkillCommandRunner { library, tx, by, place };
+        let private_reply = match command {
+            SkillCommand::List(team_list) => runner.list(team_list).await?,
+            SkillCommand::Own(action, target) => runner.manage_own(*action, target).await?,
+            _ if !library.admins.contains(&by.id) => Some(t!("skills.admins_only").into()),
+            SkillCommand::Team(decision, offer) => runner.decide_offer(*decision, offer).await?,
+            SkillCommand::Retract(wanted) => Some(runner.retract(wanted).await?),
+        };
+        Ok(private_reply.into())
+    }
+}
+
+impl SkillLibrary {
     /// Returns a card for each of the person's skills that is in use, with all its text.
     pub async fn own_skill_cards(
         &self,
@@ -70,70 +78,54 @@ impl SkillLibrary {
         by: &Person,
         place: &Place,
     ) -> anyhow::Result<Vec<Card>> {
-        let (mut runner, mut cards) =
-            (SkillCommandRunner { library: self, tx, by, place }, Vec::new());
-        let versions = storage::skill_versions(runner.tx, &by.id).await?;
+        let versions = storage::skill_versions(tx, &by.id).await?;
+        let mut runner = SkillCommandRunner { library: self, tx, by, place };
+        let mut cards = Vec::new();
         for version in in_use(&versions) {
+            let package = version.package(runner.tx).await?;
             let mut rows = vec![Row::text(&version.description)];
-            rows.extend(
-                storage::skill_package(runner.tx, version)
-                    .await?
-                    .map(|it| Row::Code(it.full_text())),
-            );
-            let mut buttons = version_buttons(version, &versions);
-            buttons
-                .extend([SkillAction::Offer.button(version), SkillAction::Delete.button(version)]);
-            cards.push(Card { title: runner.status_line(version).await?, rows, buttons });
+            rows.extend(package.map(|package| Row::Code(package.full_text())));
+            let title = runner.status_line(version).await?;
+            cards.push(Card { title, rows, buttons: all_buttons(version, &versions) });
         }
         Ok(cards)
-    }
-
-    /// Sends the person a list of their own skills, if they have any.
-    async fn list_own_skills(
-        &self,
-        tx: &mut Tx<'_>,
-        by: &Person,
-        place: &Place,
-    ) -> anyhow::Result<Option<String>> {
-        let mut runner = SkillCommandRunner { library: self, tx, by, place };
-        let versions = storage::skill_versions(runner.tx, &by.id).await?;
-        let in_use = in_use(&versions);
-        for page in in_use.chunks(MAX_CARD_ROWS) {
-            let mut rows = Vec::new();
-            for (number, version) in (1..).zip(page) {
-                let (status_line, about) =
-                    (runner.status_line(version).await?, &version.description);
-                let line = format!("{number}. {status_line}\n{}", one_line(about, 140));
-                let buttons = [SkillAction::View.button(version)].into_iter();
-                let buttons = buttons.chain(version_buttons(version, &versions));
-                rows.extend([Row::text(line), Row::Buttons(buttons.collect())]);
-            }
-            let card = Card { title: t!("skills.yours").into(), rows, buttons: Vec::new() };
-            runner.send(&Outgoing::new(runner.in_private(), Content::Card(card))).await?;
-        }
-        Ok(runner.sent_by_dm_notice().filter(|_| !in_use.is_empty()))
     }
 }
 
 impl SkillCommandRunner<'_, '_> {
-    async fn manage_own(
-        &mut self,
-        action: SkillAction,
-        target: &SkillTarget,
-    ) -> anyhow::Result<Option<String>> {
+    /// Posts the team's list, and sends the person a list of their own skills if they have any.
+    async fn list(&mut self, team_list: &Outgoing) -> CommandResult {
+        self.send(team_list).await?;
+        let versions = storage::skill_versions(self.tx, &self.by.id).await?;
+        let in_use = in_use(&versions);
+        for page in in_use.chunks(MAX_CARD_ROWS) {
+            let mut rows = Vec::new();
+            for (number, version) in (1..).zip(page) {
+                let status_line = self.status_line(version).await?;
+                let line =
+                    format!("{number}. {status_line}\n{}", one_line(&version.description, 140));
+                let mut buttons = version_buttons(version, &versions);
+                buttons.insert(0, SkillAction::View.button(version));
+                rows.extend([Row::text(line), Row::Buttons(buttons)]);
+            }
+            let card = Card { title: t!("skills.yours").into(), rows, buttons: Vec::new() };
+            self.send(&Outgoing::new(self.in_private(), Content::Card(card))).await?;
+        }
+        Ok(self.sent_by_dm_notice().filter(|_| !in_use.is_empty()))
+    }
+
+    async fn manage_own(&mut self, action: SkillAction, target: &SkillTarget) -> CommandResult {
         // The session's row is locked before any other, as everywhere.
         inbox::session(self.tx, &self.by.id, self.place).await?;
         let versions = storage::skill_versions(self.tx, &self.by.id).await?;
         let meant = versions.iter().find(|it| match target {
             SkillTarget::Row(id) => it.id == *id,
-            SkillTarget::Named { name, number } => {
+            SkillTarget::Named(name, number) => {
                 it.name == *name && number.map_or(!it.is_set_aside, |number| it.number == number)
             }
         });
         let Some(mut version) = meant else { return Ok(Some(t!("skills.no_such").into())) };
-        if action == SkillAction::Restore
-            && matches!(target, SkillTarget::Named { number: None, .. })
-        {
+        if action == SkillAction::Restore && matches!(target, SkillTarget::Named(_, None)) {
             let Some(before) = earlier(version, &versions) else {
                 return Ok(Some(t!("skills.no_earlier").into()));
             };
@@ -147,41 +139,29 @@ impl SkillCommandRunner<'_, '_> {
                 return Ok(Some(t!("skills.set_aside", name = name, version = number).into()));
             }
             SkillAction::Everywhere => {
-                storage::use_skill_everywhere(self.tx, version).await.map(|()| "skill_shared")
+                version.use_everywhere(self.tx).await.map(|()| "skill_shared")
             }
-            SkillAction::Restore => {
-                storage::restore_skill(self.tx, version).await.map(|()| "skill_restored")
-            }
-            SkillAction::Delete => {
-                storage::delete_skill(self.tx, version).await.map(|()| "skill_deleted")
-            }
+            SkillAction::Restore => version.restore(self.tx).await.map(|()| "skill_restored"),
+            SkillAction::Delete => version.delete_skill(self.tx).await.map(|()| "skill_deleted"),
         }?;
-        self.audit(act, version).await?;
-        Ok(Some(
-            t!(format!("skills.done.{}", action.as_str()), name = name, version = number).into(),
-        ))
+        self.audit(act, name, Some(number)).await?;
+        Ok(Some(t!(format!("skills.done.{action}"), name = name, version = number).into()))
     }
 
-    async fn view(
-        &mut self,
-        version: &SkillVersion,
-        versions: &[SkillVersion],
-    ) -> anyhow::Result<Option<String>> {
-        let Some(package) = storage::skill_package(self.tx, version).await? else {
+    async fn view(&mut self, version: &SkillVersion, versions: &[SkillVersion]) -> CommandResult {
+        let Some(package) = version.package(self.tx).await? else {
             return Ok(Some(t!("skills.no_such").into()));
         };
         let kept = versions.iter().filter(|it| it.name == version.name).take(30);
-        let kept: Vec<_> = kept.map(|it| it.number.to_string()).collect();
+        let kept = kept.map(|it| it.number).join(", ");
         let rows = vec![
             Row::text(self.status_line(version).await?),
-            Row::text(t!("skills.versions", list = kept.join(", "), name = version.name)),
+            Row::text(t!("skills.versions", list = kept, name = version.name)),
         ];
-        let mut buttons = version_buttons(version, versions);
-        buttons.extend([SkillAction::Offer.button(version), SkillAction::Delete.button(version)]);
-        let card = Card { title: t!("skills.one").into(), rows, buttons };
-        let (file, card) = with_full_text(card, &version.name, &package);
+        let buttons = all_buttons(version, versions);
+        let mut card = Card { title: t!("skills.one").into(), rows, buttons };
         let to = self.in_private();
-        if let Some(file) = file {
+        if let Some(file) = add_full_text(&mut card, &version.name, &package) {
             self.send(&Outgoing::document(to.clone(), file)).await?;
         }
         self.send(&Outgoing::new(to, Content::Card(card))).await?;
@@ -192,10 +172,7 @@ impl SkillCommandRunner<'_, '_> {
     async fn status_line(&mut self, version: &SkillVersion) -> anyhow::Result<String> {
         let name = &version.name;
         let is_outranked = self.library.skills.current().await.get(name).is_some()
-            || storage::promoted_skills(self.tx)
-                .await?
-                .iter()
-                .any(|(promoted, _)| promoted == name);
+            || self.is_promoted(name).await?;
         let reach = match &version.room {
             _ if version.is_set_aside => t!("skills.reach.set_aside"),
             _ if is_outranked => t!("skills.reach.outranked"),
@@ -205,8 +182,11 @@ impl SkillCommandRunner<'_, '_> {
         };
         let number = t!("skills.version", version = version.number);
         let agent = version.agent.as_ref().map(|agent| t!("skills.agent", agent = agent));
-        let parts = [name.into(), number, reach].into_iter().chain(agent);
-        Ok(parts.collect::<Vec<_>>().join(" · "))
+        Ok([name.into(), number, reach].into_iter().chain(agent).join(" · "))
+    }
+
+    async fn is_promoted(&mut self, name: &str) -> anyhow::Result<bool> {
+        Ok(storage::promoted_skills(self.tx).await?.iter().any(|(other, _)| other == name))
     }
 
     fn is_in_dm(&self) -> bool {
@@ -226,9 +206,25 @@ impl SkillCommandRunner<'_, '_> {
         outbox::post(self.tx, &self.by.id, self.place, outgoing).await
     }
 
-    async fn audit(&mut self, act: &'static str, of: &SkillVersion) -> anyhow::Result<()> {
-        storage::audit_skill(self.tx, (&self.by.id, self.place), act, (&of.name, Some(of.number)))
-            .await
+    /// Audits an action on a skill. The entry is the actor's own, so an admin's does not name the
+    /// author.
+    async fn audit(
+        &mut self,
+        act: &'static str,
+        name: &str,
+        version: Option<i64>,
+    ) -> anyhow::Result<()> {
+        let session = inbox::session(self.tx, &self.by.id, self.place).await?;
+        let entry = CallAudit {
+            run: None,
+            act: AuditKind::Named(act),
+            actor: self.by.id.clone(),
+            tool: "skills".into(),
+            arguments: Some(json!({"name": name, "version": version}).to_string()),
+            rule: None,
+            approval: None,
+        };
+        audit::audit(self.tx, &session, &entry).await
     }
 }
 
@@ -250,19 +246,22 @@ fn version_buttons(version: &SkillVersion, versions: &[SkillVersion]) -> Vec<But
         return Vec::new();
     }
     let everywhere = version.room.is_some().then(|| SkillAction::Everywhere.button(version));
-    everywhere
-        .into_iter()
-        .chain(earlier(version, versions).map(|it| SkillAction::Restore.button(it)))
-        .collect()
+    let restore = earlier(version, versions).map(|it| SkillAction::Restore.button(it));
+    everywhere.into_iter().chain(restore).collect()
+}
+
+fn all_buttons(version: &SkillVersion, versions: &[SkillVersion]) -> Vec<Button> {
+    let others = [SkillAction::Offer, SkillAction::Delete].map(|action| action.button(version));
+    version_buttons(version, versions).into_iter().chain(others).collect()
 }
 
 /// Puts the skill on the card, or in a file to send just before it if it is too long.
-fn with_full_text(mut card: Card, name: &str, package: &SkillPackage) -> (Option<File>, Card) {
+fn add_full_text(card: &mut Card, name: &str, package: &SkillPackage) -> Option<File> {
     let (text, name) = (package.full_text(), format!("{name}.txt"));
     if let Some(rows) = code_rows(&text) {
         card.rows.extend(rows);
-        return (None, card);
+        return None;
     }
     card.rows.push(Row::text(t!("skills.in_file", name = name)));
-    (Some(File { name, bytes: text.into() }), card)
+    Some(File { name, bytes: text.into() })
 }

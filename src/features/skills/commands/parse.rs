@@ -9,10 +9,12 @@ use crate::{
         catalogue::skill_key,
         storage::{OfferId, SkillVersion},
     },
+    store::Outgoing,
 };
 
-#[derive(Debug, PartialEq, Eq)]
 pub enum SkillCommand {
+    /// Posts this list of the team's skills, and sends the person their own in private.
+    List(Box<Outgoing>),
     Own(SkillAction, SkillTarget),
     /// For admins.
     Team(OfferDecision, OfferId),
@@ -20,7 +22,8 @@ pub enum SkillCommand {
     Retract(String),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
 pub enum SkillAction {
     View,
     Everywhere,
@@ -30,20 +33,17 @@ pub enum SkillAction {
     Offer,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub enum OfferDecision {
     Promote,
     Decline,
 }
 
-#[derive(Debug, PartialEq, Eq)]
 pub enum SkillTarget {
     /// The very version that a button was drawn for.
     Row(i64),
-    Named {
-        name: String,
-        number: Option<i64>,
-    },
+    /// A skill's name, and the number of a version if one was typed.
+    Named(String, Option<i64>),
 }
 
 impl SkillCommand {
@@ -52,7 +52,7 @@ impl SkillCommand {
         let mut words = words.split_whitespace();
         let (verb, name) = (words.next()?.to_ascii_lowercase(), skill_key(words.next()?));
         let number = words.next().map(str::parse).transpose().ok()?;
-        let target = SkillTarget::Named { name: name.clone(), number };
+        let target = SkillTarget::Named(name.clone(), number);
         // Deleting takes every version, which is not what a number would lead one to expect.
         let fits = words.next().is_none() && (verb != "delete" || number.is_none());
         Self::of(&verb, &name, Some(target)).filter(|_| fits)
@@ -63,37 +63,20 @@ impl SkillCommand {
     }
 
     fn of(verb: &str, word: &str, target: Option<SkillTarget>) -> Option<Self> {
-        let actions = [
-            SkillAction::View,
-            SkillAction::Everywhere,
-            SkillAction::Restore,
-            SkillAction::Delete,
-            SkillAction::Offer,
-        ];
         Some(match verb {
             "promote" => Self::Team(OfferDecision::Promote, OfferId::new(word)),
             "decline" => Self::Team(OfferDecision::Decline, OfferId::new(word)),
             "retract" => Self::Retract(word.into()),
-            _ => Self::Own(actions.into_iter().find(|action| action.as_str() == verb)?, target?),
+            _ => Self::Own(verb.parse().ok()?, target?),
         })
     }
 }
 
 impl SkillAction {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::View => "view",
-            Self::Everywhere => "everywhere",
-            Self::Restore => "restore",
-            Self::Delete => "delete",
-            Self::Offer => "offer",
-        }
-    }
-
     pub fn button(self, SkillVersion { id, name, number, .. }: &SkillVersion) -> Button {
         match self {
             Self::Delete => Button { style: ButtonStyle::Danger, ..button("delete", id, name) },
-            _ => button(self.as_str(), id, &format!("{name} {number}")),
+            _ => button(&self.to_string(), id, &format!("{name} {number}")),
         }
     }
 }

@@ -6,9 +6,8 @@ use rust_i18n::t;
 use teamhand_protocol::{Button, Card, Content, Destination, Platform, Row, Span};
 
 use super::{
-    SkillCommandRunner,
+    CommandResult, SkillCommandRunner, add_full_text,
     parse::{OfferDecision, button},
-    with_full_text,
 };
 use crate::{
     features::skills::storage::{self, OfferId, SkillVersion},
@@ -27,21 +26,19 @@ impl SkillCommandRunner<'_, '_> {
         if self.library.skills.current().await.get(name).is_some() {
             return Ok(t!("skills.name_taken", name = name).into());
         }
-        let Some(package) = storage::skill_package(self.tx, version).await? else {
+        let Some(package) = version.package(self.tx).await? else {
             return Ok(t!("skills.no_such").into());
         };
-        let Some(offer) = storage::offer_skill(self.tx, version).await? else {
+        let Some(offer) = version.offer(self.tx).await? else {
             return Ok(t!("skills.offered_already").into());
         };
-        self.audit("skill_offered", version).await?;
+        self.audit("skill_offered", name, Some(version.number)).await?;
 
-        let mut rows = vec![self.headline(&t!("skills.offers"), name)];
-        let replaces =
-            storage::promoted_skills(self.tx).await?.iter().any(|(other, _)| other == name);
-        rows.extend(replaces.then(|| Row::text(t!("skills.replaces"))));
-        rows.push(Row::text(t!("skills.read_first")));
         let buttons = ["promote", "decline"].map(|verb| button(verb, &offer, offer.as_str()));
-        let (file, card) = with_full_text(offer_card(rows, buttons.into()), name, &package);
+        let mut card = self.offer_card(&t!("skills.offers"), name, buttons.into());
+        card.rows.extend(self.is_promoted(name).await?.then(|| Row::text(t!("skills.replaces"))));
+        card.rows.push(Row::text(t!("skills.read_first")));
+        let file = add_full_text(&mut card, name, &package);
         for (admin, file) in admins.iter().zip(file.iter().cycle()) {
             self.send(&Outgoing::document(admin.clone(), file.clone())).await?;
         }
@@ -53,7 +50,7 @@ impl SkillCommandRunner<'_, '_> {
         &mut self,
         decision: OfferDecision,
         offer: &OfferId,
-    ) -> anyhow::Result<Option<String>> {
+    ) -> CommandResult {
         inbox::session(self.tx, &self.by.id, self.place).await?;
         let Some(version) = storage::close_offer(self.tx, offer).await? else {
             return Ok(Some(t!("skills.offer_closed").into()));
@@ -66,13 +63,13 @@ impl SkillCommandRunner<'_, '_> {
                 return Ok(Some(t!("skills.name_taken", name = name).into()));
             }
             OfferDecision::Promote => {
-                storage::promote_skill(self.tx, &version, offer).await?;
+                version.promote(self.tx, offer).await?;
                 ("skill_promoted", vec![button("retract", offer, name)])
             }
         };
-        self.audit(act, &version).await?;
-        let headline = self.headline(&t!(format!("skills.by_admin.{act}")), name);
-        self.show_admins(offer, offer_card(vec![headline], buttons)).await?;
+        self.audit(act, name, Some(version.number)).await?;
+        let card = self.offer_card(&t!(format!("skills.by_admin.{act}")), name, buttons);
+        self.show_admins(offer, card).await?;
         if version.owner.platform != Platform::Terminal {
             let news = t!(format!("skills.to_author.{act}"), name = name, version = version.number);
             let to = Destination::Person(version.owner.clone());
@@ -87,11 +84,10 @@ impl SkillCommandRunner<'_, '_> {
         let mut promoted = storage::promoted_skills(self.tx).await?.into_iter();
         let found = promoted.find(|(name, offer)| name == wanted || offer.as_str() == wanted);
         let Some((name, offer)) = found else { return Ok(t!("skills.not_promoted").into()) };
-        storage::audit_skill(self.tx, (&self.by.id, self.place), "skill_retracted", (&name, None))
-            .await?;
+        self.audit("skill_retracted", &name, None).await?;
         storage::retract_skill(self.tx, &offer).await?;
-        let headline = self.headline(&t!("skills.by_admin.skill_retracted"), &name);
-        self.show_admins(&offer, offer_card(vec![headline], Vec::new())).await?;
+        let card = self.offer_card(&t!("skills.by_admin.skill_retracted"), &name, Vec::new());
+        self.show_admins(&offer, card).await?;
         Ok(t!("skills.done.retract", name = name).into())
     }
 
@@ -109,15 +105,10 @@ impl SkillCommandRunner<'_, '_> {
         Ok(())
     }
 
-    fn headline(&self, verb: &str, name: &str) -> Row {
-        Row::Text(vec![
-            Span::Person(self.by.clone()),
-            Span::Text(verb.into()),
-            Span::Code(name.into()),
-        ])
+    /// Starts the admins' card, which says what the person did with the skill.
+    fn offer_card(&self, action: &str, name: &str, buttons: Vec<Button>) -> Card {
+        let by = Span::Person(self.by.clone());
+        let rows = vec![Row::Text(vec![by, Span::Text(action.into()), Span::Code(name.into())])];
+        Card { title: t!("skills.offer_title").into(), rows, buttons }
     }
-}
-
-fn offer_card(rows: Vec<Row>, buttons: Vec<Button>) -> Card {
-    Card { title: t!("skills.offer_title").into(), rows, buttons }
 }

@@ -1,20 +1,20 @@
 //! Handles typed `!skills` and `!skill`: posts the list of skills, runs a management command, or
 //! queues a task that starts with the named skill loaded.
 
-use async_trait::async_trait;
+use itertools::Itertools;
 use rust_i18n::t;
 use teamhand_protocol::{Content, Incoming};
 use teamhand_text::one_line;
 
-use super::{SkillLibrary, parse::SkillCommand};
+use super::{ManageSkills, SkillLibrary, parse::SkillCommand};
 use crate::{
     domain::RequestMode,
     engine::{
-        commands::{Action, ActionResult, CommandContext, Invocation, Response, first_word},
+        commands::{Invocation, Response, first_word},
         workspace::file_name,
     },
     features::skills::catalogue::Catalogue,
-    store::{Audience, Outgoing, outbox},
+    store::{Audience, Outgoing},
 };
 
 /// Responds to `!skills` or `!skill`, whichever `name` is.
@@ -24,10 +24,8 @@ pub async fn interpret(
     typed: &Invocation<'_>,
 ) -> anyhow::Result<Option<Response>> {
     if name == "skills" && !typed.arguments.is_empty() {
-        let command = SkillCommand::typed(typed.arguments);
-        return Ok(Some(
-            command.map_or(Response::Help, |it| Response::act(ManageSkills(library, it))),
-        ));
+        let command = SkillCommand::typed(typed.arguments).map(|it| ManageSkills(library, it));
+        return Ok(Some(command.map_or(Response::Help, Response::act)));
     }
     let Incoming { author, place, .. } = typed.message;
     let audience = Audience::of(typed.store, author, place).await?;
@@ -36,7 +34,7 @@ pub async fn interpret(
     Ok(Some(match all.get(&wanted.to_lowercase()) {
         _ if wanted.is_empty() => {
             let reply = Outgoing::new(typed.reply_to(), Content::Notice(skill_list(&team)));
-            Response::act(ListSkills { library, reply })
+            Response::act(ManageSkills(library, SkillCommand::List(reply.into())))
         }
         Some(skill) => {
             Response::Queue(vec![typed.request(task, RequestMode::WithSkill(skill.name.clone()))])
@@ -47,46 +45,18 @@ pub async fn interpret(
     }))
 }
 
-/// Posts the list of the team's skills, and sends the person their own in private.
-struct ListSkills {
-    library: SkillLibrary,
-    reply: Outgoing,
-}
-
-#[async_trait]
-impl Action for ListSkills {
-    async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
-        let CommandContext { tx, by, place, .. } = context;
-        outbox::post(tx, &by.id, place, &self.reply).await?;
-        self.library.list_own_skills(tx, by, place).await.map(Into::into)
-    }
-}
-
-pub struct ManageSkills(pub SkillLibrary, pub SkillCommand);
-
-#[async_trait]
-impl Action for ManageSkills {
-    async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
-        self.0.run_command(context.tx, &self.1, context.by, context.place).await.map(Into::into)
-    }
-}
-
 /// The reply to `!skills`.
 fn skill_list(skills: &Catalogue) -> String {
     const DESCRIBED: usize = 30;
     const NAMED: usize = 300;
     let mut lines = vec![t!("gateway.skills").into_owned(), String::new()];
-    lines.extend(
-        skills
-            .all()
-            .take(DESCRIBED)
-            .map(|skill| format!("- `{}`: {}", skill.name, one_line(&skill.description, 140))),
-    );
-    let others: Vec<_> =
-        skills.all().skip(DESCRIBED).take(NAMED).map(|skill| format!("`{}`", skill.name)).collect();
-    lines.extend((!others.is_empty()).then(|| format!("\n{}", others.join(", "))));
-    let unnamed = skills.all().skip(DESCRIBED + NAMED).count();
-    lines
-        .extend((unnamed > 0).then(|| format!("\n{}", t!("gateway.more_skills", count = unnamed))));
+    let mut skills = skills.all();
+    for skill in skills.by_ref().take(DESCRIBED) {
+        lines.push(format!("- `{}`: {}", skill.name, one_line(&skill.description, 140)));
+    }
+    let others = skills.by_ref().take(NAMED).map(|skill| format!("`{}`", skill.name)).join(", ");
+    lines.extend((!others.is_empty()).then(|| format!("\n{others}")));
+    let count = skills.count();
+    lines.extend((count > 0).then(|| format!("\n{}", t!("gateway.more_skills", count = count))));
     lines.join("\n")
 }
