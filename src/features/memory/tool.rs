@@ -15,9 +15,8 @@ use crate::{
     domain::{Event, Preference, fence, random_code},
     engine::{
         tools::{
-            Agents, Effect, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource,
-            SideEffects, Tool, ToolContext, ToolError, ToolHandler, ToolOutput, ToolProperties,
-            typed,
+            Agents, Effect, HandlerResult, JsonObject, Offer, Tool, ToolContext, ToolError,
+            ToolHandler, ToolOutput, ToolProperties, typed,
         },
         workspace::store_failed,
     },
@@ -28,14 +27,7 @@ pub fn tool(config: &MemoryConfig) -> Tool {
         is and what they prefer. `notes`: their work, and lessons. `room`: for everybody in this channel. `settings`, \
         which hold everywhere: `name: value` for language, output_format (prose, bullets, table, markdown, file), \
         chart_type, currency, time_zone. `old_text` is a unique part of the entry to replace or remove.";
-    let properties = ToolProperties {
-        side_effects: SideEffects::Idempotent,
-        source: ResultSource::BuiltIn,
-        offer: Offer::Always,
-        asks: false,
-        agents: Agents::MainOnly,
-        in_evaluation: InEvaluation::Runs,
-    };
+    let properties = ToolProperties::internal(Offer::Always, Agents::MainOnly);
     Tool::built_in::<Arguments>(("memory", description), properties, Remember(config.clone()))
 }
 

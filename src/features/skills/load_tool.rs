@@ -10,8 +10,8 @@ use super::{context::SessionSkills, fields::safe_name, skill::Skill};
 use crate::{
     domain::{Event, LoadedSkill, fence},
     engine::tools::{
-        Agents, Effect, Gate, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource,
-        SideEffects, Tool, ToolContext, ToolHandler, ToolOutput, ToolProperties, typed,
+        Agents, Effect, Gate, HandlerResult, JsonObject, Offer, Tool, ToolContext, ToolHandler,
+        ToolOutput, ToolProperties, typed,
     },
     text::tokens,
 };
@@ -21,14 +21,7 @@ const MAX_FILES_NAMED: usize = 60;
 pub fn tool() -> Tool {
     let description =
         "Load a skill's instructions and tools. Do it before a task that the skill is for.";
-    let properties = ToolProperties {
-        side_effects: SideEffects::Idempotent,
-        source: ResultSource::BuiltIn,
-        offer: Offer::Always,
-        asks: false,
-        agents: Agents::IfListed,
-        in_evaluation: InEvaluation::Runs,
-    };
+    let properties = ToolProperties::internal(Offer::Always, Agents::IfListed);
     Tool::built_in::<Arguments>(("load_skill", description), properties, LoadSkill)
 }
 
