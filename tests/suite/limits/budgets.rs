@@ -103,9 +103,9 @@ async fn a_reply_that_broke_off_counts_and_no_summary_or_extraction_is_bought_pa
     world.chat(&["tell me all about our suppliers in Shenzhen"]).await;
     assert_eq!(usage(&world, "person").await[0]["calls"], 2);
 
-    world.configure("memory.extract = true");
     let said = world.chat(&["more", "!compact"]).await;
     assert!(said.contains("daily budget") && !said.contains("Compacted"), "{said}");
+    world.configure("memory.extract = true");
     let bot = world.serve().await;
     bot.logs("nothing usable to remember").await;
     assert_eq!(world.model.requests().len(), 2);
