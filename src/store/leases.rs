@@ -49,7 +49,7 @@ macro_rules! claim_in_order {
                 losses = CASE WHEN worker IS NULL THEN losses ELSE losses + 1 END
             WHERE id IN (SELECT id FROM due)
             RETURNING id, owner, place, lineage, fencing_token, losses, summary_version,
-                (SELECT session_id FROM firings WHERE session_id = sessions.id AND sessions.last_seq = 0) AS new_firing")
+                (SELECT session_id FROM scheduled_runs WHERE session_id = sessions.id AND sessions.last_seq = 0) AS new_firing")
     };
 }
 

@@ -18,7 +18,7 @@ use sqlx::{
 };
 use teamhand_db::{Pool, Postgres, SHORT_TIMEOUT, Sqlite};
 
-const MIGRATIONS: [(&str, &str); 14] = [
+const MIGRATIONS: [(&str, &str); 15] = [
     ("start", include_str!("migrations/0001_start.sql")),
     ("search", include_str!("migrations/0002_search.sql")),
     ("skills", include_str!("migrations/0003_skills.sql")),
@@ -33,6 +33,7 @@ const MIGRATIONS: [(&str, &str); 14] = [
     ("tools", include_str!("migrations/0012_tools.sql")),
     ("history", include_str!("migrations/0013_history.sql")),
     ("turns", include_str!("migrations/0014_turns.sql")),
+    ("names", include_str!("migrations/0015_names.sql")),
 ];
 pub const SCHEMA_VERSION: i64 = MIGRATIONS.len() as i64;
 /// The type placeholders of the migrations, and each database's types for them.

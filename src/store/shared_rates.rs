@@ -1,6 +1,6 @@
 //! Rate limits that replicas count together. Those of people, rooms and providers are counted in
 //! Redis, and allow everything without it. An adapter's, such as a chat webhook's, are token
-//! buckets in the table `rations`.
+//! buckets in the table `rate_buckets`.
 
 use std::time::Duration;
 
@@ -86,14 +86,14 @@ pub async fn take_token(
 ) -> anyhow::Result<bool> {
     let Dialect::Postgres = store.dialect() else { return Ok(true) };
     let take = Sql::write(
-        "INSERT INTO rations (key, full_at) VALUES ($1, TIMER_MS + $2)
-        ON CONFLICT (key) DO UPDATE SET full_at = GREATEST(rations.full_at, TIMER_MS) + $2
-        WHERE rations.full_at + $2 <= TIMER_MS + $3",
+        "INSERT INTO rate_buckets (key, full_at) VALUES ($1, TIMER_MS + $2)
+        ON CONFLICT (key) DO UPDATE SET full_at = GREATEST(rate_buckets.full_at, TIMER_MS) + $2
+        WHERE rate_buckets.full_at + $2 <= TIMER_MS + $3",
     );
     let take = take.text(digest([route.as_str(), bucket])).int(millis(MINUTE / per_minute.max(1)));
     Ok(take.int(millis(MINUTE)).run(store.on()).await? == 1)
 }
 
 pub async fn prune_buckets(store: &Store) -> anyhow::Result<()> {
-    Sql::write("DELETE FROM rations WHERE full_at < TIMER_MS").run(store.on()).await.map(drop)
+    Sql::write("DELETE FROM rate_buckets WHERE full_at < TIMER_MS").run(store.on()).await.map(drop)
 }

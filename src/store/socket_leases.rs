@@ -1,5 +1,5 @@
-//! Leases on a platform's socket that only one replica may hold. They are in the table `turns`. A
-//! lock on `listener.lock` in the data folder lets a restarted process take its lease back at once.
+//! Leases on a platform's socket that only one replica may hold. A lock on `listener.lock` in the
+//! data folder lets a restarted process take its lease back at once.
 
 use std::{
     fs::File,
@@ -47,11 +47,11 @@ impl Process {
 /// Takes the lease. Returns None while another process holds it.
 pub async fn acquire(store: &Store, route: &Route) -> anyhow::Result<Option<SocketLease>> {
     let insert = Sql::write(
-        "INSERT INTO turns (route, ends_at, note) VALUES ($1, 0, '') ON CONFLICT (route) DO NOTHING",
+        "INSERT INTO socket_leases (route, ends_at, note) VALUES ($1, 0, '') ON CONFLICT (route) DO NOTHING",
     );
     insert.text(route).run(store.on()).await?;
     let take = Sql::write(
-        "UPDATE turns SET holder = $2, ends_at = TIMER_MS + $3 WHERE route = $1
+        "UPDATE socket_leases SET holder = $2, ends_at = TIMER_MS + $3 WHERE route = $1
             AND (holder IS NULL OR holder IN ($2, $4) OR (ends_at <= TIMER_MS AND ends_at <= $5))
         RETURNING note",
     );
@@ -65,7 +65,7 @@ pub async fn acquire(store: &Store, route: &Route) -> anyhow::Result<Option<Sock
 /// another process has taken the lease.
 pub async fn renew(store: &Store, route: &Route, state: &str) -> anyhow::Result<bool> {
     let keep = Sql::write(
-        "UPDATE turns SET note = $3, ends_at = TIMER_MS + $4 WHERE route = $1 AND holder = $2",
+        "UPDATE socket_leases SET note = $3, ends_at = TIMER_MS + $4 WHERE route = $1 AND holder = $2",
     );
     let keep = keep.text(route).text(&store.process.id).text(state).int(store.lease_ms());
     Ok(keep.run(store.on_renewal_pool()).await? == 1)
@@ -73,7 +73,7 @@ pub async fn renew(store: &Store, route: &Route, state: &str) -> anyhow::Result<
 
 pub async fn release(store: &Store, route: &Route, state: Option<&str>) -> anyhow::Result<()> {
     let release = Sql::write(
-        "UPDATE turns SET note = COALESCE($3, note), holder = NULL WHERE route = $1 AND holder = $2",
+        "UPDATE socket_leases SET note = COALESCE($3, note), holder = NULL WHERE route = $1 AND holder = $2",
     );
     release.text(route).text(&store.process.id).maybe_text(state).run(store.on()).await.map(drop)
 }

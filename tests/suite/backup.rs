@@ -188,11 +188,16 @@ async fn every_row_and_counter_survives_each_direction() {
         SELECT 'slack:U0OMAR', '*', 'f' || i, i, -9223372036854775807 + i, substr(randomblob(64), 1, i % 64) FROM n RETURNING path";
     world.database.texts(bulk).await;
     let before = every_row(&world).await;
-    assert_has!(before.join("\n"), "\nknowledge_signs ", "\nsubagents ", "\nsqlite_sequence ");
+    assert_has!(
+        before.join("\n"),
+        "\nknowledge_binary_vectors ",
+        "\nsubagents ",
+        "\nsqlite_sequence "
+    );
 
     let postgres = copy(&copy(&world, Engine::Postgres).await, Engine::Postgres).await;
     let signs = "SELECT CAST(vector_norm(CAST(numbers AS vector)) BETWEEN 0.99 AND 1.01 AS TEXT)
-        FROM knowledge_signs JOIN knowledge_vectors USING (chunk, space)";
+        FROM knowledge_binary_vectors JOIN knowledge_vectors USING (chunk, space)";
     assert_eq!(postgres.database.texts(signs).await, ["true"; 2]);
     let back = copy(&copy(&postgres, Engine::Sqlite).await, Engine::Sqlite).await;
     assert_eq!(every_row(&back).await, before);

@@ -33,14 +33,16 @@ impl Feature for ConsoleFeature {
     }
 
     async fn erase(&self, tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Result<u64> {
-        let deletions =
-            ["DELETE FROM passes WHERE owner = $1", "DELETE FROM web_posts WHERE owner = $1"];
+        let deletions = [
+            "DELETE FROM console_sessions WHERE owner = $1",
+            "DELETE FROM web_posts WHERE owner = $1",
+        ];
         erasure::delete_rows(tx, &deletions, person).await
     }
 
     async fn apply_retention(&self, store: &Store, cutoffs: &Cutoffs) -> anyhow::Result<()> {
         const LEFTOVERS: [&str; 2] = [
-            "DELETE FROM passes WHERE expires_at < $1",
+            "DELETE FROM console_sessions WHERE expires_at < $1",
             "UPDATE web_posts SET attachment = NULL WHERE is_own = 1 AND created_at < $1 AND attachment IS NOT NULL",
         ];
         const OLD_POSTS: &str = "DELETE FROM web_posts WHERE id IN (SELECT id FROM web_posts WHERE created_at < $1 LIMIT 1000)";

@@ -1,5 +1,5 @@
-//! Stores the console's browser sessions and one-time sign-in links in the `passes` table, as
-//! digests. Issuing a link and signing in are recorded in the audit log.
+//! Stores the console's browser sessions and one-time sign-in links in the `console_sessions`
+//! table, as digests. Issuing a link and signing in are recorded in the audit log.
 
 use std::time::Duration;
 
@@ -24,7 +24,7 @@ pub async fn issue_sign_in_link(
 ) -> anyhow::Result<String> {
     let secret = random_code(32);
     let insert = Sql::write(
-        "INSERT INTO passes (digest, owner, is_link, expires_at) VALUES ($1, $2, 1, NOW_MS + $3)",
+        "INSERT INTO console_sessions (digest, owner, is_link, expires_at) VALUES ($1, $2, 1, NOW_MS + $3)",
     );
     insert.text(digest([&secret])).text(person).int(millis(LINK_LIFETIME)).run(tx.on()).await?;
     let issued =
@@ -35,7 +35,7 @@ pub async fn issue_sign_in_link(
 
 pub async fn owner_of_link(store: &Store, link: &str) -> anyhow::Result<Option<PersonId>> {
     let select = Sql::read(
-        "SELECT owner FROM passes WHERE digest = $1 AND is_link = 1 AND expires_at > NOW_MS",
+        "SELECT owner FROM console_sessions WHERE digest = $1 AND is_link = 1 AND expires_at > NOW_MS",
     );
     select.text(digest([link])).row(store.on()).await?.map(|it| it.person("owner")).transpose()
 }
@@ -44,7 +44,7 @@ pub async fn owner_of_link(store: &Store, link: &str) -> anyhow::Result<Option<P
 pub async fn sign_in(store: &Store, link: &str) -> anyhow::Result<Option<String>> {
     let (secret, mut tx) = (random_code(32), store.begin().await?);
     let update = Sql::write(
-        "UPDATE passes SET digest = $2, is_link = 0, expires_at = NOW_MS + $3
+        "UPDATE console_sessions SET digest = $2, is_link = 0, expires_at = NOW_MS + $3
         WHERE digest = $1 AND is_link = 1 AND expires_at > NOW_MS RETURNING owner",
     );
     let update = update.text(digest([link])).text(digest([&secret])).int(millis(SESSION_LIFETIME));
@@ -61,20 +61,23 @@ pub async fn visitor(
     session: &str,
 ) -> anyhow::Result<Option<(PersonId, Option<String>)>> {
     let select = Sql::read(
-        "SELECT owner, notice FROM passes WHERE digest = $1 AND is_link = 0 AND expires_at > NOW_MS",
+        "SELECT owner, notice FROM console_sessions WHERE digest = $1 AND is_link = 0 AND expires_at > NOW_MS",
     );
     let row = select.text(digest([session])).row(store.on()).await?;
     row.map(|row| Ok((row.person("owner")?, row.maybe_text("notice")?.map(Into::into)))).transpose()
 }
 
 pub async fn set_notice(store: &Store, session: &str, notice: Option<&str>) -> anyhow::Result<()> {
-    let update = Sql::write("UPDATE passes SET notice = $2 WHERE digest = $1");
+    let update = Sql::write("UPDATE console_sessions SET notice = $2 WHERE digest = $1");
     update.text(digest([session])).maybe_text(notice).run(store.on()).await?;
     Ok(())
 }
 
 /// Signs the person out in every browser, and revokes their unused links.
 pub async fn sign_out(store: &Store, person: &PersonId) -> anyhow::Result<()> {
-    Sql::write("DELETE FROM passes WHERE owner = $1").text(person).run(store.on()).await?;
+    Sql::write("DELETE FROM console_sessions WHERE owner = $1")
+        .text(person)
+        .run(store.on())
+        .await?;
     Ok(())
 }

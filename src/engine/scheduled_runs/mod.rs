@@ -1,6 +1,6 @@
 //! Stores and queues scheduled runs (those that a schedule or a webhook starts), in the table
-//! `firings`, and records how they end. Each gets its own session, so it has a short prompt and
-//! never blocks its owner's conversation.
+//! `scheduled_runs`, and records how they end. Each gets its own session, so it has a short prompt
+//! and never blocks its owner's conversation.
 
 mod retry_spacing;
 
@@ -30,7 +30,7 @@ pub async fn enqueue(
         .run(tx.on())
         .await?;
     Sql::write(
-        "INSERT INTO firings (session_id, owner, room, lane, source, created_at)
+        "INSERT INTO scheduled_runs (session_id, owner, room, lane, source, created_at)
         VALUES ($1, $2, $3, $4, $5, NOW_MS)",
     )
     .int(session.id.0)
@@ -45,7 +45,8 @@ pub async fn enqueue(
 
 /// The sessions of the trigger's runs that have not ended.
 pub async fn unfinished(tx: &mut Tx<'_>, trigger: &Trigger) -> anyhow::Result<Vec<SessionId>> {
-    let select = Sql::read("SELECT session_id FROM firings WHERE source = $1 AND outcome IS NULL");
+    let select =
+        Sql::read("SELECT session_id FROM scheduled_runs WHERE source = $1 AND outcome IS NULL");
     let rows = select.text(source(trigger)).rows(tx.on()).await?;
     rows.iter().map(|row| Ok(SessionId(row.int("session_id")?))).collect()
 }
@@ -65,7 +66,7 @@ pub async fn record_end(
     if let (ScheduledRunEnd::Answered(relay), false) = (end, session.place.is_unresolved()) {
         relay_to_owner(tx, session, &Input::Relayed(relay.clone())).await?;
     }
-    let update = Sql::write("UPDATE firings SET outcome = $1 WHERE session_id = $2");
+    let update = Sql::write("UPDATE scheduled_runs SET outcome = $1 WHERE session_id = $2");
     update.text(outcome).int(session.id.0).run(tx.on()).await?;
     Ok(())
 }
@@ -93,7 +94,7 @@ async fn relay_to_owner(tx: &mut Tx<'_>, session: &Session, relayed: &Input) -> 
 
 /// Deletes a run's row. Returns its schedule, unless it had none or another replica was first.
 pub async fn delete(tx: &mut Tx<'_>, session: SessionId) -> anyhow::Result<Option<ScheduleId>> {
-    let delete = Sql::write("DELETE FROM firings WHERE session_id = $1 RETURNING source");
+    let delete = Sql::write("DELETE FROM scheduled_runs WHERE session_id = $1 RETURNING source");
     let Some(row) = delete.int(session.0).row(tx.on()).await? else { return Ok(None) };
     Ok(row.text("source")?.strip_prefix("schedule/").map(ScheduleId::new))
 }
@@ -105,7 +106,7 @@ pub async fn finished(store: &Store) -> anyhow::Result<Vec<(SessionId, Option<bo
                 WHERE o.lane = f.lane AND o.created_at >= f.created_at AND o.owner = f.owner
                 AND o.kind = 'answer' AND o.failure IS NOT NULL AND o.posted IS NULL AND o.is_overtaken = 0)
             THEN 'failed' ELSE outcome END AS outcome
-        FROM firings AS f WHERE outcome IS NOT NULL AND NOT EXISTS (SELECT 1 FROM outbox AS o
+        FROM scheduled_runs AS f WHERE outcome IS NOT NULL AND NOT EXISTS (SELECT 1 FROM outbox AS o
             WHERE o.lane = f.lane AND o.due_at IS NOT NULL AND o.owner = f.owner
             AND o.is_overtaken = 0 AND o.kind = 'answer')
         LIMIT 200");

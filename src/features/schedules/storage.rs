@@ -46,7 +46,7 @@ pub async fn schedules_due(
     let select = Sql::read(
         "SELECT *, NOW_MS AS now FROM schedules
         WHERE due_at <= NOW_MS AND route IN (SELECT value FROM ID_LIST)
-        AND NOT EXISTS (SELECT 1 FROM firings
+        AND NOT EXISTS (SELECT 1 FROM scheduled_runs
             WHERE source = 'schedule/' || schedules.id AND outcome IS NOT NULL)
         ORDER BY due_at LIMIT 200",
     );

@@ -15,7 +15,7 @@ pub const AFTER_RESTORE: &[&str] = &[
     // The old store may have sent it since. After an attempt, adapters check for a duplicate.
     "UPDATE outbox SET due_at = TIMER_MS, attempts = CASE WHEN attempts = 0 THEN 1 ELSE attempts END
         WHERE due_at IS NOT NULL",
-    "UPDATE turns SET holder = NULL",
+    "UPDATE socket_leases SET holder = NULL",
     "DELETE FROM reservations",
     "UPDATE mcp_accounts SET refreshing_until = 0",
     "UPDATE knowledge_spaces SET busy_until = 0",

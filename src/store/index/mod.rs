@@ -1,7 +1,7 @@
 //! Keyword search in English and Chinese, ranked by BM25. The SQL is in [`queries`].
 //!
-//! A corpus (the column `shelf`) is kept in segments, each of one owner and one room. A search
-//! reads the posting lists of its terms only from the segments that the searcher may see.
+//! A corpus is kept in segments, each of one owner and one room. A search reads the posting lists
+//! of its terms only from the segments that the searcher may see.
 
 mod bm25;
 mod postings;

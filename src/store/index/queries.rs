@@ -39,7 +39,7 @@ pub async fn search_in(
             SELECT string_agg(key || ' ' || (SELECT list FROM search_postings
                 WHERE segment = search_segments.id AND term = key), ' ')
             FROM json_each_text(CAST($5 AS JSON))) AS lists
-        FROM search_segments WHERE IN_AUDIENCE AND shelf = $4",
+        FROM search_segments WHERE IN_AUDIENCE AND corpus = $4",
     );
     let select = scope(select)?.text(corpus.as_str()).json(query.terms())?;
     let rows = select.lengthy().rows(store.on()).await?;
@@ -136,7 +136,7 @@ pub async fn unindex_all(
     let select = Sql::read(
         "SELECT DISTINCT
             (SELECT owner FROM search_segments WHERE id = search_documents.id / $3) AS owner
-        FROM search_documents WHERE reference AMONG_IDS AND shelf = $2 ORDER BY owner",
+        FROM search_documents WHERE reference AMONG_IDS AND corpus = $2 ORDER BY owner",
     );
     let select = select.json(&references)?.text(corpus.as_str()).int(SEGMENT_SLOTS as i64);
     let owners = select.rows(tx.on()).await?;
@@ -147,7 +147,7 @@ pub async fn unindex_all(
         lock_owner(tx, corpus, row.text("owner")?).await?;
     }
     let delete = Sql::write(
-        "DELETE FROM search_documents WHERE reference AMONG_IDS AND shelf = $2
+        "DELETE FROM search_documents WHERE reference AMONG_IDS AND corpus = $2
         RETURNING id, length, terms",
     );
     let mut by_segment: BTreeMap<i64, Vec<SqlRow>> = BTreeMap::new();
@@ -163,7 +163,7 @@ pub async fn unindex_all(
 /// Locks the owner's oldest segment in the corpus, so that writers cannot deadlock over the others.
 async fn lock_owner(tx: &mut Tx<'_>, corpus: Corpus, owner: &str) -> anyhow::Result<()> {
     let lock = Sql::read(
-        "SELECT id FROM search_segments WHERE owner = $1 AND shelf = $2
+        "SELECT id FROM search_segments WHERE owner = $1 AND corpus = $2
         ORDER BY id LIMIT 1 FOR UPDATE",
     );
     lock.text(owner).text(corpus.as_str()).rows(tx.on()).await.map(drop)
@@ -178,11 +178,11 @@ async fn open_segment(
 ) -> anyhow::Result<(i64, usize)> {
     let select = Sql::read(
         "SELECT id, used FROM search_segments
-        WHERE owner = $1 AND shelf = $2 AND room = $3 AND used < $4 ORDER BY id LIMIT 1 FOR UPDATE",
+        WHERE owner = $1 AND corpus = $2 AND room = $3 AND used < $4 ORDER BY id LIMIT 1 FOR UPDATE",
     );
     let select = select.text(owner).text(corpus.as_str()).text(room);
     let insert = Sql::write(
-        "INSERT INTO search_segments (owner, shelf, room) VALUES ($1, $2, $3) RETURNING id, used",
+        "INSERT INTO search_segments (owner, corpus, room) VALUES ($1, $2, $3) RETURNING id, used",
     );
     let insert = insert.text(owner).text(corpus.as_str()).text(room);
     let row = match select.int(SEGMENT_SLOTS as i64).row(tx.on()).await? {
@@ -207,7 +207,7 @@ async fn append_to_segment(
             postings::push(lists.entry(term).or_default(), slot, *count, length);
         }
         let insert = Sql::write(
-            "INSERT INTO search_documents (id, reference, shelf, length, terms)
+            "INSERT INTO search_documents (id, reference, corpus, length, terms)
             VALUES ($1, $2, $3, $4, $5)",
         );
         let terms = Vec::from_iter(document.counts.keys().map(String::as_str)).join(" ");

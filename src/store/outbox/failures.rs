@@ -52,7 +52,7 @@ impl OutboxMessage {
                 SELECT id, destination, posted, redirected_to FROM outbox
                 WHERE owner = $1 AND run_id IS NOT NULL ORDER BY id DESC LIMIT 100) AS latest
             WHERE posted IS NOT NULL AND redirected_to IS NULL
-            AND NOT EXISTS (SELECT 1 FROM firings WHERE owner = $1 AND lane = $2) ORDER BY id DESC",
+            AND NOT EXISTS (SELECT 1 FROM scheduled_runs WHERE owner = $1 AND lane = $2) ORDER BY id DESC",
         );
         let select = select.text(&self.delivery.owner).text(&self.lane);
         for row in select.rows(self.store.on()).await? {

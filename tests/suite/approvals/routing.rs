@@ -196,7 +196,8 @@ async fn a_click_that_is_replayed_to_the_next_process_gets_no_refusal_there() {
     await_text(&*chat, &dm, "Ordered.").await;
     world.settled().await;
     bot.kill().await;
-    let rewind = "UPDATE turns SET note = json_set(note, '$.session.sequence', 1) RETURNING note";
+    let rewind =
+        "UPDATE socket_leases SET note = json_set(note, '$.session.sequence', 1) RETURNING note";
     assert_has!(world.database.texts(rewind).await[0], "resume_url");
 
     let _bot = world.serve().await;

@@ -51,7 +51,7 @@ on_both_stores! {
         let tab = Tab { cookie: format!("teamhand_session={}", code_in(&link)), ..Tab::signed_out(&bot).await };
         assert_eq!(tab.get("runs").await.status, 401);
 
-        world.database.texts("UPDATE passes SET expires_at = expires_at - 600000 RETURNING owner").await;
+        world.database.texts("UPDATE console_sessions SET expires_at = expires_at - 600000 RETURNING owner").await;
         assert!(tab.using(&link).await.is_none());
     }
 }

@@ -42,7 +42,7 @@ on_both_stores! {
 
         bot.kill().await;
         knowledge(world, &["remove", "docs"]).await;
-        let left = "SELECT 'sign' FROM knowledge_signs UNION SELECT 'vector' FROM knowledge_vectors";
+        let left = "SELECT 'sign' FROM knowledge_binary_vectors UNION SELECT 'vector' FROM knowledge_vectors";
         assert_eq!(world.database.texts(left).await, [""; 0]);
     }
 

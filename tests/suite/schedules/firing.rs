@@ -95,7 +95,7 @@ on_both_stores! {
         world.model.script([answers("Fine.")]);
         make_due(world).await;
         await_text(chat, &dm, "Fine.").await;
-        world.until_none("SELECT source FROM firings").await;
+        world.until_none("SELECT source FROM scheduled_runs").await;
     }
 
     async fn three_failures_in_a_row_pause_it_until_its_owner_resumes_it(world) {

@@ -68,7 +68,7 @@ async fn until_none(world: &World, query: &'static str) {
 async fn await_runs_finished(world: &World) {
     let unfinished =
         "SELECT id FROM schedules WHERE due_at <= (SELECT MAX(created_at) FROM inbox) + 1
-        UNION ALL SELECT source FROM firings";
+        UNION ALL SELECT source FROM scheduled_runs";
     until_none(world, unfinished).await;
     world.settled().await;
 }

@@ -64,13 +64,13 @@ impl BinaryIndex {
         }
         loop {
             let select = Sql::read(
-                "SELECT chunk, collection, signs FROM knowledge_signs
+                "SELECT chunk, collection, bits FROM knowledge_binary_vectors
                 WHERE space = $1 AND chunk > $2 ORDER BY chunk LIMIT $3",
             );
             let select = select.int(space.0).int(self.last).int(LOAD_BATCH);
             let rows = select.lengthy().rows(store.on()).await?;
             for row in &rows {
-                let entry = (ChunkId(row.int("chunk")?), words(&row.bytes("signs")?));
+                let entry = (ChunkId(row.int("chunk")?), words(&row.bytes("bits")?));
                 self.last = entry.0.0;
                 self.by_collection.entry(row.text("collection")?.into()).or_default().push(entry);
             }
@@ -83,11 +83,11 @@ impl BinaryIndex {
     /// Returns the chunks with the smallest Hamming distance, in no order.
     fn nearest(&self, readable: &ReadableCollections, to: &Vector, limit: usize) -> Vec<ChunkId> {
         let wanted = words(&to.binary_quantized());
-        let distance = |signs: &[u64]| -> u32 {
-            signs.iter().zip(&wanted).map(|(a, b)| (a ^ b).count_ones()).sum()
+        let distance = |bits: &[u64]| -> u32 {
+            bits.iter().zip(&wanted).map(|(a, b)| (a ^ b).count_ones()).sum()
         };
         let open = readable.names().iter().filter_map(|name| self.by_collection.get(name));
-        let mut all = Vec::from_iter(open.flatten().map(|(id, signs)| (distance(signs), *id)));
+        let mut all = Vec::from_iter(open.flatten().map(|(id, bits)| (distance(bits), *id)));
         if all.len() > limit {
             all.select_nth_unstable(limit);
         }

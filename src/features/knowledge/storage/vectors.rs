@@ -147,11 +147,11 @@ pub async fn store_vectors(
     for (chunk, vector) in vectors {
         let Some(vector) = vector else { continue };
         Sql::write(insert).int(chunk.0).int(space.0).json(vector)?.run(tx.on()).await?;
-        let signs = Sql::write(
-            "INSERT INTO knowledge_signs (chunk, space, collection, signs)
+        let bits = Sql::write(
+            "INSERT INTO knowledge_binary_vectors (chunk, space, collection, bits)
                          SELECT id, $2, collection, $3 FROM knowledge_chunks WHERE id = $1",
         );
-        signs.int(chunk.0).int(space.0).bytes(vector.binary_quantized()).run(tx.on()).await?;
+        bits.int(chunk.0).int(space.0).bytes(vector.binary_quantized()).run(tx.on()).await?;
     }
     tx.commit().await
 }
@@ -191,7 +191,7 @@ pub async fn delete_unused_spaces(store: &Store, space: SpaceId) -> anyhow::Resu
     let delete = Sql::write("DELETE FROM knowledge_spaces WHERE used_at < NOW_MS - 86400000");
     delete.run(store.on()).await?;
     let orphans = [
-        "DELETE FROM knowledge_signs WHERE (chunk, space) IN (SELECT chunk, space FROM knowledge_signs
+        "DELETE FROM knowledge_binary_vectors WHERE (chunk, space) IN (SELECT chunk, space FROM knowledge_binary_vectors
            WHERE space NOT IN (SELECT id FROM knowledge_spaces) LIMIT 1000)",
         "DELETE FROM knowledge_vectors WHERE (chunk, space) IN (SELECT chunk, space FROM knowledge_vectors
            WHERE space NOT IN (SELECT id FROM knowledge_spaces) LIMIT 1000)",
