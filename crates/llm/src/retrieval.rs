@@ -122,8 +122,7 @@ impl RetrievalModel {
     ) -> Result<T, ModelError> {
         body["model"] = self.endpoint.name.as_str().into();
         self.endpoint.extra_body.iter().for_each(|(key, value)| body[key] = value.clone());
-        let url = api_url(&self.endpoint.base_url, path);
-        let exchange = self.exchange(url, body.to_string());
+        let exchange = self.exchange(api_url(&self.endpoint.base_url, path), body.to_string());
         drop(body);
         let reply = tokio::time::timeout(timeout, exchange).await;
         let reply = reply.unwrap_or_else(|_| Err(decode::timed_out(timeout)));

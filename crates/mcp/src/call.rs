@@ -134,7 +134,7 @@ impl Request {
 }
 
 impl Elicitation {
-    fn new(params: ElicitRequestParams) -> Self {
+    pub(crate) fn new(params: ElicitRequestParams) -> Self {
         match params {
             ElicitRequestParams::FormElicitationParams { message, requested_schema, .. } => {
                 Self::Form { message, schema: json!(requested_schema) }
@@ -160,12 +160,6 @@ impl Response {
         });
         let Some(questions) = questions.collect() else { return Self::UnsupportedInput };
         Self::InputRequired { resume: Resume::Resend(required.request_state), questions }
-    }
-
-    /// The response to a legacy server's question about the call that is parked under `ticket`.
-    pub(crate) fn question(question: ElicitRequestParams, ticket: String) -> Self {
-        let questions = vec![(String::new(), Elicitation::new(question))];
-        Self::InputRequired { resume: Resume::Parked(ticket), questions }
     }
 
     pub(crate) fn rejected(error: ErrorData) -> Self {

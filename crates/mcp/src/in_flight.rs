@@ -26,7 +26,7 @@ use tokio::{
 };
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use crate::{McpError, RemoteServer, Response, connection::Connection};
+use crate::{Elicitation, McpError, RemoteServer, Response, Resume, connection::Connection};
 
 /// How long a question may still belong to a cancelled call, since a server can ignore that.
 const LATE_QUESTION_WINDOW: Duration = Duration::from_secs(600);
@@ -144,7 +144,9 @@ impl InFlight {
             biased;
             result = &mut handle.rx => result.unwrap_or(Err(ServiceError::TransportClosed)),
             Some((question, answer)) = self.questions.recv() => {
-                return Ok(Response::question(question, parked.insert(self, answer)));
+                let resume = Resume::Parked(parked.insert(self, answer));
+                let questions = vec![(String::new(), Elicitation::new(question))];
+                return Ok(Response::InputRequired { resume, questions });
             }
         };
         self.handle = None;

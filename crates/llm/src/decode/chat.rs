@@ -47,11 +47,8 @@ impl ReplyReader for ChatReader {
             out.reply.ending = FinishReason::Length;
         }
         out.is_finished |= !reason.is_empty();
-        Ok(if has_content || !reason.is_empty() {
-            EventEffect::Progress
-        } else {
-            EventEffect::Idle
-        })
+        let is_idle = !has_content && reason.is_empty();
+        Ok(if is_idle { EventEffect::Idle } else { EventEffect::Progress })
     }
 
     fn whole(&mut self, body: &Value, out: &mut PartialReply) -> Result<(), ModelError> {

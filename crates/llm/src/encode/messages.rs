@@ -124,14 +124,13 @@ impl<'a> Block<'a> {
     }
 
     fn image(image: &'a Image) -> Self {
-        let (media_type, data) = (&image.media_type, &image.base64);
-        Self::Image { source: Source { r#type: "base64", media_type, data } }
+        Self::Image { source: Source { media_type: &image.media_type, data: &image.base64 } }
     }
 }
 
 #[derive(Serialize)]
+#[serde(tag = "type", rename = "base64")]
 struct Source<'a> {
-    r#type: &'static str,
     media_type: &'a str,
     data: &'a str,
 }
