@@ -62,9 +62,9 @@ pub async fn decide(
             match edit::step(id, call, step, ballot.opens_forms)? {
                 Ok(Edited::Arguments(arguments)) => vec![arguments.to_string()],
                 Ok(Edited::Form(form)) => return Ok(Ok(Some(form))),
-                Ok(Edited::Prompt(prompt)) => {
-                    let asked = edit::ask(tx, &session, approval, &ballot, prompt).await?;
-                    return Ok(asked.map(|()| None));
+                Ok(Edited::Prompt(question, awaited)) => {
+                    let asking = edit::ask(tx, &session, approval, &ballot, question, awaited);
+                    return Ok(asking.await?.map(|()| None));
                 }
                 Err(why) => return Ok(Err(why)),
             }

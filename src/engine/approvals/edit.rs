@@ -28,13 +28,11 @@ pub enum Edit {
 
 /// What comes of one step.
 pub(super) enum Edited {
-    Prompt(Prompt),
+    /// A question for the editor, and the number of the argument that their next message sets.
+    Prompt(Content, Option<usize>),
     Form(Form),
     Arguments(Value),
 }
-
-/// A question for the editor, and the number of the argument that their next message sets.
-pub(super) struct Prompt(Content, Option<usize>);
 
 /// Works out one step of an edit, or why it cannot be taken.
 pub(super) fn step(
@@ -53,16 +51,15 @@ pub(super) fn step(
     let fields: Vec<_> = slots.iter().map(ArgumentSlot::field).collect();
     let fits_a_form =
         |it: &Field| opens_forms && it.value.chars().count() <= Field::MAX_VALUE_CHARS;
-    let prompt = |question, awaited| Edited::Prompt(Prompt(question, awaited));
     Ok(match step {
         Edit::Begin if slots.is_empty() => Err(t!("edit.no_arguments").into()),
         Edit::Begin if fields.len() <= Inquiry::MAX_FIELDS && fields.iter().all(fits_a_form) => {
             Ok(Edited::Form(form(id, None, fields)))
         }
-        Edit::Begin => Ok(prompt(argument_picker(id, &fields), None)),
+        Edit::Begin => Ok(Edited::Prompt(argument_picker(id, &fields), None)),
         Edit::Pick(name) => named(name).map(|at| match fits_a_form(&fields[at]) {
             true => Edited::Form(form(id, Some(at + 1), vec![fields[at].clone()])),
-            false => prompt(value_prompt(id, &slots[at]), Some(at + 1)),
+            false => Edited::Prompt(value_prompt(id, &slots[at]), Some(at + 1)),
         }),
         Edit::Set(name, text) => {
             named(name).and_then(|at| apply_edits(call, arguments, [(&slots[at], text)]))
@@ -71,7 +68,7 @@ pub(super) fn step(
             apply_edits(call, arguments, slots.iter().zip(texts))
         }
         Edit::Form(_) => Err(t!("click.bad_form").into()),
-        Edit::Abandon => Ok(prompt(Content::Nothing, None)),
+        Edit::Abandon => Ok(Edited::Prompt(Content::Nothing, None)),
     })
 }
 
@@ -81,7 +78,8 @@ pub(super) async fn ask(
     session: &Session,
     mut approval: Approval,
     &Ballot { by, place, .. }: &Ballot<'_>,
-    Prompt(question, awaited): Prompt,
+    question: Content,
+    awaited: Option<usize>,
 ) -> anyhow::Result<Result<(), String>> {
     // The question shows arguments, which a room without the card must not learn.
     if place.kind != RoomKind::Direct && !approval.is_shown_in(place) {

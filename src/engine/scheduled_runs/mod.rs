@@ -25,10 +25,8 @@ pub async fn enqueue(
 ) -> anyhow::Result<bool> {
     let session = inbox::session_by_key(tx, key, owner, place, &[]).await?;
     let Some(event) = inbox::record_event(tx, &session, key).await? else { return Ok(false) };
-    Sql::write("UPDATE sessions SET is_unattended = 1 WHERE id = $1")
-        .int(session.id.0)
-        .run(tx.on())
-        .await?;
+    let update = Sql::write("UPDATE sessions SET is_unattended = 1 WHERE id = $1");
+    update.int(session.id.0).run(tx.on()).await?;
     Sql::write(
         "INSERT INTO scheduled_runs (session_id, owner, room, lane, source, created_at)
         VALUES ($1, $2, $3, $4, $5, NOW_MS)",
@@ -75,9 +73,8 @@ pub async fn record_end(
 /// owner's next message. Only the latest are kept.
 async fn relay_to_owner(tx: &mut Tx<'_>, session: &Session, relayed: &Input) -> anyhow::Result<()> {
     let own = inbox::session(tx, &session.owner, &session.place).await?;
-    if let Some(event) =
-        inbox::record_event(tx, &own, &format!("relay/{}", random_code(16))).await?
-    {
+    let key = format!("relay/{}", random_code(16));
+    if let Some(event) = inbox::record_event(tx, &own, &key).await? {
         inbox::set_input(tx, event, relayed).await?;
     }
     Sql::write(

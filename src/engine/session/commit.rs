@@ -11,7 +11,7 @@ use crate::{
         approvals::{self, Approval},
         budgets::{self, Amount, Budgets, ReservationHolder, ReserveOutcome, Spend},
         runs, scheduled_runs,
-        subagents::{self, SubagentWrites},
+        subagents::SubagentWrites,
         tools::FeatureWrite,
         workspace::{self, FileChanges},
     },
@@ -117,14 +117,8 @@ impl Committer {
         let releases = lease_action != LeaseAction::KeepWorking;
         let is_idle =
             releases && journal::release(&mut tx, session, lease_action, writes.seen).await?;
-        match &writes.subagents.report {
-            Some((report, _)) if is_idle => {
-                subagents::release_slot(&mut tx, session, report).await?
-            }
-            Some((report, show)) if progressed => {
-                subagents::save_progress(&mut tx, session, report, *show).await?
-            }
-            _ => {}
+        if is_idle || progressed {
+            writes.subagents.store_report(&mut tx, session, is_idle).await?;
         }
         let reserved = self.write_spending(&mut tx, session, writes).await?;
         tx.commit().await?;

@@ -105,7 +105,7 @@ impl ActiveSession<'_> {
         let mut stop = self.signals.stop.clone();
         loop {
             // The signal can arrive after its input was taken, and must not stop what came next.
-            let (taken, time_left) = (self.journal.last_taken(), self.time_left());
+            let (taken, time_left) = (self.journal.last_taken, self.time_left());
             let Self { presenter, journal, .. } = self;
             let status_due = OptionFuture::from(presenter.status_due().map(sleep_until));
             tokio::select! {

@@ -35,7 +35,7 @@ pub struct Journal<'a> {
     state: Arc<Conversation>,
     /// What the next commit writes.
     pub pending: PendingWrites,
-    last_taken: InboxId,
+    pub(super) last_taken: InboxId,
     last_seen: InboxId,
     lap_start: Instant,
     last_redraw: Option<Instant>,
@@ -136,10 +136,6 @@ impl<'a> Journal<'a> {
         let events = stored.iter().chain(self.pending.events.iter().map(|(_, event)| event));
         let mut said = events.filter_map(Event::said);
         Ok(said.find(|said| said.message.as_ref() == Some(message)).cloned())
-    }
-
-    pub fn last_taken(&self) -> InboxId {
-        self.last_taken
     }
 
     pub fn record(&mut self, event: Event) {

@@ -46,19 +46,18 @@ impl Subagent {
 
     /// What the person can do with it now.
     pub fn actions(&self) -> Vec<SubagentAction> {
+        use SubagentAction::{Cancel, Retry, View};
         match self.state {
             SubagentState::Queued | SubagentState::Running | SubagentState::Waiting => {
-                vec![SubagentAction::View, SubagentAction::Cancel]
+                vec![View, Cancel]
             }
-            SubagentState::Failed | SubagentState::Cancelled => {
-                vec![SubagentAction::View, SubagentAction::Retry]
-            }
-            SubagentState::Done => vec![SubagentAction::View],
+            SubagentState::Failed | SubagentState::Cancelled => vec![View, Retry],
+            SubagentState::Done => vec![View],
         }
     }
 
     fn button(&self, id: &FanOutId, chosen: SubagentAction) -> Button {
-        let (name, number, round) = (chosen.as_str(), self.number, self.report.round);
+        let (name, number, round) = (<&str>::from(chosen), self.number, self.report.round);
         Button {
             label: t!(format!("button.{name}")).into(),
             value: ButtonValue::Subagent { verb: name.into(), fan_out: id.clone(), number, round }
@@ -69,23 +68,10 @@ impl Subagent {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum SubagentAction {
     View,
     Retry,
     Cancel,
-}
-
-impl SubagentAction {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::View => "view",
-            Self::Retry => "retry",
-            Self::Cancel => "cancel",
-        }
-    }
-
-    pub fn named(name: &str) -> Option<Self> {
-        [Self::View, Self::Retry, Self::Cancel].into_iter().find(|it| it.as_str() == name)
-    }
 }

@@ -9,7 +9,7 @@ pub use self::{
     card::SubagentAction,
     definition::{SubagentDefinition, SubagentDefinitions},
     storage::{
-        Spawn, Stopping, SubagentWrites, any_active, deliver_once, lock_subagent, release_slot,
-        retry_subagent, save_progress, unread_reports,
+        Spawn, Stopping, SubagentWrites, any_active, deliver_once, lock_subagent, retry_subagent,
+        unread_reports,
     },
 };

@@ -72,6 +72,26 @@ impl SubagentWrites {
         let Some(which) = self.stopping else { return Ok(()) };
         stop(tx, parent, which).await
     }
+
+    /// Stores a subagent's own report, and frees its slot if it is now idle.
+    pub async fn store_report(
+        &self,
+        tx: &mut Tx<'_>,
+        session: &Session,
+        is_idle: bool,
+    ) -> anyhow::Result<()> {
+        let Some((report, show)) = &self.report else { return Ok(()) };
+        if is_idle {
+            return release_slot(tx, session, report).await;
+        }
+        let update =
+            Sql::write("UPDATE subagents SET report = $1 WHERE session_id = $2 RETURNING fan_out");
+        let rows = update.json(report)?.int(session.id.0).rows(tx.on()).await?;
+        for id in fan_outs(&rows)?.iter().filter(|_| *show) {
+            redraw(tx, id).await?;
+        }
+        Ok(())
+    }
 }
 
 fn subagent_from(row: &SqlRow) -> anyhow::Result<Subagent> {
@@ -162,23 +182,8 @@ async fn fill_slots(
     Ok(())
 }
 
-pub async fn save_progress(
-    tx: &mut Tx<'_>,
-    session: &Session,
-    report: &SubagentReport,
-    show: bool,
-) -> anyhow::Result<()> {
-    let update =
-        Sql::write("UPDATE subagents SET report = $1 WHERE session_id = $2 RETURNING fan_out");
-    let rows = update.json(report)?.int(session.id.0).rows(tx.on()).await?;
-    for id in fan_outs(&rows)?.iter().filter(|_| show) {
-        redraw(tx, id).await?;
-    }
-    Ok(())
-}
-
 /// Frees the slot of a subagent that is now idle. The last of a fan-out to end notifies the parent.
-pub async fn release_slot(
+async fn release_slot(
     tx: &mut Tx<'_>,
     session: &Session,
     report: &SubagentReport,

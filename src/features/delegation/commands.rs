@@ -37,7 +37,7 @@ impl Action for SubagentCommand {
         }
         let is_current = self.round.is_none_or(|round| round == subagent.report.round)
             && subagent.actions().contains(&self.chosen);
-        let key = format!("{}/{}", self.chosen.as_str(), random_code(16));
+        let key = format!("{}/{}", <&str>::from(self.chosen), random_code(16));
         match self.chosen {
             SubagentAction::View => {
                 let to = Destination::Ephemeral(place.clone(), by.id.clone());

@@ -24,7 +24,7 @@ impl Feature for DelegationFeature {
 
     fn commands(&self) -> Vec<Command> {
         let command = |chosen: SubagentAction| {
-            Command::new(chosen.as_str(), move |typed| {
+            Command::new(chosen.into(), move |typed| {
                 let (code, number) = typed.code();
                 let Ok(number) = number.parse() else { return Response::Help };
                 let fan_out = FanOutId::new(code);
@@ -42,7 +42,7 @@ impl Feature for DelegationFeature {
         let (ButtonValue::Subagent { verb, fan_out, number, round }, None) = (value, form) else {
             return None;
         };
-        let chosen = SubagentAction::named(verb)?;
+        let chosen = verb.parse::<SubagentAction>().ok()?;
         let fan_out = fan_out.clone();
         Some(Box::new(SubagentCommand { chosen, fan_out, number: *number, round: Some(*round) }))
     }
