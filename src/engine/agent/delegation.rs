@@ -25,7 +25,6 @@ use crate::{
 pub(super) enum ReplyForwarding {
     /// It is not one, and no subagent has it.
     Not,
-
     /// It is the value of the field that was asked for, and nothing else.
     Whole,
     /// The subagent has a copy. The note goes with the message, in the run that waits for it.

@@ -3,12 +3,15 @@
 
 use rust_i18n::t;
 use teamhand_llm::{ConfiguredModel, ErrorClass, FinishReason, ModelError};
-use teamhand_protocol::Content;
-use teamhand_text::one_line;
+use teamhand_protocol::{Card, Content};
+use teamhand_text::{clip, one_line};
 
-use super::{feature_states::FeatureStates, guards, halt_report, subagent};
+use super::{feature_states::FeatureStates, guards, subagent};
 use crate::{
-    domain::{Budget, Conversation, Event, Halt, Note, RunOutcome, SubagentState, label},
+    domain::{
+        Budget, Conversation, Event, Halt, Note, PLAN_TOOL, RunOutcome, SubagentState, TodoStatus,
+        label,
+    },
     engine::{
         approvals::Question,
         hooks::Hooks,
@@ -68,7 +71,7 @@ pub fn may_send_back(session: &ActiveSession<'_>, note: Note) -> bool {
 /// Ends a run that hit a limit or cannot go on, with a report and a Continue button.
 pub fn halt(session: &mut ActiveSession<'_>, features: &FeatureStates, halt: Halt) {
     tracing::warn!(?halt, "a guard stopped a run");
-    let report = halt_report::report(session, halt);
+    let report = halt_report(session, halt);
     if session.journal.is_subagent() {
         subagent::conclude(&mut session.journal, SubagentState::Failed, report.join("\n"));
     } else {
@@ -76,6 +79,40 @@ pub fn halt(session: &mut ActiveSession<'_>, features: &FeatureStates, halt: Hal
         invite(&mut session.journal, Question::Continue { report });
     }
     end_run(session, RunOutcome::Halted(halt));
+}
+
+/// Why the run was stopped, what it did, and what is left.
+fn halt_report(session: &ActiveSession<'_>, halt: Halt) -> Vec<String> {
+    let (conversation, limits) = (session.state(), &session.limits);
+    let why = match halt {
+        Halt::Steps => t!("halt.steps", limit = limits.steps_per_run),
+        Halt::Rounds => t!("halt.rounds"),
+        Halt::Tokens => t!("halt.tokens", limit = limits.tokens_per_run),
+        Halt::Cost => t!("halt.cost", limit = limits.dollars_per_run),
+        Halt::Budget(budget) => session.journal.budgets().spent_notice(budget).into(),
+        Halt::Time => t!("halt.time", limit = limits.seconds_per_run),
+        Halt::SameCall => t!("halt.same_call"),
+        Halt::BackAndForth => t!("halt.back_and_forth"),
+        Halt::SameError => t!("halt.same_error"),
+        Halt::EmptyReplies => t!("halt.empty_replies"),
+        Halt::WorkersLost => t!("halt.workers_lost"),
+        Halt::Undefined => t!("halt.undefined"),
+    };
+    let run = conversation.run.as_ref();
+    let todos = conversation.plan.todos.iter().filter(|_| run.is_some_and(|run| run.follows_plan));
+    let completed = todos.clone().filter(|todo| todo.status == TodoStatus::Completed);
+    let calls = run.into_iter().flat_map(|run| &run.done).filter(|(tool, _)| *tool != PLAN_TOOL);
+    let calls = calls.map(|(tool, count)| format!("{tool} × {count}"));
+    let done = completed.map(|todo| todo.content.clone()).chain(calls).collect();
+    let left = todos.filter(|it| it.status.is_open()).map(|it| it.content.clone()).collect();
+
+    let list = |items: Vec<String>, key, if_empty| match items.is_empty() {
+        true => t!(if_empty),
+        false => t!(key, list = items.join("; ")),
+    };
+    let done = list(done, "halt.done", "halt.nothing_done");
+    let left = list(left, "halt.left", "halt.answer_left");
+    [why, done, left].iter().map(|row| clip(row, Card::MAX_ROW_CHARS).into_owned()).collect()
 }
 
 /// Ends the run because a budget is spent. Work that was begun gets a report and Continue, and a

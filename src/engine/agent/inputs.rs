@@ -6,8 +6,8 @@ use teamhand_protocol::{Content, Person};
 
 use super::{
     Worker,
-    calls::{WantedTools, decisions},
-    delegation, ending, prompt, revisions, scheduled_run, subagent, user_message,
+    calls::{self, WantedTools, decisions},
+    delegation, ending, models, prompt, revisions, scheduled_run, subagent, user_message,
 };
 use crate::{
     domain::{CallStage, Choice, Event, Input, NextStep, Relay, RunId, RunOutcome, ThreadPosition},
@@ -40,12 +40,12 @@ pub async fn take_all(worker: &mut Worker<'_>) -> anyhow::Result<()> {
         worker.session.journal.take(id);
     }
     // A change to the current request must be seen before its next call, whatever waits ahead.
-    let Worker { session, model, .. } = worker;
+    let Worker { session, models, .. } = worker;
     for (id, input) in batch.chain(later_revisions) {
         if let (Input::Revised(revised), Some(active)) = (input, session.journal.run_id())
             && revisions::run_to_notify(session, &revised).await? == Some(active)
         {
-            revisions::take(session, model.models, *revised).await?;
+            revisions::take(session, models, *revised).await?;
             // The inputs ahead of it go on waiting, so `last_taken` stays.
             session.journal.pending.taken.push(id);
         }
@@ -90,15 +90,15 @@ async fn take(worker: &mut Worker<'_>, input: Input) -> anyhow::Result<Option<()
     if is_allowance && wait_for_tools(worker).await?.is_none() {
         return Ok(None);
     }
-    let Worker { session, model, features, .. } = worker;
+    let Worker { session, models, features, .. } = worker;
     match input {
         Input::Heard(message) => return user_message::take(worker, *message).await,
         Input::Briefed(brief) => return subagent::take_brief(worker, *brief).await,
         Input::Fired(run) => return scheduled_run::take(worker, *run).await,
-        Input::Revised(revised) => revisions::take(session, model.models, *revised).await?,
+        Input::Revised(revised) => revisions::take(session, models, *revised).await?,
         Input::Decided(decision) => decisions::apply(session, decision),
         Input::Reported { fan_out } => {
-            delegation::read_reports(session, &fan_out, model.models.max_result_tokens()).await?
+            delegation::read_reports(session, &fan_out, models::max_result_tokens(models)).await?
         }
         Input::Retry => decisions::ask_model_to_continue(session),
         Input::New { by, since } => start_new_conversation(worker, by, since),
@@ -122,14 +122,15 @@ async fn take(worker: &mut Worker<'_>, input: Input) -> anyhow::Result<Option<()
 
 /// Refreshes the MCP tools before an input that needs them. None if the process is shutting down.
 pub async fn wait_for_tools(worker: &mut Worker<'_>) -> anyhow::Result<Option<()>> {
-    let refreshed = worker.calls.refresh_tools(&mut worker.session, WantedTools::OpenCalls).await?;
-    Ok((refreshed.is_some() || !worker.session.is_closing()).then_some(()))
+    let Worker { session, agent, .. } = worker;
+    let refreshed = calls::refresh_tools(session, agent, WantedTools::OpenCalls).await?;
+    Ok((refreshed.is_some() || !session.is_closing()).then_some(()))
 }
 
 /// Opens a new conversation. Subagents that need nobody go on, and their reports reach the new one.
 fn start_new_conversation(worker: &mut Worker<'_>, by: Person, since: Option<ThreadPosition>) {
     let session = &mut worker.session;
-    worker.calls.withdraw_requests(session);
+    calls::withdraw_requests(session, worker.agent);
     session.journal.stop_subagents(Stopping::Asking);
     if session.state().run.is_some() {
         end_run(session, RunOutcome::Stopped);
@@ -142,7 +143,7 @@ fn start_new_conversation(worker: &mut Worker<'_>, by: Person, since: Option<Thr
 
 /// Stops all work. One stop can end several requests in a row, and the person is told once.
 async fn stop(worker: &mut Worker<'_>, was_notified: &mut bool) -> anyhow::Result<()> {
-    let Worker { session, calls, .. } = worker;
+    let Worker { session, agent, approvers, .. } = worker;
     let journal = &mut session.journal;
     let state = journal.state();
     let is_idle = state.next() == NextStep::Idle
@@ -157,9 +158,9 @@ async fn stop(worker: &mut Worker<'_>, was_notified: &mut bool) -> anyhow::Resul
     if is_idle || subagent::is_cancelled(journal.state()) && journal.state().run.is_none() {
         return Ok(());
     }
-    calls.withdraw_requests(session);
+    calls::withdraw_requests(session, agent);
     delegation::stop_subagents(session);
-    calls.abandon(session);
+    calls::abandon(session, approvers);
     if session.journal.is_subagent() {
         subagent::conclude_cancelled(&mut session.journal);
     }

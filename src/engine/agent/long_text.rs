@@ -1,6 +1,8 @@
 //! Moves text that is too long for the prompt into a file, which the model can page through.
 
-use super::models::Models;
+use teamhand_llm::ModelSet;
+
+use super::models;
 use crate::{
     domain::random_code,
     engine::{
@@ -14,11 +16,11 @@ const LINES_SHOWN: usize = 10;
 
 /// Shortens a person's message that would crowd out everything else. The end is shown too, since
 /// that is where the question about a pasted text tends to be.
-pub fn bound_message(journal: &mut Journal<'_>, models: Models<'_>, text: String) -> String {
-    if tokens::in_text(&text) <= models.roster.first().window() / 3 {
+pub fn bound_message(journal: &mut Journal<'_>, models: &ModelSet, text: String) -> String {
+    if tokens::in_text(&text) <= models.first().window() / 3 {
         return text;
     }
-    let ends = tokens::shorten(&text, models.max_result_tokens());
+    let ends = tokens::shorten(&text, models::max_result_tokens(models));
     let path = save(journal, text);
     format!("{ends}\n\n[This message is too long to show whole. read_file has all of it at {path}]")
 }

@@ -9,7 +9,6 @@ mod delegation;
 mod ending;
 mod feature_states;
 mod guards;
-mod halt_report;
 mod inputs;
 mod long_text;
 mod message_context;
@@ -32,10 +31,10 @@ use teamhand_protocol::{Adapter, Progress};
 use tracing::Instrument;
 
 use self::{
-    calls::{CallRunner, WantedTools},
+    calls::{Approvers, CallRunner, WantedTools},
     feature_states::FeatureStates,
     model_step::ModelStep,
-    models::Models,
+    prompt::SystemPrompt,
 };
 pub use self::{prompt::Prompts, scheduled_run::postpone_scheduled_run};
 use crate::{
@@ -76,8 +75,10 @@ pub struct Agent {
 struct Worker<'a> {
     agent: &'a Agent,
     session: ActiveSession<'a>,
-    model: ModelStep<'a>,
-    calls: CallRunner<'a>,
+    models: &'a ModelSet,
+    /// It stays as it was when the worker started, so that no run has its prompt changed.
+    system: Arc<SystemPrompt>,
+    approvers: Approvers,
     features: FeatureStates,
 }
 
@@ -124,7 +125,7 @@ impl<'a> Worker<'a> {
             Journal::open(&agent.committer, lease, adapter.capabilities().status_card).await?;
         let caller = Caller::new(&lease.session, &agent.subagents);
         let role = caller.lineage.last();
-        let roster = role.and_then(|it| agent.own_models.get(&it.name)).unwrap_or(&agent.models);
+        let models = role.and_then(|it| agent.own_models.get(&it.name)).unwrap_or(&agent.models);
         let limits =
             role.map_or_else(|| Limits::clone(&store.limits), |it| it.limits(&store.limits));
         let mut session = ActiveSession {
@@ -138,9 +139,8 @@ impl<'a> Worker<'a> {
         };
         let features = FeatureStates::new(&agent.features, &session).await?;
         Arc::make_mut(&mut session.gate).caller.hidden_tools = features.hidden_tools();
-        let models = Models { roster, providers: &agent.providers };
-        let model = ModelStep { models, system: agent.prompts.system(features.system_texts()) };
-        Ok(Self { agent, session, model, calls: CallRunner::new(agent), features })
+        let system = agent.prompts.system(features.system_texts());
+        Ok(Self { agent, session, models, system, approvers: Approvers::default(), features })
     }
 
     /// Takes steps until none is left. Each follows from the journal, so a new worker resumes where
@@ -158,28 +158,30 @@ impl<'a> Worker<'a> {
 
     /// Takes one step. Says what becomes of the lease, once there is no more to do.
     async fn step(&mut self) -> anyhow::Result<Option<LeaseAction>> {
-        let Self { session, model, calls, features, .. } = self;
+        let Self { agent, session, models, system, approvers, features } = self;
         features.before_step();
+        let mut model = ModelStep { agent, models, system, features };
         let next = session.state().next();
         let has_tools = next != NextStep::Idle
-            && Box::pin(calls.refresh_tools(session, WantedTools::OpenCalls)).await?.is_some();
+            && Box::pin(calls::refresh_tools(session, agent, WantedTools::OpenCalls))
+                .await?
+                .is_some();
         match next {
             NextStep::Idle => return Ok(Some(LeaseAction::Idle)),
             _ if session.is_closing() => return Ok(Some(LeaseAction::HandOver)),
             _ if session.time_left().is_zero() => self.halt_if_busy(Halt::Time),
             _ if !has_tools => {}
             NextStep::SettleCalls => {
-                let max_tokens = model.max_tokens_per_call(session, features);
-                Box::pin(calls.run_next_batch(session, features, max_tokens)).await?
+                let max_tokens = model.max_tokens_per_call(session);
+                let mut runner = CallRunner { agent, approvers, features, max_tokens };
+                Box::pin(runner.run_next_batch(session)).await?
             }
-            NextStep::Compact => Box::pin(model.compact_on_request(session, features)).await?,
+            NextStep::Compact => Box::pin(model.compact_on_request(session)).await?,
             NextStep::AskModel if subagent::is_cancelled(session.state()) => {
                 subagent::stay_cancelled(session)
             }
             NextStep::AskModel => match guards::check(session) {
-                Ok(()) => {
-                    return Ok(model.ask(session, calls, features).await?.map(LeaseAction::Wait));
-                }
+                Ok(()) => return Ok(model.ask(session).await?.map(LeaseAction::Wait)),
                 Err(halt) => ending::halt(session, features, halt),
             },
         }
@@ -188,7 +190,7 @@ impl<'a> Worker<'a> {
 
     fn halt_if_busy(&mut self, halt: Halt) {
         if self.session.state().next() != NextStep::Idle {
-            self.calls.abandon(&mut self.session);
+            calls::abandon(&mut self.session, &self.approvers);
             ending::halt(&mut self.session, &self.features, halt);
         }
     }
@@ -199,7 +201,7 @@ impl<'a> Worker<'a> {
         text: &str,
         origin: TaskOrigin<'_>,
     ) -> anyhow::Result<TaskContext> {
-        let max_tokens = self.model.models.max_result_tokens();
+        let max_tokens = models::max_result_tokens(self.models);
         let task = NewTask { text, origin, gate: &self.session.gate.clone(), max_tokens };
         self.features.context_for(&mut self.session, &task).await
     }

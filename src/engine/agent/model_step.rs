@@ -1,21 +1,23 @@
 //! Calls the model for one step, with retries, fallback models and compaction. It streams the text
 //! to the chat, records the cost in the journal, and then acts on the reply.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use rust_i18n::t;
-use teamhand_llm::{ConfiguredModel, ModelError, Recovery, RecoveryAction, Reply, Request};
+use teamhand_llm::{
+    ConfiguredModel, ModelError, ModelSet, Recovery, RecoveryAction, Reply, Request,
+};
 use teamhand_protocol::Content;
 use teamhand_text::digest;
 use tokio::time::sleep;
 
 use super::{
-    calls::{CallRunner, WantedTools},
-    compaction::{Compaction, CompactionReason, Compactor},
+    Agent,
+    calls::{self, WantedTools},
+    compaction::{Compaction, CompactionReason},
     ending,
     feature_states::FeatureStates,
-    models::{self, Models},
-    outage::{self, AfterFailure},
+    models, outage,
     prompt::{PromptSize, SystemPrompt},
     reply::{self, FilteredReply},
     stream::ReplyStream,
@@ -35,70 +37,56 @@ const PROMPT_VERSION: &str = "2";
 /// The tokens that a call and the tags around its result add to the prompt.
 const CALL_OVERHEAD_TOKENS: u64 = 100;
 
-pub struct ModelStep<'a> {
-    pub models: Models<'a>,
-    /// It stays as it was when the worker started, so that no run has its prompt changed.
-    pub system: Arc<SystemPrompt>,
+/// One step of a session's model, with what its prompt is made of.
+pub struct ModelStep<'s> {
+    pub agent: &'s Agent,
+    pub models: &'s ModelSet,
+    pub system: &'s SystemPrompt,
+    pub features: &'s mut FeatureStates,
 }
 
 impl ModelStep<'_> {
-    fn prompt_size(&self, session: &ActiveSession<'_>, features: &FeatureStates) -> PromptSize {
+    pub(super) fn prompt_size(&self, session: &ActiveSession<'_>) -> PromptSize {
         let tools = session.gate.offered(session.state()).tokens;
-        PromptSize::of(session.state(), self.system.tokens + features.filled_in_tokens() + tools)
+        let fixed = self.system.tokens + self.features.filled_in_tokens() + tools;
+        PromptSize::of(session.state(), fixed)
     }
 
     /// The most tokens that each of a step's results may take, so that all survive a compaction.
-    pub fn max_tokens_per_call(
-        &self,
-        session: &ActiveSession<'_>,
-        features: &FeatureStates,
-    ) -> u64 {
-        let size = self.prompt_size(session, features);
-        let limit = size.estimated(self.models.roster.first().prompt_limit());
+    pub fn max_tokens_per_call(&self, session: &ActiveSession<'_>) -> u64 {
+        let size = self.prompt_size(session);
+        let limit = size.estimated(self.models.first().prompt_limit());
         let for_step = limit.saturating_sub(size.fixed) / 2;
         let share = for_step / session.state().calls_in_step().max(1) as u64;
         let for_result = share.saturating_sub(CALL_OVERHEAD_TOKENS).max(CALL_OVERHEAD_TOKENS);
-        for_result.min(self.models.max_result_tokens())
+        for_result.min(models::max_result_tokens(self.models))
     }
 
     /// Calls the models, with retries and fallbacks, and acts on the outcome. Returns a delay if
     /// they are down, and the step is to be tried again after that long.
     pub async fn ask(
-        &self,
+        &mut self,
         session: &mut ActiveSession<'_>,
-        calls: &CallRunner<'_>,
-        features: &mut FeatureStates,
     ) -> anyhow::Result<Option<Duration>> {
         add_placeholder_results(&mut session.journal);
-        let mut recovery = Recovery::new(self.models.roster);
+        let mut recovery = Recovery::new(self.models);
         let (model, error) = loop {
             let (model, window) = (recovery.model(), recovery.model().window());
-            let compactor = self.compactor(session, features, model);
-            let routine = Box::pin(compactor.compact(session, CompactionReason::Routine)).await?;
-            if routine == Compaction::Interrupted {
+            let routine = self.compact(session, model, CompactionReason::Routine);
+            if Box::pin(routine).await? == Compaction::Interrupted {
                 return Ok(None);
             }
-            let error = match self.attempt(session, features, model).await? {
+            let error = match self.attempt(session, model).await? {
                 None => return Ok(None),
-                Some(Ok(reply)) => {
-                    return self
-                        .accept(session, calls, features, model, reply)
-                        .await
-                        .map(|()| None);
-                }
+                Some(Ok(reply)) => return self.accept(session, model, reply).await.map(|()| None),
                 Some(Err(error)) => error,
             };
             let is_last = !recovery.has_fallback();
             let mut remedy = recovery.after(&error);
-            if is_last {
-                match outage::after_last_model(session, &error, remedy) {
-                    AfterFailure::Follow(instead) => remedy = instead,
-                    AfterFailure::RetryLater(delay) => {
-                        models::record_failure(session, model, &error, RecoveryAction::Wait(delay));
-                        outage::record(session, delay, &error);
-                        return Ok(Some(delay));
-                    }
-                }
+            if is_last && let Some(delay) = outage::retry_delay(session, &error, &mut remedy) {
+                models::record_failure(session, model, &error, RecoveryAction::Wait(delay));
+                outage::record(session, delay, &error);
+                return Ok(Some(delay));
             }
             models::record_failure(session, model, &error, remedy);
             match remedy {
@@ -109,8 +97,8 @@ impl ModelStep<'_> {
                     }
                 }
                 RecoveryAction::Shrink => {
-                    let compactor = self.compactor(session, features, model);
-                    match Box::pin(compactor.compact(session, CompactionReason::Overflow)).await? {
+                    let compacting = self.compact(session, model, CompactionReason::Overflow);
+                    match Box::pin(compacting).await? {
                         Compaction::Done { .. } => {}
                         // The error revealed a smaller window, so the retry asks for fewer tokens.
                         Compaction::Skipped if model.window() < window => {}
@@ -121,7 +109,7 @@ impl ModelStep<'_> {
                 RecoveryAction::GiveUp => break (model, error),
             }
         };
-        ending::fail(session, features, model, &error);
+        ending::fail(session, self.features, model, &error);
         Ok(None)
     }
 
@@ -129,8 +117,6 @@ impl ModelStep<'_> {
     async fn accept(
         &self,
         session: &mut ActiveSession<'_>,
-        calls: &CallRunner<'_>,
-        features: &FeatureStates,
         model: &ConfiguredModel,
         filtered: FilteredReply,
     ) -> anyhow::Result<()> {
@@ -138,12 +124,11 @@ impl ModelStep<'_> {
         // A tool that was called without being offered may be of a server that is still starting.
         let wanted = WantedTools::NewCalls(&message.calls);
         let has_tools = message.calls.is_empty()
-            || Box::pin(calls.refresh_tools(session, wanted)).await?.is_some();
-        let estimate =
-            || estimate_usage(model, self.prompt_size(session, features).tokens, message);
+            || Box::pin(calls::refresh_tools(session, self.agent, wanted)).await?.is_some();
+        let estimate = || estimate_usage(model, self.prompt_size(session).tokens, message);
         let usage = usage.unwrap_or_else(estimate);
         if has_tools {
-            reply::accept(session, features, model, usage, filtered);
+            reply::accept(session, self.features, model, usage, filtered);
         } else {
             models::pay(&mut session.journal, model, usage);
             session.discard_draft();
@@ -153,14 +138,13 @@ impl ModelStep<'_> {
 
     /// Makes one call to one model. None if it was interrupted.
     async fn attempt(
-        &self,
+        &mut self,
         session: &mut ActiveSession<'_>,
-        features: &mut FeatureStates,
         candidate: &ConfiguredModel,
     ) -> anyhow::Result<Option<Result<FilteredReply, ModelError>>> {
         let (offered, model) = (session.gate.offered(session.state()), candidate.model());
         let window = candidate.window().to_string();
-        let features_fingerprint = Box::pin(features.before_request(session)).await?;
+        let features_fingerprint = Box::pin(self.features.before_request(session)).await?;
         let fingerprint = digest([
             PROMPT_VERSION,
             &candidate.endpoint.origin,
@@ -173,15 +157,15 @@ impl ModelStep<'_> {
             session.journal.record(Event::EpochStarted { fingerprint });
         }
 
-        let input = self.prompt_size(session, features).tokens;
-        if Box::pin(self.models.reserve(session, features, candidate, input)).await?.is_none() {
+        let input = self.prompt_size(session).tokens;
+        if Box::pin(self.reserve(session, candidate, input)).await?.is_none() {
             return Ok(None);
         }
         let conversation = session.journal.snapshot();
         let request = Request {
             system: &self.system.text,
             tools: &offered.specs,
-            messages: features.messages(&conversation),
+            messages: self.features.messages(&conversation),
             cache_key: &format!("{}-{}", conversation.id, conversation.epoch),
         };
         let mut stream = ReplyStream::new(session, &conversation, candidate);
@@ -204,16 +188,12 @@ impl ModelStep<'_> {
     }
 
     /// Compacts because the person or the model asked for it.
-    pub async fn compact_on_request(
-        &self,
-        session: &mut ActiveSession<'_>,
-        features: &FeatureStates,
-    ) -> anyhow::Result<()> {
+    pub async fn compact_on_request(&self, session: &mut ActiveSession<'_>) -> anyhow::Result<()> {
         let focus = &session.state().compaction_wanted.clone().unwrap_or_default();
         let by_model = session.state().compaction_by_model();
         add_placeholder_results(&mut session.journal);
-        let compactor = self.compactor(session, features, self.models.roster.first());
-        let notice = match compactor.compact(session, CompactionReason::Asked { focus }).await? {
+        let model = self.models.first();
+        let notice = match self.compact(session, model, CompactionReason::Asked { focus }).await? {
             Compaction::Done { from, to } => t!("session.compacted", from = from, to = to),
             Compaction::Skipped => t!("session.nothing_to_compact"),
             Compaction::Interrupted => return Ok(()),
@@ -222,16 +202,6 @@ impl ModelStep<'_> {
             session.journal.say(Content::Notice(notice.into()));
         }
         Ok(())
-    }
-
-    fn compactor<'c>(
-        &'c self,
-        session: &ActiveSession<'_>,
-        features: &'c FeatureStates,
-        model: &'c ConfiguredModel,
-    ) -> Compactor<'c> {
-        let size = self.prompt_size(session, features);
-        Compactor { models: self.models, features, model, size }
     }
 }
 

@@ -8,12 +8,11 @@ use teamhand_llm::{
 };
 use tokio::time::sleep;
 
-use super::{ending, feature_states::FeatureStates};
+use super::{ending, model_step::ModelStep};
 use crate::{
     domain::Event,
     engine::{
         budgets::{Amount, ReserveOutcome, estimate_usage},
-        providers::Providers,
         session::{ActiveSession, Journal, OnShutdown},
     },
 };
@@ -25,25 +24,17 @@ const CONTENDED_BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_max_delay(Duration::from_secs(2))
     .without_max_times();
 
-/// The models that one session calls.
-#[derive(Clone, Copy)]
-pub struct Models<'a> {
-    pub roster: &'a ModelSet,
-    pub providers: &'a Providers,
+/// The most tokens that one tool result may put into the prompt.
+pub fn max_result_tokens(models: &ModelSet) -> u64 {
+    MAX_RESULT_TOKENS.min(models.first().window() / 6)
 }
 
-impl Models<'_> {
-    /// The most tokens that one tool result may put into the prompt.
-    pub fn max_result_tokens(self) -> u64 {
-        MAX_RESULT_TOKENS.min(self.roster.first().window() / 6)
-    }
-
+impl ModelStep<'_> {
     /// Reserves the most that a call can cost, and waits for a turn at its provider. None if it was
     /// interrupted, or has ended the run because a budget is spent.
     pub async fn reserve(
-        self,
+        &self,
         session: &mut ActiveSession<'_>,
-        features: &FeatureStates,
         model: &ConfiguredModel,
         input: u64,
     ) -> anyhow::Result<Option<()>> {
@@ -52,7 +43,7 @@ impl Models<'_> {
             match session.journal.reserve(Amount::at_most(&model.endpoint, input)).await? {
                 ReserveOutcome::Reserved => break,
                 ReserveOutcome::Spent(budget) => {
-                    ending::stop_for_budget(session, features, budget);
+                    ending::stop_for_budget(session, self.features, budget);
                     return Ok(None);
                 }
                 ReserveOutcome::Contended => {
@@ -63,8 +54,8 @@ impl Models<'_> {
             }
         }
         let (store, owner) = (session.journal.store(), &session.journal.session().owner);
-        let is_unattended = session.state().unattended.is_some();
-        let turn = self.providers.turn(store, &model.endpoint, (!is_unattended).then_some(owner));
+        let waiting = session.state().unattended.is_none().then_some(owner);
+        let turn = self.agent.providers.turn(store, &model.endpoint, waiting);
         let turn = session.wait(turn, OnShutdown::Drop).await?;
         session.journal.pending.ends_reservation |= turn.is_none();
         Ok(turn)

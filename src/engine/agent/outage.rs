@@ -17,37 +17,32 @@ use crate::{
 const MIN_DELAY: Duration = Duration::from_secs(2);
 const MAX_DELAY: Duration = Duration::from_secs(60);
 
-/// What to do when the last model in the fallback order has failed.
-pub(super) enum AfterFailure {
-    Follow(RecoveryAction),
-    /// Release the session, and retry after this long.
-    RetryLater(Duration),
-}
-
-/// Decides whether to retry later. `remedy` is what recovery within the step would do.
-pub fn after_last_model(
+/// After the last model has failed: the delay, if the session is to be released and retried later.
+/// Otherwise `remedy` applies, which becomes `GiveUp` once the outage has lasted too long.
+pub fn retry_delay(
     session: &ActiveSession<'_>,
     error: &ModelError,
-    remedy: RecoveryAction,
-) -> AfterFailure {
+    remedy: &mut RecoveryAction,
+) -> Option<Duration> {
     let limit = Duration::from_secs(session.limits.seconds_waiting_for_model.into());
     let outage = current_outage(session);
-    let is_quick = matches!(remedy, RecoveryAction::Wait(delay) if delay < MIN_DELAY);
+    let is_quick = matches!(*remedy, RecoveryAction::Wait(delay) if delay < MIN_DELAY);
     // Somebody at a terminal can see the failure and ask again.
     let may_wait = !limit.is_zero() && !session.is_in_terminal() && error.class.is_transient();
     if !may_wait || is_quick && outage.is_none() {
-        return AfterFailure::Follow(remedy);
+        return None;
     }
     let (elapsed, asked) =
         (outage.map(|it| elapsed(session, it)).unwrap_or_default(), error.retry_after);
     if elapsed.saturating_add(asked.unwrap_or_default()) >= limit {
-        return AfterFailure::Follow(RecoveryAction::GiveUp);
+        *remedy = RecoveryAction::GiveUp;
+        return None;
     }
     let delay = match asked {
         Some(asked) => asked.max(MAX_DELAY.min(elapsed / 10)),
         None => (elapsed / 4).clamp(MIN_DELAY, MAX_DELAY),
     };
-    AfterFailure::RetryLater(delay.mul_f64(rand::random_range(1.0..1.25)))
+    Some(delay.mul_f64(rand::random_range(1.0..1.25)))
 }
 
 /// Records the outage, and tells the person once it has lasted long enough to be noticed.

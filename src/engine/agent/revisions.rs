@@ -1,8 +1,9 @@
 //! Tells the model that a message which it is still working on was edited or deleted.
 
+use teamhand_llm::ModelSet;
 use teamhand_text::one_line;
 
-use super::{calls::results, long_text, models::Models};
+use super::{calls::results, long_text};
 use crate::{
     domain::{CallStage, Conversation, Event, Revised, RunId, fence},
     engine::session::{ActiveSession, enter_run},
@@ -41,7 +42,7 @@ fn inviting_run(state: &Conversation) -> Option<&RunId> {
 /// button, and declines its calls, which were chosen for the old text, unless started or approved.
 pub async fn take(
     session: &mut ActiveSession<'_>,
-    models: Models<'_>,
+    models: &ModelSet,
     revised: Revised,
 ) -> anyhow::Result<()> {
     let Some(run) = run_to_notify(session, &revised).await? else { return Ok(()) };

@@ -12,7 +12,7 @@ use teamhand_protocol::{
 use teamhand_text::one_line;
 use tokio::time::timeout;
 
-use super::{Agent, Worker, long_text, prompt};
+use super::{Agent, Worker, long_text, models, prompt};
 use crate::{
     domain::{Event, Said, ScheduledRun, ScheduledRunEnd, Session, Trigger, Unattended, fence},
     engine::{
@@ -116,10 +116,8 @@ fn refuse(journal: &mut Journal<'_>, run: &ScheduledRun, why: &str) {
     let notice = Content::Failure(t!("schedules.refused", what = title(run), why = why).into());
     // A webhook does not pause, and may be called all day.
     let key = format!("unfired/{owner}/{name}/{}", Timestamp::now().strftime("%F"));
-    journal
-        .pending
-        .outbox
-        .push(Outgoing::new(Destination::private(owner, place), notice).once(key));
+    let notice = Outgoing::new(Destination::private(owner, place), notice);
+    journal.pending.outbox.push(notice.once(key));
     journal.pending.scheduled_run_end = Some(ScheduledRunEnd::Failed);
 }
 
@@ -138,7 +136,7 @@ async fn begin(
     let TaskContext { background, instructions } =
         worker.context_for(&run.task, TaskOrigin::ScheduledRun(kind)).await?;
     let mut context = [background, instructions].concat();
-    let (session, max_tokens) = (&mut worker.session, worker.model.models.max_result_tokens());
+    let (session, max_tokens) = (&mut worker.session, models::max_result_tokens(worker.models));
     let ScheduledRun { trigger, task, due, due_locally, typed_urls, payload } = run;
     mark_if_predates_restore(&mut session.journal, due);
     context.extend(payload.map(|payload| payload_as_data(session, payload, max_tokens)));

@@ -30,7 +30,7 @@ pub async fn take_brief(worker: &mut Worker<'_>, brief: Brief) -> anyhow::Result
     let TaskContext { background, instructions } = worker.context_for(&task, origin).await?;
     let context = [background, instructions, vec![fence::note("Your task follows.")]].concat();
     let journal = &mut worker.session.journal;
-    let task = long_text::bound_message(journal, worker.model.models, task);
+    let task = long_text::bound_message(journal, worker.models, task);
     let said = Said::task(with, task, at, context.join("\n"));
     journal.record(Event::Briefed { said, heritage });
     Ok(Some(()))

@@ -6,11 +6,11 @@ use teamhand_protocol::{Content, Destination};
 
 use super::{
     Worker,
-    calls::{WantedTools, questions},
+    calls::{self, WantedTools, questions},
     delegation::{self, ReplyForwarding},
     long_text,
     message_context::{ContextGatherer, MessageContext},
-    prompt,
+    models, prompt,
 };
 use crate::{
     domain::{Event, RequestMode, Said, Session, UserMessage},
@@ -35,7 +35,7 @@ pub async fn take(worker: &mut Worker<'_>, message: UserMessage) -> anyhow::Resu
     session.journal.flush_if_changed().await?;
     session.presenter.move_indicator(&session.journal, message.message.clone());
     if worker.features.need_tools_for(TaskOrigin::Person(&message.manner)) {
-        worker.calls.refresh_tools(session, WantedTools::AllServers).await?;
+        calls::refresh_tools(session, worker.agent, WantedTools::AllServers).await?;
     }
     let Some(context) = gather_context(worker, &message).await? else { return Ok(None) };
 
@@ -77,13 +77,13 @@ async fn gather_context(
     if !message.in_thread && message.files.is_empty() && message.quote.is_none() {
         return Ok(Some(MessageContext::default()));
     }
-    let (session, models) = (&mut worker.session, worker.model.models);
+    let (session, models) = (&mut worker.session, worker.models);
     let gatherer = ContextGatherer {
         adapter: session.presenter.adapter,
         tree: worker.features.file_tree(worker.agent, session),
         hooks: session.hooks,
-        tokens: MAX_THREAD_TOKENS.min(models.max_result_tokens() / 2),
-        sees_images: models.roster.first().endpoint.vision,
+        tokens: MAX_THREAD_TOKENS.min(models::max_result_tokens(models) / 2),
+        sees_images: models.first().endpoint.vision,
         context: MessageContext::default(),
     };
     Ok(match session.wait(gatherer.gather(message), OnShutdown::Drop).await? {
@@ -118,7 +118,7 @@ async fn record(
         worker.context_for(&typed, TaskOrigin::Person(&mode)).await?;
     let parts = background.into_iter().chain(pieces).chain(note).chain(instructions);
     let (journal, context) = (&mut worker.session.journal, Vec::from_iter(parts).join("\n"));
-    let text = long_text::bound_message(journal, worker.model.models, text);
+    let text = long_text::bound_message(journal, worker.models, text);
     // If the thread was not read, the next message reads it from where this one would have.
     let message = message.filter(|_| !thread_unread);
     let plan_first = mode == RequestMode::PlanFirst;

@@ -13,7 +13,7 @@ use futures::future::join_all;
 use teamhand_llm::ToolCall;
 use teamhand_text::clip;
 
-use self::approvers::Approvers;
+pub use self::approvers::Approvers;
 use super::{Agent, delegation, feature_states::FeatureStates, long_text};
 use crate::{
     domain::{CallStage, Event, OpenCall, Session, fence},
@@ -33,9 +33,13 @@ const MAX_FAULT_CHARS: usize = 4_000;
 /// The calls that are to run together, each with the gate's permit.
 type Batch = Vec<(OpenCall, CallPermit)>;
 
-pub struct CallRunner<'a> {
-    agent: &'a Agent,
-    approvers: Approvers,
+/// Runs the next batch of a session's calls.
+pub struct CallRunner<'r> {
+    pub agent: &'r Agent,
+    pub approvers: &'r mut Approvers,
+    pub features: &'r FeatureStates,
+    /// The most tokens that one result may take.
+    pub max_tokens: u64,
 }
 
 /// Which tools' servers a refresh of the gate waits for, besides those of the open calls.
@@ -46,43 +50,12 @@ pub enum WantedTools<'w> {
     AllServers,
 }
 
-impl<'a> CallRunner<'a> {
-    pub fn new(agent: &'a Agent) -> Self {
-        Self { agent, approvers: Approvers::default() }
-    }
-
-    /// Brings the gate up to date with the MCP servers' tools. None if it was interrupted.
-    pub async fn refresh_tools(
-        &self,
-        session: &mut ActiveSession<'_>,
-        wanted: WantedTools<'_>,
-    ) -> anyhow::Result<Option<()>> {
-        let conversation = session.journal.snapshot();
-        // A reply that calls tools is kept only if they are found.
-        let (new_calls, on_shutdown) = match wanted {
-            WantedTools::OpenCalls => (&[][..], OnShutdown::Drop),
-            WantedTools::NewCalls(calls) => (calls, OnShutdown::FinishInChat),
-            WantedTools::AllServers => (&[][..], OnShutdown::FinishInChat),
-        };
-        let calls = new_calls.iter().chain(conversation.calls.iter().map(|open| &open.call));
-        let names = Vec::from_iter(calls.map(|call| call.name.clone()));
-        let needs_all = matches!(wanted, WantedTools::AllServers);
-        let caller = session.gate.caller.clone();
-        let gate = self.agent.toolbox.gate(caller, &conversation, &names, needs_all);
-        let gate = session.wait_if_slow(gate, on_shutdown).await?;
-        Ok(gate.map(|gate| session.gate = gate.into()))
-    }
-
+impl CallRunner<'_> {
     /// Runs one batch: the reads that come first in the step, together, or else one other call. So
-    /// no call overtakes one that could change what it sees. A result may take up to `max_tokens`.
-    pub async fn run_next_batch(
-        &mut self,
-        session: &mut ActiveSession<'_>,
-        features: &FeatureStates,
-        max_tokens: u64,
-    ) -> anyhow::Result<()> {
+    /// no call overtakes one that could change what it sees.
+    pub async fn run_next_batch(&mut self, session: &mut ActiveSession<'_>) -> anyhow::Result<()> {
         decisions::repair_amended_calls(session);
-        if self.prepare(session, features, max_tokens).await?.is_none()
+        if self.prepare(session).await?.is_none()
             || self.approvers.look_up(session, self.agent).await?.is_none()
         {
             return Ok(());
@@ -92,21 +65,12 @@ impl<'a> CallRunner<'a> {
             return Ok(());
         }
         let batch = checks::count_calls(session, batch).await?;
-        if batch.is_empty() {
-            Ok(())
-        } else {
-            self.run(session, features, &batch, max_tokens).await
-        }
+        if batch.is_empty() { Ok(()) } else { self.run(session, &batch).await }
     }
 
     /// Lets tools fetch and check what their calls are about, so that a card shows what would
     /// really be used. None if it was interrupted.
-    async fn prepare(
-        &self,
-        session: &mut ActiveSession<'_>,
-        features: &FeatureStates,
-        max_tokens: u64,
-    ) -> anyhow::Result<Option<()>> {
+    async fn prepare(&self, session: &mut ActiveSession<'_>) -> anyhow::Result<Option<()>> {
         let (gate, capabilities) = (session.gate.clone(), session.presenter.capabilities);
         let unprepared = session.state().calls.iter().filter(|open| {
             matches!(open.stage, CallStage::Ready | CallStage::Started { repeatable: true })
@@ -114,9 +78,10 @@ impl<'a> CallRunner<'a> {
         });
         for open in unprepared.cloned().collect::<Vec<_>>() {
             let outcome = {
-                let tree = features.file_tree(self.agent, session);
-                let states = features.for_tools();
-                let context = ToolContext::new(&tree, &gate, &states, max_tokens, capabilities);
+                let tree = self.features.file_tree(self.agent, session);
+                let states = self.features.for_tools();
+                let context =
+                    ToolContext::new(&tree, &gate, &states, self.max_tokens, capabilities);
                 session.wait(gate.prepare(&open, &context), OnShutdown::Drop).await?
             };
             let call = open.call;
@@ -212,13 +177,7 @@ impl<'a> CallRunner<'a> {
     }
 
     /// Runs the calls together, and records what comes of each.
-    async fn run(
-        &self,
-        session: &mut ActiveSession<'_>,
-        features: &FeatureStates,
-        batch: &Batch,
-        max_tokens: u64,
-    ) -> anyhow::Result<()> {
+    async fn run(&self, session: &mut ActiveSession<'_>, batch: &Batch) -> anyhow::Result<()> {
         let repeatable = batch.iter().all(|(_, permit)| permit.tool.is_repeatable());
         batch.iter().for_each(|(open, permit)| results::start(session, &open.call, &permit.tool));
         // Commits the start, under a lease that is still ours, before any tool runs.
@@ -233,8 +192,9 @@ impl<'a> CallRunner<'a> {
 
         let outcomes = {
             let (gate, capabilities) = (&session.gate.clone(), session.presenter.capabilities);
-            let (tree, states) = (features.file_tree(self.agent, session), features.for_tools());
-            let context = &ToolContext::new(&tree, gate, &states, max_tokens, capabilities);
+            let tree = self.features.file_tree(self.agent, session);
+            let states = self.features.for_tools();
+            let context = &ToolContext::new(&tree, gate, &states, self.max_tokens, capabilities);
             let running = join_all(batch.iter().map(|(open, permit)| async move {
                 gate.run(permit, &ToolContext { answers: &open.answers, ..*context }).await
             }));
@@ -247,8 +207,7 @@ impl<'a> CallRunner<'a> {
             match outcome {
                 Ok(mut output) => {
                     memory.extend(output.memory.take());
-                    output.text =
-                        self.fence_result(session, features, tool, output.text, max_tokens).await;
+                    output.text = self.fence_result(session, tool, output.text).await;
                     results::deliver(session, &call.id, output);
                 }
                 Err(ToolError::Asks(inquiry)) => questions::inquire(session, &call.id, *inquiry),
@@ -271,10 +230,8 @@ impl<'a> CallRunner<'a> {
     async fn fence_result(
         &self,
         session: &mut ActiveSession<'_>,
-        features: &FeatureStates,
         tool: &Tool,
         mut text: String,
-        max_tokens: u64,
     ) -> String {
         session.hooks.after_tool(&mut text);
         match tool.properties.source {
@@ -282,47 +239,68 @@ impl<'a> CallRunner<'a> {
             ResultSource::Outside if text.trim().is_empty() => {
                 fence::note("The tool returned no text.")
             }
-            ResultSource::Outside if tokens::in_text(&text) > max_tokens => {
-                let tree = features.file_tree(self.agent, session);
-                let (note, start) =
-                    long_text::page_result(&mut session.journal, tree, text, max_tokens / 2).await;
+            ResultSource::Outside if tokens::in_text(&text) > self.max_tokens => {
+                let tree = self.features.file_tree(self.agent, session);
+                let paging =
+                    long_text::page_result(&mut session.journal, tree, text, self.max_tokens / 2);
+                let (note, start) = paging.await;
                 format!("{}\n{}", fence::note(&note), fence::data(tool.name(), &start))
             }
             ResultSource::Outside => fence::data(tool.name(), &text),
         }
     }
+}
 
-    /// Ends the calls that are not waiting for a person, without running any.
-    pub fn abandon(&self, session: &mut ActiveSession<'_>) {
-        let why = "The run was stopped first.";
-        for OpenCall { call, stage, granted_by, .. } in session.state().calls.clone() {
-            match stage {
-                CallStage::Ready if granted_by.is_empty() => results::decline(session, &call, why),
-                CallStage::Ready => results::deny(session, &call, why),
-                CallStage::Started { repeatable: true } => {
-                    results::refuse(session, &call.id, "The call was cancelled.")
-                }
-                CallStage::Started { repeatable: false } => {
-                    self.approvers.ask_outcome(session, &call)
-                }
-                CallStage::Waiting(_) | CallStage::Delegated(_) => {}
+/// Brings the gate up to date with the MCP servers' tools. None if it was interrupted.
+pub async fn refresh_tools(
+    session: &mut ActiveSession<'_>,
+    agent: &Agent,
+    wanted: WantedTools<'_>,
+) -> anyhow::Result<Option<()>> {
+    let conversation = session.journal.snapshot();
+    // A reply that calls tools is kept only if they are found.
+    let (new_calls, on_shutdown) = match wanted {
+        WantedTools::OpenCalls => (&[][..], OnShutdown::Drop),
+        WantedTools::NewCalls(calls) => (calls, OnShutdown::FinishInChat),
+        WantedTools::AllServers => (&[][..], OnShutdown::FinishInChat),
+    };
+    let calls = new_calls.iter().chain(conversation.calls.iter().map(|open| &open.call));
+    let names = Vec::from_iter(calls.map(|call| call.name.clone()));
+    let needs_all = matches!(wanted, WantedTools::AllServers);
+    let caller = session.gate.caller.clone();
+    let gate = agent.toolbox.gate(caller, &conversation, &names, needs_all);
+    let gate = session.wait_if_slow(gate, on_shutdown).await?;
+    Ok(gate.map(|gate| session.gate = gate.into()))
+}
+
+/// Ends the calls that are not waiting for a person, without running any.
+pub fn abandon(session: &mut ActiveSession<'_>, approvers: &Approvers) {
+    let why = "The run was stopped first.";
+    for OpenCall { call, stage, granted_by, .. } in session.state().calls.clone() {
+        match stage {
+            CallStage::Ready if granted_by.is_empty() => results::decline(session, &call, why),
+            CallStage::Ready => results::deny(session, &call, why),
+            CallStage::Started { repeatable: true } => {
+                results::refuse(session, &call.id, "The call was cancelled.")
             }
+            CallStage::Started { repeatable: false } => approvers.ask_outcome(session, &call),
+            CallStage::Waiting(_) | CallStage::Delegated(_) => {}
         }
     }
+}
 
-    /// Withdraws every open question, and ends the calls that waited for one.
-    pub fn withdraw_requests(&self, session: &mut ActiveSession<'_>) {
-        session.journal.withdraw_invitation();
-        for open in session.state().calls.clone() {
-            let Some(approval) = open.waits_for() else { continue };
-            session.journal.withdraw(approval.clone());
-            let Some(memo) = open.memo() else {
-                results::decline(session, &open.call, "The person withdrew this request.");
-                continue;
-            };
-            self.agent.toolbox.servers.dismiss(&session.journal.session().owner, memo);
-            let why = "The person stopped this call while its server waited for an answer. Part of it may have been done.";
-            results::refuse(session, &open.call.id, why);
-        }
+/// Withdraws every open question, and ends the calls that waited for one.
+pub fn withdraw_requests(session: &mut ActiveSession<'_>, agent: &Agent) {
+    session.journal.withdraw_invitation();
+    for open in session.state().calls.clone() {
+        let Some(approval) = open.waits_for() else { continue };
+        session.journal.withdraw(approval.clone());
+        let Some(memo) = open.memo() else {
+            results::decline(session, &open.call, "The person withdrew this request.");
+            continue;
+        };
+        agent.toolbox.servers.dismiss(&session.journal.session().owner, memo);
+        let why = "The person stopped this call while its server waited for an answer. Part of it may have been done.";
+        results::refuse(session, &open.call.id, why);
     }
 }

@@ -10,7 +10,7 @@ mod tests;
 use teamhand_llm::{ConfiguredModel, Message};
 
 use self::{cut::Cut, summary::SummaryRequest};
-use super::{feature_states::FeatureStates, models::Models, prompt::PromptSize};
+use super::model_step::ModelStep;
 use crate::{
     domain::{Conversation, Event, Summarised},
     engine::session::ActiveSession,
@@ -62,21 +62,15 @@ impl TokenShares {
     }
 }
 
-/// Compacts one prompt for one model.
-pub struct Compactor<'c> {
-    pub models: Models<'c>,
-    pub features: &'c FeatureStates,
-    pub model: &'c ConfiguredModel,
-    pub size: PromptSize,
-}
-
-impl Compactor<'_> {
-    pub async fn compact(
+impl ModelStep<'_> {
+    /// Compacts the prompt for `model`.
+    pub(super) async fn compact(
         &self,
         session: &mut ActiveSession<'_>,
+        model: &ConfiguredModel,
         reason: CompactionReason<'_>,
     ) -> anyhow::Result<Compaction> {
-        let Self { model, size, .. } = *self;
+        let size = self.prompt_size(session);
         // After a try that saved too little, wait until there is enough that is new.
         let skipped_at = session.state().compaction_skipped_at.unwrap_or_default();
         let due_above = model.prompt_limit().max(skipped_at.saturating_add(skipped_at / 10));
@@ -111,7 +105,8 @@ impl Compactor<'_> {
         if !middle.is_empty() {
             let earlier = state.summary.as_deref();
             let request = SummaryRequest { earlier, turns: middle, focus, tokens: shares.summary };
-            let Some((summary, how)) = self.summarise(session, limit, &request).await? else {
+            let Some((summary, how)) = self.summarise(session, model, limit, &request).await?
+            else {
                 return Ok(Compaction::Interrupted);
             };
             (state.summary, by) = (Some(summary), how);

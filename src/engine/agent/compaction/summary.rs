@@ -8,11 +8,10 @@ use teamhand_llm::{
 };
 use teamhand_text::one_line;
 
-use super::Compactor;
 use crate::{
     domain::{Summarised, fence, random_code},
     engine::{
-        agent::models,
+        agent::{model_step::ModelStep, models},
         budgets::estimate_usage,
         session::{ActiveSession, OnShutdown},
     },
@@ -35,18 +34,19 @@ pub(super) struct SummaryRequest<'a> {
     pub tokens: u64,
 }
 
-impl Compactor<'_> {
+impl ModelStep<'_> {
     /// Writes the summary. None if it was interrupted. `main_limit` is the size of prompt that the
     /// session's model is known to take.
     pub(super) async fn summarise(
         &self,
         session: &mut ActiveSession<'_>,
+        main: &ConfiguredModel,
         main_limit: u64,
         request: &SummaryRequest<'_>,
     ) -> anyhow::Result<Option<(String, Summarised)>> {
-        let (model, limit) = match &self.models.roster.small {
+        let (model, limit) = match &self.models.small {
             Some(small) => (small, small.prompt_limit() / 4 * 3),
-            None => (self.model, main_limit),
+            None => (main, main_limit),
         };
         let max_tokens = request.tokens.min(limit / 4);
         let part_tokens =
@@ -91,7 +91,7 @@ impl Compactor<'_> {
         let mut retries = 0..MAX_RETRIES;
         let input = tokens::in_text(INSTRUCTIONS) + tokens::in_messages(messages);
         let Reply { message, usage, ending, .. } = loop {
-            if self.models.reserve(session, self.features, model, input).await?.is_none() {
+            if self.reserve(session, model, input).await?.is_none() {
                 return Ok(None);
             }
             let (client, mut ignore_text) = (model.model(), |_: &str| {});
