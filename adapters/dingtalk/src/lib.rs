@@ -21,8 +21,8 @@ use async_trait::async_trait;
 use teamhand_kit::{Cache, Listener};
 use teamhand_protocol::{
     Adapter, Attachment, Capabilities, ChatService, Check, Delivery, DownloadResult, Gateway,
-    Membership, MessageHandle, Misconfigured, Person, PersonId, Place, Platform, Profile, Quota,
-    RoomKind, Route, SendResult, SetupQuestion, UserId, markdown::Layout,
+    ListenResult, Membership, MessageHandle, Misconfigured, Person, PersonId, Place, Platform,
+    Profile, Quota, RoomKind, Route, SendResult, SetupQuestion, UserId,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -91,27 +91,17 @@ impl Adapter for DingTalkAdapter {
             shows_full_lists: false,
             long_answers_as_files: false,
             max_file_bytes: outbound::MAX_FILE_BYTES,
+            layout: Some(outbound::LAYOUT),
+            listens_during_shutdown: true,
         }
     }
 
-    fn layout(&self) -> Option<Layout> {
-        Some(outbound::LAYOUT)
-    }
-
-    async fn listen(
-        &self,
-        gateway: Arc<dyn Gateway>,
-        stop: CancellationToken,
-    ) -> Result<(), Misconfigured> {
+    async fn listen(&self, gateway: Arc<dyn Gateway>, stop: CancellationToken) -> ListenResult {
         self.shared.webhooks.gateway.get_or_init(|| Arc::downgrade(&gateway));
         let intake = Arc::new(stream::Intake::new(self.shared.clone(), gateway));
         let outcome = stop.run_until_cancelled(self.listener.run(intake)).await;
         self.listener.shut_down().await;
         outcome.unwrap_or(Ok(()))
-    }
-
-    fn listens_during_shutdown(&self) -> bool {
-        true
     }
 
     fn is_ready(&self) -> bool {

@@ -5,7 +5,7 @@ use serenity::{
     all::{ChannelId, MessageId},
     http::Route,
 };
-use teamhand_protocol::{self as protocol, History, Place};
+use teamhand_protocol::{History, HistoryRange};
 use tracing::warn;
 
 use crate::{
@@ -21,12 +21,8 @@ use crate::{
 pub const MAX_LISTED: usize = 100;
 
 /// A thread's newest replies between two messages, and its first message if `after` is None.
-pub async fn thread(
-    directory: &Directory,
-    place: &Place,
-    after: Option<&protocol::MessageId>,
-    before: &protocol::MessageId,
-) -> Result<History> {
+pub async fn thread(directory: &Directory, range: HistoryRange<'_>) -> Result<History> {
+    let HistoryRange { place, after, before } = range;
     let (api, location) = (&directory.api, Location::of(place)?);
     let before: MessageId = ids::parse(before.as_str())?;
     let Some(thread) = location.thread.filter(|thread| ids::root_of(*thread) < before) else {

@@ -26,8 +26,9 @@ use async_trait::async_trait;
 use teamhand_kit::Result;
 use teamhand_protocol::{
     Adapter, Attachment, Capabilities, ChatService, Check, Delivery, Destination, DownloadResult,
-    Gateway, History, MessageHandle, MessageId, Misconfigured, PersonId, Place, Platform, Profile,
-    Progress, ProgressTarget, RoomKind, Route, SendResult, SetupQuestion, UserId, markdown::Layout,
+    Gateway, History, HistoryRange, ListenResult, MessageHandle, Misconfigured, PersonId, Place,
+    Platform, Profile, Progress, ProgressTarget, RoomKind, Route, SendResult, SetupQuestion,
+    UserId,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -93,18 +94,12 @@ impl Adapter for DiscordAdapter {
             shows_full_lists: true,
             long_answers_as_files: true,
             max_file_bytes: files::MAX_UPLOAD_BYTES,
+            layout: Some(outbound::LAYOUT),
+            listens_during_shutdown: false,
         }
     }
 
-    fn layout(&self) -> Option<Layout> {
-        Some(outbound::LAYOUT)
-    }
-
-    async fn listen(
-        &self,
-        gateway: Arc<dyn Gateway>,
-        stop: CancellationToken,
-    ) -> Result<(), Misconfigured> {
+    async fn listen(&self, gateway: Arc<dyn Gateway>, stop: CancellationToken) -> ListenResult {
         self.0.targets.secret_masker.get_or_init(|| gateway.secret_masker());
         socket::listen(&self.0, gateway, stop).await
     }
@@ -139,13 +134,8 @@ impl Adapter for DiscordAdapter {
         }
     }
 
-    async fn history(
-        &self,
-        place: &Place,
-        after: Option<&MessageId>,
-        before: &MessageId,
-    ) -> SendResult<History> {
-        Ok(history::thread(&self.0.directory, place, after, before).await?)
+    async fn history(&self, range: HistoryRange<'_>) -> SendResult<History> {
+        Ok(history::thread(&self.0.directory, range).await?)
     }
 
     async fn can_read(&self, user: &UserId, place: &Place) -> bool {

@@ -15,9 +15,9 @@ use std::{path::PathBuf, sync::Arc};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use teamhand_protocol::{
-    Adapter, Capabilities, Card, Cause, ChannelId, Content, Delivery, Failure, Gateway, Membership,
-    MessageHandle, Misconfigured, Person, PersonId, Place, Platform, Profile, Progress,
-    ProgressTarget, RoomKind, Route, Row, SendError, UserId, WorkspaceId,
+    Adapter, Capabilities, Card, Cause, ChannelId, Content, Delivery, Failure, Gateway,
+    ListenResult, Membership, MessageHandle, Misconfigured, Person, PersonId, Place, Platform,
+    Profile, Progress, ProgressTarget, RoomKind, Route, Row, SendError, UserId, WorkspaceId,
 };
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
@@ -117,14 +117,12 @@ impl Adapter for Terminal {
             shows_full_lists: true,
             long_answers_as_files: false,
             max_file_bytes: usize::MAX,
+            layout: None,
+            listens_during_shutdown: false,
         }
     }
 
-    async fn listen(
-        &self,
-        gateway: Arc<dyn Gateway>,
-        stop: CancellationToken,
-    ) -> Result<(), Misconfigured> {
+    async fn listen(&self, gateway: Arc<dyn Gateway>, stop: CancellationToken) -> ListenResult {
         let talked = stop.run_until_cancelled(self.converse(&*gateway)).await.unwrap_or(Ok(()));
         talked.map_err(|error| {
             Misconfigured(format!("the store failed: {error}. Check that it is reachable."))

@@ -8,11 +8,13 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     Attachment, Bookmark, Cause, Click, Delivery, Failure, Form, Gap, GapChannel, History,
-    Incoming, MessageHandle, MessageId, NextGap, PersonId, Place, Profile, Progress,
+    HistoryRange, Incoming, MessageHandle, NextGap, PersonId, Place, Profile, Progress,
     ProgressTarget, Revision, RoomKind, Route, Submission, Thumb, UserId, markdown::Layout,
 };
 
 pub type SendResult<T> = Result<T, SendError>;
+/// How listening ended: it was stopped, or the operator has to fix something.
+pub type ListenResult = Result<(), Misconfigured>;
 /// A file's content, or why it was not fetched.
 pub type DownloadResult = Result<Vec<u8>, DownloadError>;
 
@@ -23,24 +25,9 @@ pub trait Adapter: Send + Sync + 'static {
 
     fn capabilities(&self) -> Capabilities;
 
-    /// How text is split into messages. None if one message holds any text.
-    fn layout(&self) -> Option<Layout> {
-        None
-    }
-
     /// Connects, and passes events to the gateway until `stop` is cancelled. Transient errors are
     /// retried inside. It fails only when the operator has to fix something.
-    async fn listen(
-        &self,
-        gateway: Arc<dyn Gateway>,
-        stop: CancellationToken,
-    ) -> Result<(), Misconfigured>;
-
-    /// Whether to keep listening during shutdown, until other processes have taken over the agent's
-    /// work. It should be true where an event that finds no socket open is lost.
-    fn listens_during_shutdown(&self) -> bool {
-        false
-    }
+    async fn listen(&self, gateway: Arc<dyn Gateway>, stop: CancellationToken) -> ListenResult;
 
     /// Whether it is able to send, and either connected or standing by for another process that is.
     fn is_ready(&self) -> bool;
@@ -69,14 +56,8 @@ pub trait Adapter: Send + Sync + 'static {
     /// Shows progress if the platform has a free way to. It must return at once.
     fn show_progress(&self, _target: &ProgressTarget, _progress: Progress) {}
 
-    /// The messages of the place's thread between `after` and `before`, neither included. The root
-    /// is wanted only when there is no `after`.
-    async fn history(
-        &self,
-        _place: &Place,
-        _after: Option<&MessageId>,
-        _before: &MessageId,
-    ) -> SendResult<History> {
+    /// Fetches a thread's earlier messages.
+    async fn history(&self, _range: HistoryRange<'_>) -> SendResult<History> {
         Ok(History::default())
     }
 
@@ -125,6 +106,11 @@ pub struct Capabilities {
     pub long_answers_as_files: bool,
     /// The largest file that can be sent, in bytes.
     pub max_file_bytes: usize,
+    /// How text is split into messages. None if one message holds any text.
+    pub layout: Option<Layout>,
+    /// It listens during shutdown, until other processes have taken over the agent's work. This is
+    /// for a platform on which an event that finds no socket open is lost.
+    pub listens_during_shutdown: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -98,6 +98,15 @@ pub struct PastMessage {
     pub files: Vec<Attachment>,
 }
 
+/// The messages of a place's thread between `after` and `before`, neither included. The thread's
+/// root is wanted only when there is no `after`.
+#[derive(Clone, Copy, Debug)]
+pub struct HistoryRange<'a> {
+    pub place: &'a Place,
+    pub after: Option<&'a MessageId>,
+    pub before: &'a MessageId,
+}
+
 /// What was said in a thread before some message.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct History {

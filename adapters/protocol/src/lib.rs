@@ -17,8 +17,8 @@ mod platform;
 pub mod rate_limit;
 
 pub use adapter::{
-    Adapter, Capabilities, Check, DownloadError, DownloadResult, Gateway, Misconfigured, NotStored,
-    Quota, SendError, SendResult, SlashCommand, SocketLease,
+    Adapter, Capabilities, Check, DownloadError, DownloadResult, Gateway, ListenResult,
+    Misconfigured, NotStored, Quota, SendError, SendResult, SlashCommand, SocketLease,
 };
 pub use card::{Button, ButtonStyle, Card, Field, Form, Row, Span};
 pub use checkpoint::{Checkpoint, Doubt, PostError};
@@ -29,8 +29,8 @@ pub use ids::{
     WorkspaceId,
 };
 pub use inbound::{
-    Addressing, Attachment, Bookmark, Click, History, Incoming, Membership, PastMessage, Profile,
-    Quote, Revision, Submission, Thumb,
+    Addressing, Attachment, Bookmark, Click, History, HistoryRange, Incoming, Membership,
+    PastMessage, Profile, Quote, Revision, Submission, Thumb,
 };
 pub use outbound::{Content, Delivery, Destination, File, MessageHandle, Progress, ProgressTarget};
 pub use platform::{ChatService, Platform, SetupQuestion};

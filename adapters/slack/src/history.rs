@@ -4,19 +4,15 @@ use std::collections::VecDeque;
 
 use futures::future::{OptionFuture, join_all};
 use teamhand_kit::Result;
-use teamhand_protocol::{History, MessageId, PastMessage, Place, UserId};
+use teamhand_protocol::{History, HistoryRange, MessageId, PastMessage, UserId};
 
 use crate::{
     SlackAdapter, api::wait, directory, identity::Identity, inbound::Message, listing::Listing,
     timestamp,
 };
 
-pub async fn read(
-    slack: &SlackAdapter,
-    place: &Place,
-    after: Option<&MessageId>,
-    before: &MessageId,
-) -> Result<History> {
+pub async fn read(slack: &SlackAdapter, range: HistoryRange<'_>) -> Result<History> {
+    let HistoryRange { place, after, before } = range;
     let Some(thread) = &place.thread else { return Ok(History::default()) };
     let me = slack.api.identity().await?;
     let [after, before] = [after, Some(before)]

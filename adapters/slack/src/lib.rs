@@ -23,8 +23,8 @@ use async_trait::async_trait;
 use teamhand_kit::Listener;
 use teamhand_protocol::{
     Adapter, Attachment, Capabilities, ChatService, Check, Delivery, DownloadResult, Gateway,
-    History, MessageHandle, MessageId, Misconfigured, PersonId, Place, Platform, Profile, Progress,
-    ProgressTarget, RoomKind, Route, SendResult, SetupQuestion, UserId, markdown::Layout,
+    History, HistoryRange, ListenResult, MessageHandle, Misconfigured, PersonId, Place, Platform,
+    Profile, Progress, ProgressTarget, RoomKind, Route, SendResult, SetupQuestion, UserId,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -82,18 +82,12 @@ impl Adapter for SlackAdapter {
             shows_full_lists: true,
             long_answers_as_files: true,
             max_file_bytes: 1_000_000_000,
+            layout: Some(outbound::LAYOUT),
+            listens_during_shutdown: true,
         }
     }
 
-    fn layout(&self) -> Option<Layout> {
-        Some(outbound::LAYOUT)
-    }
-
-    async fn listen(
-        &self,
-        gateway: Arc<dyn Gateway>,
-        stop: CancellationToken,
-    ) -> Result<(), Misconfigured> {
+    async fn listen(&self, gateway: Arc<dyn Gateway>, stop: CancellationToken) -> ListenResult {
         self.gateway.get_or_init(|| Arc::downgrade(&gateway));
         let outcome = tokio::select! {
             () = stop.cancelled() => Ok(()),
@@ -102,10 +96,6 @@ impl Adapter for SlackAdapter {
         };
         self.listener.shut_down().await;
         outcome
-    }
-
-    fn listens_during_shutdown(&self) -> bool {
-        true
     }
 
     fn is_ready(&self) -> bool {
@@ -133,13 +123,8 @@ impl Adapter for SlackAdapter {
         }
     }
 
-    async fn history(
-        &self,
-        place: &Place,
-        after: Option<&MessageId>,
-        before: &MessageId,
-    ) -> SendResult<History> {
-        Ok(history::read(self, place, after, before).await?)
+    async fn history(&self, range: HistoryRange<'_>) -> SendResult<History> {
+        Ok(history::read(self, range).await?)
     }
 
     async fn can_read(&self, user: &UserId, place: &Place) -> bool {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use teamhand_protocol::{
     Adapter, Attachment, Capabilities, Cause, ChannelId, Delivery, Destination, DownloadError,
-    Failure, Gateway, Membership, MessageHandle, Misconfigured, Person, PersonId, Place, Platform,
+    Failure, Gateway, ListenResult, Membership, MessageHandle, Person, PersonId, Place, Platform,
     Profile, RoomId, RoomKind, Route, SendError, WorkspaceId,
 };
 use tokio_util::sync::CancellationToken;
@@ -65,15 +65,13 @@ impl Adapter for WebAdapter {
             shows_full_lists: true,
             long_answers_as_files: false,
             max_file_bytes: MAX_FILE_BYTES,
+            layout: None,
+            listens_during_shutdown: false,
         }
     }
 
     /// Only waits for `stop`, since the pages pass messages and clicks to a gateway of their own.
-    async fn listen(
-        &self,
-        _: Arc<dyn Gateway>,
-        stop: CancellationToken,
-    ) -> Result<(), Misconfigured> {
+    async fn listen(&self, _: Arc<dyn Gateway>, stop: CancellationToken) -> ListenResult {
         stop.cancelled().await;
         Ok(())
     }

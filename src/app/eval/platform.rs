@@ -6,9 +6,10 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use teamhand_protocol::{
     Adapter, Addressing, Attachment, Button, Capabilities, Card, ChannelId, Click, Content,
-    Delivery, Destination, DownloadError, Gateway, History, Incoming, Membership, MessageHandle,
-    MessageId, Misconfigured, NotStored, PastMessage, Person, PersonId, Place, Platform, Profile,
-    RoomKind, Route, Row, SendError, Span, Submission, ThreadId, UserId, WorkspaceId,
+    Delivery, Destination, DownloadError, Gateway, History, HistoryRange, Incoming, ListenResult,
+    Membership, MessageHandle, MessageId, Misconfigured, NotStored, PastMessage, Person, PersonId,
+    Place, Platform, Profile, RoomKind, Route, Row, SendError, Span, Submission, ThreadId, UserId,
+    WorkspaceId,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -157,14 +158,12 @@ impl Adapter for ScriptedPlatform {
             shows_full_lists: true,
             long_answers_as_files: false,
             max_file_bytes: usize::MAX,
+            layout: None,
+            listens_during_shutdown: false,
         }
     }
 
-    async fn listen(
-        &self,
-        gateway: Arc<dyn Gateway>,
-        _: CancellationToken,
-    ) -> Result<(), Misconfigured> {
+    async fn listen(&self, gateway: Arc<dyn Gateway>, _: CancellationToken) -> ListenResult {
         let played = self.play(&*gateway).await;
         played.map_err(|error| Misconfigured(format!("the temporary store failed: {error}")))
     }
@@ -194,12 +193,7 @@ impl Adapter for ScriptedPlatform {
         Ok(posted)
     }
 
-    async fn history(
-        &self,
-        _: &Place,
-        _: Option<&MessageId>,
-        _: &MessageId,
-    ) -> Result<History, SendError> {
+    async fn history(&self, _: HistoryRange<'_>) -> Result<History, SendError> {
         let replies = self.case.thread.iter().zip(0..).map(|(past, at)| PastMessage {
             id: MessageId::new(at.to_string()),
             author: past.from.trim_start_matches('@').into(),

@@ -266,7 +266,8 @@ async fn listen(
     let listeners =
         adapters.iter().filter(|it| adapters.len() == 1 || it.route() != Platform::Web.route());
     let listeners = listeners.map(|adapter| {
-        let until = if adapter.listens_during_shutdown() { workers_done } else { stop };
+        let until =
+            if adapter.capabilities().listens_during_shutdown { workers_done } else { stop };
         adapter.listen(Arc::new(gateway(adapter.clone())), until.clone())
     });
     // One platform's failure is logged while the others go on. The last one's ends the process.

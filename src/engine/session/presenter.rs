@@ -128,7 +128,7 @@ impl<'a> Presenter<'a> {
             return self.discard_draft(journal);
         }
         // The last version stays, until the answer turns out to be a file.
-        if self.adapter.layout().is_some_and(|layout| !layout.fits(&text)) {
+        if self.capabilities.layout.is_some_and(|layout| !layout.fits(&text)) {
             return;
         }
         let slot = journal.state().draft_slot.clone().unwrap_or_else(|| {
@@ -147,7 +147,7 @@ impl<'a> Presenter<'a> {
 
     /// Posts the answer, or its start and a file where it is too long for the chat.
     pub fn post_answer(&self, journal: &mut Journal<'_>, text: String) {
-        let layout = self.adapter.layout();
+        let layout = self.capabilities.layout;
         let is_long =
             self.capabilities.long_answers_as_files && text.chars().count() > MAX_ANSWER_CHARS;
         if !is_long && layout.is_none_or(|layout| layout.fits(&text)) {

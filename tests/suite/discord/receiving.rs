@@ -4,8 +4,8 @@ use std::sync::atomic::Ordering;
 
 use serde_json::json;
 use teamhand_protocol::{
-    Adapter, Addressing, DownloadError, Membership, MessageId, PersonId, Place, Platform, Quote,
-    RoomKind, UserId,
+    Adapter, Addressing, DownloadError, HistoryRange, Membership, MessageId, PersonId, Place,
+    Platform, Quote, RoomKind, UserId,
 };
 
 use super::{Harness, place, world};
@@ -180,11 +180,13 @@ async fn history_is_the_root_and_the_newest_replies_in_between() {
     let said = |number: u8| MessageId::new(discord.say("omar", &thread, &number.to_string()));
     let ids: Vec<_> = (1..=60).map(said).collect();
 
-    let whole = harness.adapter.history(&place(&thread), None, &ids[59]).await.unwrap();
+    let range = HistoryRange { place: &place(&thread), after: None, before: &ids[59] };
+    let whole = harness.adapter.history(range).await.unwrap();
     assert_eq!(whole.root.unwrap().markdown, "Disk full");
     assert_eq!(whole.replies.into_iter().map(|it| it.id).collect::<Vec<_>>(), ids[9..59]);
 
-    let recent = harness.adapter.history(&place(&thread), Some(&ids[56]), &ids[59]).await.unwrap();
+    let recent =
+        harness.adapter.history(HistoryRange { after: Some(&ids[56]), ..range }).await.unwrap();
     assert_eq!(recent.root, None);
     assert_eq!(recent.replies.iter().map(|it| &it.markdown).collect::<Vec<_>>(), ["58", "59"]);
 }

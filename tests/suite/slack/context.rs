@@ -1,7 +1,7 @@
 //! Tests how Slack threads and shared messages are read as context.
 
 use serde_json::json;
-use teamhand_protocol::{Adapter, History, Quote, RoomKind};
+use teamhand_protocol::{Adapter, History, HistoryRange, Quote, RoomKind};
 
 use super::harness::{Bot, CHANNEL, detached, id, place};
 use crate::rig::slack::FakeSlack;
@@ -23,7 +23,8 @@ async fn a_long_thread_gives_its_root_and_its_newest_replies_with_their_authors(
         history.replies.iter().map(|past| past.markdown.parse().unwrap()).collect()
     };
 
-    let history = adapter.history(&place, None, &replies[440]).await.unwrap();
+    let range = HistoryRange { place: &place, after: None, before: &replies[440] };
+    let history = adapter.history(range).await.unwrap();
     assert_eq!(numbers(&history), Vec::from_iter(390..440));
     assert!(history.replies.iter().all(|past| past.author == "Omar" && !past.is_own));
     let root = history.root.unwrap();
@@ -31,7 +32,8 @@ async fn a_long_thread_gives_its_root_and_its_newest_replies_with_their_authors(
     assert_eq!(slack.calls_to("conversations.replies").len(), 3);
     assert_eq!(slack.calls_to("users.info").len(), 1);
 
-    let since = adapter.history(&place, Some(&replies[5]), &replies[8]).await.unwrap();
+    let range = HistoryRange { after: Some(&replies[5]), before: &replies[8], ..range };
+    let since = adapter.history(range).await.unwrap();
     assert_eq!((numbers(&since), since.root), (vec![6, 7], None));
     slack.assert_no_violations();
 }

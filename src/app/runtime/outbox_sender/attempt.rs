@@ -203,7 +203,8 @@ fn document_as_text(adapter: &dyn Adapter, message: &OutboxMessage) -> Option<Co
         return None;
     }
     let text = String::from_utf8_lossy(bytes);
-    let fits = |markdown: &str| adapter.layout().is_none_or(|layout| layout.fits(markdown));
+    let fits =
+        |markdown: &str| adapter.capabilities().layout.is_none_or(|layout| layout.fits(markdown));
     let is_markdown = name.ends_with(".md");
     if is_markdown && fits(&text) {
         return Some(Content::Answer(text.into()));

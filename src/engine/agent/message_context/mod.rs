@@ -6,7 +6,7 @@ mod files;
 use std::time::Duration;
 
 use teamhand_llm::Image;
-use teamhand_protocol::{Adapter, History, PastMessage, Quote, RoomKind};
+use teamhand_protocol::{Adapter, History, HistoryRange, PastMessage, Quote, RoomKind};
 use teamhand_text::one_line;
 use tokio::time::timeout;
 
@@ -107,7 +107,8 @@ impl ContextGatherer<'_> {
         let is_read = place.kind == RoomKind::Direct && last.is_some();
         let before = message.message.as_ref().filter(|_| message.in_thread && !is_read);
         let Some(before) = before else { return Ok(History::default()) };
-        let mut history = self.adapter.history(place, last.map(|it| &it.message), before).await?;
+        let range = HistoryRange { place, after: last.map(|it| &it.message), before };
+        let mut history = self.adapter.history(range).await?;
         let since = last.map_or(0, |position| position.at.as_millisecond());
         let answers = threads::answers_to_others(store, audience, place, since).await?;
         // Files that it made for this person are in their workspace already.
