@@ -1,17 +1,13 @@
-//! Downloads a file that somebody sent into memory, from an allowed host and up to a size limit.
+//! Requests a file that somebody sent, from an allowed host only.
 
 use serde_json::json;
-use teamhand_kit::{ApiError, FILE_TIMEOUT, read_file};
-use teamhand_protocol::{Cause, DownloadResult, Failure};
+use teamhand_kit::{ApiError, FILE_TIMEOUT};
+use teamhand_protocol::{Cause, Failure};
 
 use crate::api::{Api, Method, no_response};
 
-pub async fn download(api: &Api, code: &str, max_bytes: usize) -> DownloadResult {
-    read_file(open(api, code).await?, max_bytes).await
-}
-
 /// Exchanges the file's `downloadCode` for a URL, and requests that.
-async fn open(api: &Api, code: &str) -> Result<reqwest::Response, Failure> {
+pub async fn open(api: &Api, code: &str) -> Result<reqwest::Response, Failure> {
     let request = json!({"downloadCode": code, "robotCode": api.robot_code});
     let located = match api.call(Method::DOWNLOAD, &request).await {
         // The second try waits out any throttling.

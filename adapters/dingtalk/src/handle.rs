@@ -42,11 +42,7 @@ impl Handle {
     }
 
     pub fn posted(&self) -> MessageHandle {
-        match &self.editable {
-            Some(editable) => {
-                MessageHandle::new(format!("{} {}", self.query_key, serde_json::json!(editable)))
-            }
-            None => MessageHandle::new(&self.query_key),
-        }
+        let Some(editable) = &self.editable else { return MessageHandle::new(&self.query_key) };
+        MessageHandle::new(format!("{} {}", self.query_key, serde_json::json!(editable)))
     }
 }

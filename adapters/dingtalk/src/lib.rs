@@ -18,7 +18,7 @@ mod webhooks;
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
-use teamhand_kit::{Cache, Listener};
+use teamhand_kit::{Cache, Listener, read_file};
 use teamhand_protocol::{
     Adapter, Attachment, Capabilities, ChatService, Check, Delivery, DownloadResult, Gateway,
     ListenResult, Membership, MessageHandle, Misconfigured, Person, PersonId, Place, Platform,
@@ -73,7 +73,7 @@ impl ChatService for DingTalkAdapter {
     }
 
     fn setup_steps(_secret: Option<&str>) -> String {
-        setup::steps()
+        setup::STEPS.to_owned()
     }
 }
 
@@ -128,7 +128,7 @@ impl Adapter for DingTalkAdapter {
     }
 
     async fn download(&self, file: &Attachment, max_bytes: usize) -> DownloadResult {
-        download::download(&self.shared.api, &file.handle, max_bytes).await
+        read_file(download::open(&self.shared.api, &file.handle).await?, max_bytes).await
     }
 
     fn quotas(&self) -> Vec<Quota> {

@@ -23,8 +23,7 @@ pub const QUESTIONS: &[SetupQuestion] = &[
     },
 ];
 
-pub fn steps() -> String {
-    "\
+pub const STEPS: &str = "\
 1. At https://open-dev.dingtalk.com, create an internal app (企业内部应用).
 2. Add the Robot capability (机器人), choose Stream as its receive mode, and publish the robot.
 3. Under Permissions (权限管理), grant qyapi_robot_sendmsg and Card.Instance.Write. For
@@ -33,9 +32,7 @@ pub fn steps() -> String {
    then DingTalk sends no staff ids, and everybody counts as an outsider.
 5. Under Credentials (凭证与基础信息), copy the Client ID and the Client Secret. Use another app
    for development, since each message reaches only one of an app's connections.
-"
-    .to_owned()
-}
+";
 
 pub(crate) async fn check(shared: &Shared) -> Vec<Check> {
     let api = &shared.api;

@@ -7,11 +7,11 @@ use serenity::all::{
     ApplicationId, Command, CommandOptionType, CreateCommand, CreateCommandOption, GuildId, Http,
     InstallationContext, InteractionContext,
 };
-use teamhand_kit::ApiError;
+use teamhand_kit::{ApiError, Result};
 use teamhand_protocol::SlashCommand;
 use tracing::warn;
 
-use crate::{Result, api::Api, directory::Directory};
+use crate::{api::Api, directory::Directory};
 
 /// The name of a command's one option.
 const ARGUMENT: &str = "text";

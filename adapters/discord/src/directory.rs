@@ -10,12 +10,12 @@ use serenity::{
     },
     http::Route,
 };
-use teamhand_kit::{ApiError, Cache};
+use teamhand_kit::{ApiError, Cache, Result};
 use teamhand_protocol::{self as protocol, Cause, Membership, Person, PersonId, Place, Profile};
 use tokio::sync::OnceCell;
 
 use crate::{
-    PLATFORM, Result,
+    PLATFORM,
     api::{Api, Priority, none_if_refused},
     ids::{self, Location},
     models::{Lenient, Message},

@@ -1,13 +1,13 @@
-//! Lists and downloads the files that people attach.
+//! Lists and requests the files that people attach.
 
 use reqwest::{Response, StatusCode};
 use serde::{Deserialize, Serialize};
 use serenity::all::{self as discord, AttachmentId, ChannelId, MessageId};
-use teamhand_kit::{ApiError, FILE_TIMEOUT, read_file};
+use teamhand_kit::{ApiError, FILE_TIMEOUT, Result};
 use teamhand_net::request_cause;
-use teamhand_protocol::{Attachment, Cause, DownloadResult, Failure};
+use teamhand_protocol::{Attachment, Cause};
 
-use crate::{Result, api::Api, history::fetch_message};
+use crate::{api::Api, history::fetch_message};
 
 /// The size of file that every server takes, boosted or not.
 pub const MAX_UPLOAD_BYTES: usize = 10 * 1024 * 1024;
@@ -38,12 +38,8 @@ pub fn list(message: &discord::Message) -> Vec<Attachment> {
     attachments(message).map(file).collect()
 }
 
-pub async fn download(api: &Api, file: &Attachment, max_bytes: usize) -> DownloadResult {
-    read_file(open(api, &file.handle).await.map_err(Failure::from)?, max_bytes).await
-}
-
 /// Requests a file, and tries a fresh URL if the stored one has expired.
-async fn open(api: &Api, handle: &str) -> Result<Response> {
+pub async fn open(api: &Api, handle: &str) -> Result<Response> {
     let handle: Handle = serde_json::from_str(handle)
         .map_err(|_| ApiError::invalid(Cause::Other, "the file did not come from Discord"))?;
     let mut response = get(api, &handle.url).await?;

@@ -5,11 +5,11 @@ use serenity::{
     all::{ChannelId, MessageId},
     http::Route,
 };
+use teamhand_kit::Result;
 use teamhand_protocol::{History, HistoryRange};
 use tracing::warn;
 
 use crate::{
-    Result,
     api::{Api, none_if_refused},
     directory::Directory,
     ids::{self, Location},

@@ -6,10 +6,10 @@ use std::{
 };
 
 use serenity::all::{ChannelId, ChannelType, GuildChannel, GuildId, MessageId, UserId};
-use teamhand_kit::ApiError;
+use teamhand_kit::{ApiError, Result};
 use teamhand_protocol::{self as protocol, Cause, PersonId, Place, RoomKind};
 
-use crate::{PLATFORM, Result};
+use crate::PLATFORM;
 
 /// What Discord's own links put in place of a server for direct messages.
 const NO_GUILD: &str = "@me";

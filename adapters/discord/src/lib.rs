@@ -23,11 +23,11 @@ use std::sync::{
 };
 
 use async_trait::async_trait;
-use teamhand_kit::Result;
+use teamhand_kit::read_file;
 use teamhand_protocol::{
     Adapter, Attachment, Capabilities, ChatService, Check, Delivery, Destination, DownloadResult,
-    Gateway, History, HistoryRange, ListenResult, MessageHandle, Misconfigured, PersonId, Place,
-    Platform, Profile, Progress, ProgressTarget, RoomKind, Route, SendResult, SetupQuestion,
+    Failure, Gateway, History, HistoryRange, ListenResult, MessageHandle, Misconfigured, PersonId,
+    Place, Platform, Profile, Progress, ProgressTarget, RoomKind, Route, SendResult, SetupQuestion,
     UserId,
 };
 use tokio_util::sync::CancellationToken;
@@ -149,7 +149,8 @@ impl Adapter for DiscordAdapter {
     }
 
     async fn download(&self, file: &Attachment, max_bytes: usize) -> DownloadResult {
-        files::download(&self.0.api, file, max_bytes).await
+        let response = files::open(&self.0.api, &file.handle).await.map_err(Failure::from)?;
+        read_file(response, max_bytes).await
     }
 
     async fn check(&self) -> Vec<Check> {

@@ -6,11 +6,10 @@ use serenity::{
     all::{Permissions, PrivateChannel, ThreadMember, UserId},
     http::Route,
 };
-use teamhand_kit::Cache;
+use teamhand_kit::{Cache, Result};
 use teamhand_protocol::{self as protocol, Membership, Place};
 
 use crate::{
-    Result,
     api::{Priority, none_if_refused},
     directory::{Directory, membership},
     ids::{self, Location},

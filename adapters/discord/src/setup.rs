@@ -5,15 +5,14 @@ use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
 use serenity::all::{
     ApplicationFlags, ApplicationId, CurrentApplicationInfo, GuildId, Http, Permissions,
 };
-use teamhand_kit::ApiError;
+use teamhand_kit::{ApiError, Result};
 use teamhand_protocol::{Check, Misconfigured, SetupQuestion};
 
 use crate::{
-    Result,
     api::Api,
     config::PORTAL,
     directory::Directory,
-    socket::{foreign_gateway, intent_is_off, session_limit_delay},
+    socket::{find_gateway, intent_is_off, session_limit_delay},
 };
 
 /// The permissions that the bot needs, with the names that Discord shows for them.
@@ -112,9 +111,7 @@ fn check_interactions(application: &CurrentApplicationInfo) -> Result<&str, Stri
 }
 
 async fn check_gateway(api: &Api) -> Result<String> {
-    let gateway = api.typed(Http::get_bot_gateway).await?;
-    api.allow(&gateway.url).ok_or_else(foreign_gateway)?;
-    let limit = gateway.session_start_limit;
+    let (_, limit) = find_gateway(api).await?;
     let left = format!("{} of the day's {} sessions are left", limit.remaining, limit.total);
     let too_few = format!("only {left}; find what keeps restarting with this token, and stop it");
     if session_limit_delay(&limit).is_zero() { Ok(left) } else { Err(ApiError::Denied(too_few)) }

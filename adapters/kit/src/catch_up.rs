@@ -35,7 +35,7 @@ pub trait HistorySource: Send + Sync {
     fn known_channels(&self, bookmarks: &[Bookmark]) -> Vec<GapChannel>;
 
     /// Adds the other channels that may have missed messages, and drops any known to have none.
-    async fn list_channels(&self, known: Vec<GapChannel>, since: i64) -> Result<Vec<GapChannel>>;
+    async fn list_channels(&self, channels: &mut Vec<GapChannel>, since: i64) -> Result<()>;
 
     /// Passes the messages that addressed the bot there to [`Gateway::missed`], oldest first.
     async fn read_channel(&self, channel: &GapChannel, since: i64) -> Result<()>;
@@ -177,8 +177,9 @@ impl CatchUp {
         let transient = |error: NotStored| ApiError::Transient(error.to_string());
         let bookmarks = self.retrier.store(|| self.gateway.bookmarks()).await.map_err(transient)?;
         let known = source.known_channels(&bookmarks);
-        let (channels, outcome) = match source.list_channels(known.clone(), gap.since).await {
-            Ok(all) => (all, Ok(())),
+        let mut all = known.clone();
+        let (channels, outcome) = match source.list_channels(&mut all, gap.since).await {
+            Ok(()) => (all, Ok(())),
             // The known channels need not wait for the listing, nor be read again with each retry.
             Err(cause) if gap.attempts == 1 || cause.is_permanent() => (known, Err(cause)),
             Err(cause) => return Err(cause),

@@ -3,6 +3,7 @@
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
+use serde_with::SerializeDisplay;
 
 use crate::Platform;
 
@@ -55,8 +56,8 @@ string_id!(
 );
 
 /// A user on a platform, written `<platform>:<user id>`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, SerializeDisplay, Deserialize)]
+#[serde(try_from = "String")]
 pub struct PersonId {
     pub platform: Platform,
     pub user: UserId,
@@ -93,12 +94,6 @@ impl TryFrom<String> for PersonId {
 
     fn try_from(text: String) -> Result<Self, String> {
         text.parse()
-    }
-}
-
-impl From<PersonId> for String {
-    fn from(person: PersonId) -> Self {
-        person.to_string()
     }
 }
 
@@ -189,13 +184,9 @@ impl Place {
 
     /// A key that two places share only when they are the same thread of the same channel.
     pub fn key(&self) -> String {
+        let (workspace, channel) = (self.workspace.as_str(), self.channel.as_str());
         let thread = self.thread.as_ref().map_or("", ThreadId::as_str);
         // Ids are quoted, so no id can spell a separator and pass for another place.
-        format!(
-            "{}/{:?}/{:?}/{thread:?}",
-            self.platform,
-            self.workspace.as_str(),
-            self.channel.as_str()
-        )
+        format!("{}/{workspace:?}/{channel:?}/{thread:?}", self.platform)
     }
 }

@@ -2,7 +2,8 @@
 
 use std::{cmp::Ordering, fmt, sync::OnceLock};
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_with::SerializeDisplay;
 use tinystr::TinyAsciiStr;
 
 use crate::{Adapter, Misconfigured, Route};
@@ -10,8 +11,8 @@ use crate::{Adapter, Misconfigured, Route};
 static CHAT_SERVICES: OnceLock<Vec<Platform>> = OnceLock::new();
 
 /// Where people write from. It is stored and configured by its name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, SerializeDisplay, Deserialize)]
+#[serde(try_from = "String")]
 pub enum Platform {
     /// A chat service, which has an adapter crate and a section in the configuration.
     Chat(TinyAsciiStr<15>),
@@ -91,12 +92,6 @@ impl TryFrom<String> for Platform {
             "web" => Ok(Self::Web),
             name => name.parse().map(Self::Chat),
         }
-    }
-}
-
-impl From<Platform> for String {
-    fn from(platform: Platform) -> Self {
-        platform.to_string()
     }
 }
 

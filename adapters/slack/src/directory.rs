@@ -2,7 +2,7 @@
 //! decides their access. Slack allows a hundred look-ups a minute, so results are cached.
 
 use serde::Deserialize;
-use teamhand_kit::{Cache, Result, WaitPolicy, none_if_code};
+use teamhand_kit::{Result, WaitPolicy, none_if_code};
 use teamhand_protocol::{Membership, Person, Profile, UserId, WorkspaceId};
 
 use crate::{
@@ -11,9 +11,6 @@ use crate::{
     identity::Identity,
     inbound::person,
 };
-
-/// Somebody who was demoted or removed keeps their old access for ten minutes at most.
-pub type ProfileCache = Cache<UserId, Profile, 600>;
 
 pub async fn profile(slack: &SlackAdapter, user: &UserId, wait: WaitPolicy) -> Result<Profile> {
     slack.profiles.get_or_fetch(user.clone(), fetch(&slack.api, user.as_str(), wait)).await

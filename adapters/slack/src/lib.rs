@@ -20,7 +20,7 @@ mod typing_indicator;
 use std::sync::{Arc, OnceLock, Weak};
 
 use async_trait::async_trait;
-use teamhand_kit::Listener;
+use teamhand_kit::{Cache, Listener};
 use teamhand_protocol::{
     Adapter, Attachment, Capabilities, ChatService, Check, Delivery, DownloadResult, Gateway,
     History, HistoryRange, ListenResult, MessageHandle, Misconfigured, PersonId, Place, Platform,
@@ -38,7 +38,8 @@ const PLATFORM: Platform = Platform::chat("slack");
 
 pub struct SlackAdapter {
     api: Arc<Api>,
-    profiles: directory::ProfileCache,
+    /// Somebody who was demoted or removed keeps their old access for ten minutes at most.
+    profiles: Cache<UserId, Profile, 600>,
     room_cache: rooms::RoomCache,
     indicators: Arc<TypingIndicators>,
     /// The core, for a send to tell that the reader stopped a streamed answer. It is weak, since

@@ -41,10 +41,8 @@ impl<'a> Listing<'a> {
             None => (Method::HISTORY, MAX_CHANNEL_PAGES),
         };
         let listing = Self { pages_left, ..Self::new(api, method, wait) };
-        listing
-            .with("channel", channel.as_str())
-            .with("ts", root)
-            .with("include_all_metadata", "true")
+        let listing = listing.with("channel", channel.as_str()).with("ts", root);
+        listing.with("include_all_metadata", "true")
     }
 
     /// Adds a query parameter, unless its value is None.

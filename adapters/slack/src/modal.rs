@@ -38,10 +38,8 @@ fn input((index, field): (usize, &Field)) -> SlackBlock {
     } else {
         let initial = field.options.contains(&field.value).then(|| option(&field.value));
         let select = SlackBlockStaticSelectElement::new().with_action_id(ACTION_ID.into());
-        select
-            .with_options(field.options.iter().map(option).collect())
-            .opt_initial_option(initial)
-            .into()
+        let options = field.options.iter().map(option).collect();
+        select.with_options(options).opt_initial_option(initial).into()
     };
     let block = SlackInputBlock::new(plain(&field.label), element).with_optional(!field.required);
     block.with_block_id(index.to_string().into()).into()

@@ -57,7 +57,7 @@ pub async fn run(options: AuditOptions, settings: &Settings, me: &PersonId) -> a
     };
     let (since, until) = day_range(options.since, options.until, &store.limits.budget_time_zone);
     let filter = AuditFilter {
-        person: options.person.map(String::from).unwrap_or_default(),
+        person: options.person.map(|it| it.to_string()).unwrap_or_default(),
         tool: options.tool.unwrap_or_default(),
         act: options.act.unwrap_or_default(),
         run: options.run.unwrap_or_default(),

@@ -59,13 +59,14 @@ pub fn impossible(cause: Cause, why: &str) -> ApiError {
 }
 
 fn from_errcode(quotas: &Quotas, method: Method, code: i64) -> ApiError {
+    let as_code = |code| from_code(quotas, method, StatusCode::FORBIDDEN, code);
     match code {
         40014 | 42001 => refused(STALE_TOKEN),
         90020 if method == Method::WEBHOOK => quotas.record_spent(QuotaKind::Messages),
         90020 => quotas.record_spent(QuotaKind::Calls),
         -1 => ApiError::Transient("DingTalk is busy".into()),
-        60011 => missing_permission(method),
-        60020 => address_not_listed(),
+        60011 => as_code("AccessTokenPermissionDenied"),
+        60020 => as_code("IpNotInWhiteList"),
         90002 | 90018 => ApiError::Throttled(SHORT_PAUSE),
         code => refused(&code.to_string()),
     }
@@ -82,8 +83,16 @@ fn from_code(quotas: &Quotas, method: Method, status: StatusCode, code: &str) ->
             ApiError::Throttled(LONG_PAUSE)
         }
         "ApiCountLimitForOrg" => quotas.record_spent(QuotaKind::Calls),
-        "AccessTokenPermissionDenied" => missing_permission(method),
-        "IpNotInWhiteList" => address_not_listed(),
+        "AccessTokenPermissionDenied" => ApiError::Denied(format!(
+            "the DingTalk app lacks the permission {}; grant it under Permissions (权限管理) at \
+             https://open-dev.dingtalk.com",
+            method.permission()
+        )),
+        "IpNotInWhiteList" => ApiError::Denied(
+            "DingTalk refuses calls from this server's address; add it to the app's outbound IP \
+             list under Security (安全设置) at https://open-dev.dingtalk.com"
+                .into(),
+        ),
         _ if status == StatusCode::TOO_MANY_REQUESTS => ApiError::Throttled(LONG_PAUSE),
         _ if !status.is_client_error() => transient,
         name if is_sign_in && (name == "invalidClientIdOrSecret" || is_unauthorized) => {
@@ -97,22 +106,6 @@ fn from_code(quotas: &Quotas, method: Method, status: StatusCode, code: &str) ->
         name if name == STALE_TOKEN || is_unauthorized => refused(STALE_TOKEN),
         _ => refused(&code),
     }
-}
-
-fn missing_permission(method: Method) -> ApiError {
-    ApiError::Denied(format!(
-        "the DingTalk app lacks the permission {}; grant it under Permissions (权限管理) at \
-         https://open-dev.dingtalk.com",
-        method.permission()
-    ))
-}
-
-fn address_not_listed() -> ApiError {
-    ApiError::Denied(
-        "DingTalk refuses calls from this server's address; add it to the app's outbound IP list \
-         under Security (安全设置) at https://open-dev.dingtalk.com"
-            .into(),
-    )
 }
 
 fn refused(code: &str) -> ApiError {

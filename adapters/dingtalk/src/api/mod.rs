@@ -130,9 +130,8 @@ impl Api {
             return Ok(token.text.clone());
         }
         let response = self.request_token().await?;
-        let text = response["accessToken"].as_str().map(SecretString::from);
-        let text =
-            text.ok_or_else(|| ApiError::Transient("DingTalk gave no access token".into()))?;
+        let missing = || ApiError::Transient("DingTalk gave no access token".into());
+        let text = SecretString::from(response["accessToken"].as_str().ok_or_else(missing)?);
         let seconds = response["expireIn"].as_u64().unwrap_or(u64::MAX).min(MAX_TOKEN_SECONDS);
         let lifetime = Duration::from_secs(seconds).saturating_sub(TOKEN_RENEWAL_MARGIN);
         *cached = Some(Token { text: text.clone(), renew_at: Instant::now() + lifetime });

@@ -4,8 +4,9 @@ mod click;
 mod content;
 mod message;
 
-use serde::{Deserialize, Deserializer, de::Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
+use serde_with::{Bytes, DeserializeAs};
 
 pub use self::{
     click::Callback,
@@ -50,19 +51,8 @@ impl Frame {
 
 /// Reads a string as bytes, since a lone surrogate in it would otherwise cost the frame.
 fn lossy_text<'de, D: Deserializer<'de>>(field: D) -> Result<String, D::Error> {
-    struct Lossy;
-    impl Visitor<'_> for Lossy {
-        type Value = String;
-
-        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-            f.write_str("a string")
-        }
-
-        fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
-            Ok(String::from_utf8_lossy(bytes).into())
-        }
-    }
-    field.deserialize_bytes(Lossy)
+    let bytes: Vec<u8> = Bytes::deserialize_as(field)?;
+    Ok(String::from_utf8(bytes).unwrap_or_else(|it| String::from_utf8_lossy(it.as_bytes()).into()))
 }
 
 /// Reads a number that DingTalk may have written as a string.

@@ -4,11 +4,9 @@
 use std::time::Duration;
 
 use serenity::http::{ErrorResponse, HttpError, StatusCode};
-use teamhand_kit::ApiError;
+use teamhand_kit::{ApiError, Result};
 use teamhand_net::root_cause;
 use teamhand_protocol::{Cause, Doubt, Failure, NotStored, PostError, SendError};
-
-use crate::Result;
 
 /// How long to wait after a 429 that names no time.
 pub const DEFAULT_RETRY_AFTER: Duration = Duration::from_secs(1);

@@ -23,7 +23,7 @@ use serenity::{
     },
 };
 use serenity_reqwest::{Client, Response, redirect};
-use teamhand_kit::{ApiError, CONNECT_TIMEOUT, Endpoint, FILE_TIMEOUT, HttpClient};
+use teamhand_kit::{ApiError, CONNECT_TIMEOUT, Endpoint, FILE_TIMEOUT, HttpClient, Result};
 use teamhand_protocol::{File, Misconfigured};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
@@ -35,7 +35,6 @@ pub use self::{
     rate_limiter::Priority,
 };
 use crate::{
-    Result,
     config::{DISCORD_DOMAINS, DiscordConfig, rejected_token},
     models,
 };

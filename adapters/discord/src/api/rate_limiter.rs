@@ -7,12 +7,11 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use serenity::http::{LightMethod, RatelimitingBucket};
 use serenity_reqwest::{Response, header::HeaderMap};
-use teamhand_kit::{ApiError, RetryQueue, WaitPolicy, per_second};
+use teamhand_kit::{ApiError, Result, RetryQueue, WaitPolicy, per_second};
 use teamhand_protocol::rate_limit::may_wait;
 use tokio::time::{Instant, sleep};
 
 use super::error::DEFAULT_RETRY_AFTER;
-use crate::Result;
 
 /// The calls in each route's window that optional calls leave to answers and cards.
 const RESERVED_CALLS: u32 = 2;

@@ -15,14 +15,13 @@ use serenity::{
     all::{ChannelId, GuildChannel, GuildId, MessageId},
     http::Route,
 };
-use teamhand_kit::{ApiError, CatchUp, HistorySource};
+use teamhand_kit::{ApiError, CatchUp, HistorySource, Result};
 use teamhand_protocol::{Bookmark, GapChannel};
 use tokio::time::{sleep, timeout};
 use tracing::warn;
 
 use super::{Context, message};
 use crate::{
-    Result,
     api::{Api, none_if_refused},
     history::{MAX_LISTED, list_messages},
     ids::{self, Location},
@@ -116,11 +115,7 @@ impl HistorySource for MissedMessages {
 
     /// Adds the servers' channels with new messages, and drops the known ones without. Discord
     /// lists no DMs to a bot, so only the known ones are read.
-    async fn list_channels(
-        &self,
-        mut channels: Vec<GapChannel>,
-        since: i64,
-    ) -> Result<Vec<GapChannel>> {
+    async fn list_channels(&self, channels: &mut Vec<GapChannel>, since: i64) -> Result<()> {
         let (discord, before_gap) = (&self.context.discord, ids::message_before(since));
         let mut listed = HashMap::new();
         for &guild in &discord.directory.listed_guilds {
@@ -135,7 +130,7 @@ impl HistorySource for MissedMessages {
             !matches!(entry, Some(None))
         });
         channels.extend(listed.into_values().flatten().map(gap_channel));
-        Ok(channels)
+        Ok(())
     }
 
     async fn read_channel(&self, channel: &GapChannel, since: i64) -> Result<()> {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use serenity::all::{
     ApplicationId, ChannelId, CommandData, ComponentInteractionData, CreateAllowedMentions,
     CreateInteractionResponse, CreateInteractionResponseMessage, GuildChannel, GuildId,
-    InteractionContext, InteractionId, InteractionResponseFlags, Member, User,
+    InteractionContext, InteractionId, InteractionResponseFlags, Member, User, UserId,
 };
 use teamhand_protocol::{Click, Field, Form, Incoming, NotStored, Submission, markdown::Dialect};
 use tokio::time::timeout;
@@ -84,7 +84,7 @@ pub async fn handle(context: &Context, interaction: Interaction) -> Result<(), N
     }
 
     let answered = followups.register(user.id, *channel_id, *application_id, token);
-    let mut storing = pin!(context.retrier.store(|| store(context, &interaction, user)));
+    let mut storing = pin!(context.retrier.store(|| store(context, &interaction, user.id)));
     let in_time = timeout(CORE_TIMEOUT, &mut storing).await.ok();
     let response = match &in_time {
         Some(Ok(Some(form))) => Some(modal(form)),
@@ -116,15 +116,11 @@ pub async fn handle(context: &Context, interaction: Interaction) -> Result<(), N
 }
 
 /// Passes an interaction to the core, and returns the form that a click opens, if any.
-async fn store(
-    context: &Context,
-    it: &Interaction,
-    user: &User,
-) -> Result<Option<Form>, NotStored> {
+async fn store(context: &Context, it: &Interaction, by: UserId) -> Result<Option<Form>, NotStored> {
     let Context { discord, gateway, .. } = context;
     let location = discord.directory.location(it.guild_id, it.channel_id).await;
     let place = location.map_err(not_stored)?.place();
-    let (id, clicker) = (ids::message(it.id), ids::person(user.id));
+    let (id, clicker) = (ids::message(it.id), ids::person(by));
     match &it.data {
         Action::Click(data) => {
             gateway.click(Click { id, place, clicker, value: data.custom_id.clone() }).await

@@ -2,11 +2,12 @@
 //! and the bot's role on Discord, and caches the author's profile and a name for a new thread.
 
 use serenity::all::{self as discord, Embed, RoleId, UserId};
+use teamhand_kit::Result;
 use teamhand_protocol::{Addressing, Incoming, NotStored, PastMessage, Quote};
 
 use super::Context;
 use crate::{
-    Discord, Result,
+    Discord,
     api::not_stored,
     directory::Directory,
     files,

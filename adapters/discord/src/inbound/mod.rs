@@ -11,9 +11,7 @@ mod revision;
 use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, de::DeserializeOwned};
-use serenity::all::{
-    ChannelId, GuildChannel, GuildId, MessageDeleteBulkEvent, MessageDeleteEvent, MessageId,
-};
+use serenity::all::{ChannelId, GuildChannel, GuildId};
 use teamhand_kit::{KeyedQueue, Retrier};
 use teamhand_protocol::{Gateway, NotStored, Thumb};
 use tokio::time::timeout;
@@ -44,7 +42,7 @@ struct Context {
 enum Event {
     Message(Box<Message>),
     Edit(Box<Message>),
-    Deletion(Option<GuildId>, ChannelId, Vec<MessageId>),
+    Deletion(revision::Deletion),
     Thumb(Thumb),
     Interaction(Box<Interaction>),
 }
@@ -82,7 +80,7 @@ impl Intake {
         };
         let channel = match &event {
             Event::Message(it) | Event::Edit(it) => Some(it.channel_id),
-            Event::Deletion(_, channel, _) => Some(*channel),
+            Event::Deletion(it) => Some(it.channel_id),
             Event::Thumb(_) | Event::Interaction(_) => None,
         };
         let (intake, ticket) = (self.clone(), channel.map(|channel| self.order.enqueue(channel)));
@@ -112,9 +110,7 @@ impl Intake {
                 retrier.store(|| message::store(context, &it, false)).await
             }
             Event::Edit(it) => retrier.store(|| revision::store_edit(context, &it)).await,
-            Event::Deletion(guild, channel, ids) => {
-                retrier.store(|| revision::store_deletion(context, guild, channel, &ids)).await
-            }
+            Event::Deletion(it) => retrier.store(|| revision::store_deletion(context, &it)).await,
             Event::Thumb(thumb) => retrier.store(|| gateway.thumb(thumb.clone())).await,
             Event::Interaction(it) => interaction::handle(context, *it).await,
         }
@@ -135,21 +131,14 @@ struct GuildChannels {
 fn read_event(directory: &Directory, name: &str, json: &str) -> Option<Event> {
     let message =
         || parse::<Box<Message>>(name, json).filter(|it| message::is_relevant(directory, it));
-    let deletion = |guild, channel, ids| {
-        directory.serves(guild).then_some(Event::Deletion(guild, channel, ids))
-    };
     let thumb =
         |is_added| reaction::to_thumb(directory, &parse(name, json)?, is_added).map(Event::Thumb);
     match name {
         "MESSAGE_CREATE" => message().map(Event::Message),
         "MESSAGE_UPDATE" => message().filter(|it| revision::is_edit(it)).map(Event::Edit),
-        "MESSAGE_DELETE" => {
-            let it: MessageDeleteEvent = parse(name, json)?;
-            deletion(it.guild_id, it.channel_id, vec![it.message_id])
-        }
-        "MESSAGE_DELETE_BULK" => {
-            let it: MessageDeleteBulkEvent = parse(name, json)?;
-            deletion(it.guild_id, it.channel_id, it.ids)
+        "MESSAGE_DELETE" | "MESSAGE_DELETE_BULK" => {
+            let it: revision::Deletion = parse(name, json)?;
+            directory.serves(it.guild_id).then_some(Event::Deletion(it))
         }
         "MESSAGE_REACTION_ADD" => thumb(true),
         "MESSAGE_REACTION_REMOVE" => thumb(false),

@@ -1,10 +1,21 @@
 //! Tells the core that a message was edited or deleted.
 
+use serde::Deserialize;
+use serde_with::{As, OneOrMany, Same};
 use serenity::all::{ChannelId, GuildId, MessageId};
 use teamhand_protocol::{NotStored, Revision};
 
 use super::{Context, message::to_incoming};
 use crate::{api::not_stored, ids, models::Message};
+
+/// The event for one deleted message, or for several.
+#[derive(Deserialize)]
+pub struct Deletion {
+    pub guild_id: Option<GuildId>,
+    pub channel_id: ChannelId,
+    #[serde(alias = "id", with = "As::<OneOrMany<Same>>")]
+    ids: Vec<MessageId>,
+}
 
 /// Whether a person edited the message. A link's preview and a pin raise the same event.
 pub fn is_edit(message: &Message) -> bool {
@@ -15,7 +26,8 @@ pub async fn store_edit(context: &Context, message: &Message) -> Result<(), NotS
     let incoming = to_incoming(&context.discord, message).await.map_err(not_stored)?;
     let Some(incoming) = incoming.filter(|_| !message.is_unreadable) else {
         // It no longer addresses the bot or cannot be read, so its old words must not be acted on.
-        return store_deletion(context, message.guild_id, message.channel_id, &[message.id]).await;
+        let (guild_id, channel_id, ids) = (message.guild_id, message.channel_id, vec![message.id]);
+        return store_deletion(context, &Deletion { guild_id, channel_id, ids }).await;
     };
     let reformatted = || message.edited_timestamp.map(|time| time.to_string());
     let version = message.extras.edited_timestamp.clone().or_else(reformatted).unwrap_or_default();
@@ -24,17 +36,12 @@ pub async fn store_edit(context: &Context, message: &Message) -> Result<(), NotS
 }
 
 /// Passes on every deletion, because Discord does not say whose the messages were.
-pub async fn store_deletion(
-    context: &Context,
-    guild: Option<GuildId>,
-    channel: ChannelId,
-    messages: &[MessageId],
-) -> Result<(), NotStored> {
-    let location = context.discord.directory.location(guild, channel).await;
+pub async fn store_deletion(context: &Context, deletion: &Deletion) -> Result<(), NotStored> {
+    let location = context.discord.directory.location(deletion.guild_id, deletion.channel_id).await;
     let room = location.map_err(not_stored)?.place().room();
-    for id in messages {
-        let deletion = Revision::Deleted { room: room.clone(), id: ids::message(id) };
-        context.gateway.revised(deletion).await?;
+    for id in &deletion.ids {
+        let revision = Revision::Deleted { room: room.clone(), id: ids::message(id) };
+        context.gateway.revised(revision).await?;
     }
     Ok(())
 }

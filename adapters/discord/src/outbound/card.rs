@@ -73,9 +73,8 @@ impl<'a> PageWriter<'a> {
             Span::Person(person) => match person.id.user.as_str().parse::<UserId>() {
                 Ok(user) if may_mention && person.id.platform == PLATFORM => {
                     self.append(&format!("<@{user}>"));
-                    if let Some(page) = self.pages.last_mut().filter(|it| !it.pings.contains(&user))
-                    {
-                        page.pings.push(user);
+                    if let Some(page) = self.pages.last_mut() {
+                        page.pings.insert(user);
                     }
                 }
                 _ => self.write(&person.name, &literal),

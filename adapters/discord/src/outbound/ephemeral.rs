@@ -5,13 +5,13 @@ use serenity::{
     all::{ApplicationId, ChannelId, UserId},
     http::Route,
 };
-use teamhand_kit::Cache;
+use teamhand_kit::{Cache, Result};
 use teamhand_protocol::Destination;
 use tokio::sync::watch;
 
 use super::{Attempt, Progress, page::Page};
 use crate::{
-    Discord, Result,
+    Discord,
     api::none_if_refused,
     ids::{self, Location},
 };

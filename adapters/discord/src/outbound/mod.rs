@@ -17,14 +17,14 @@ use serenity::{
     all::{ChannelId, EditThread, MessageId},
     http::{LightMethod, Route},
 };
-use teamhand_kit::none_if_code;
+use teamhand_kit::{Result, none_if_code};
 use teamhand_protocol::{Content, Delivery, Destination, MessageHandle, RoomKind};
 use tracing::debug;
 
 pub use self::{ephemeral::Followups, page::LAYOUT, target::Targets, typing::Typing};
 use self::{page::Page, target::Target};
 use crate::{
-    Discord, Result,
+    Discord,
     api::{Priority, code, none_if_refused},
     models::Created,
 };

@@ -41,7 +41,7 @@ pub struct Page<'a> {
     pub text: String,
     pub buttons: &'a [Button],
     pub file: Option<&'a File>,
-    pub pings: Vec<UserId>,
+    pub pings: BTreeSet<UserId>,
     /// The parts of a Components V2 message, where text and buttons alternate. The other fields
     /// are then empty.
     pub sections: Vec<Page<'a>>,
@@ -158,9 +158,8 @@ impl Page<'_> {
     }
 
     fn rows(&self) -> Vec<CreateActionRow> {
-        let row =
-            |buttons: &[Button]| CreateActionRow::Buttons(buttons.iter().map(button).collect());
-        self.buttons.chunks(BUTTONS_PER_ROW).map(row).collect()
+        let rows = self.buttons.chunks(BUTTONS_PER_ROW).map(|row| row.iter().map(button).collect());
+        rows.map(CreateActionRow::Buttons).collect()
     }
 }
 

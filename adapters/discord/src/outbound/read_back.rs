@@ -8,11 +8,11 @@
 use std::time::{Duration, SystemTime};
 
 use serenity::all::{ChannelId, MessageId};
+use teamhand_kit::Result;
 use teamhand_protocol::Checkpoint;
 
 use super::page::Page;
 use crate::{
-    Result,
     directory::Directory,
     history::{MAX_LISTED, list_messages},
     ids,

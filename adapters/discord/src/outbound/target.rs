@@ -8,12 +8,11 @@ use serenity::{
     all::{AutoArchiveDuration, ChannelId, CreateThread, Message, MessageId, UserId},
     http::Route,
 };
-use teamhand_kit::{ApiError, Cache};
+use teamhand_kit::{ApiError, Cache, Result};
 use teamhand_protocol::{Destination, PersonId, RoomKind};
 use tracing::info;
 
 use crate::{
-    Result,
     api::{Api, code, none_if_refused},
     directory::Directory,
     history::fetch_message,
@@ -69,10 +68,7 @@ impl Targets {
             None => Ok(location.channel.into()),
             // A private thread never falls back on its channel, which has more readers.
             Some(thread) if location.is_private_thread => Ok(thread.into()),
-            Some(thread) => {
-                let open = self.open_thread(directory, location, thread);
-                self.threads.get_or_fetch(thread, open).await
-            }
+            Some(id) => self.threads.get_or_fetch(id, self.open_thread(directory, location)).await,
         }
     }
 
@@ -85,14 +81,9 @@ impl Targets {
         self.dms.get_or_fetch(user, open).await
     }
 
-    async fn open_thread(
-        &self,
-        directory: &Directory,
-        location: Location,
-        thread: ChannelId,
-    ) -> Result<Target> {
-        let (api, channel_id, message_id) =
-            (&directory.api, location.channel, ids::root_of(thread));
+    async fn open_thread(&self, directory: &Directory, location: Location) -> Result<Target> {
+        let (api, thread) = (&directory.api, location.channel_id());
+        let (channel_id, message_id) = (location.channel, ids::root_of(thread));
         let in_channel = Target { channel: channel_id, reply_to: Some(message_id) };
         let is_known = directory.locations.get(&thread).is_some();
         let name = match self.thread_names.get(&thread).filter(|_| !is_known) {

@@ -11,12 +11,11 @@ use serenity::{
     all::GatewayEvent,
     constants::{GATEWAY_VERSION, Opcode, close_codes::*},
 };
-use teamhand_kit::{ApiError, Heartbeat, Socket, SocketClosed};
+use teamhand_kit::{ApiError, Heartbeat, Result, Socket, SocketClosed};
 use teamhand_protocol::Misconfigured;
 use url::Url;
 
 use crate::{
-    Result,
     api::Api,
     config::{PORTAL, rejected_token},
 };

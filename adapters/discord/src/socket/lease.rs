@@ -10,7 +10,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use teamhand_kit::ApiError;
+use teamhand_kit::{ApiError, Result};
 use teamhand_protocol::Gateway;
 use tokio::{
     sync::Notify,
@@ -19,7 +19,6 @@ use tokio::{
 use tracing::{info, warn};
 
 use super::session::ResumeState;
-use crate::Result;
 
 /// How often a standby asks for the lease. A click has three seconds, a hand-over included.
 const ACQUIRE_INTERVAL: Duration = Duration::from_millis(500);
@@ -56,7 +55,8 @@ impl Lease {
             let since = Instant::now();
             match self.gateway.acquire_socket_lease().await {
                 Ok(Some(lease)) => {
-                    *self.state.lock() = Some(ResumeState::from_json(&lease.state));
+                    let state = serde_json::from_str(&lease.state).unwrap_or_default();
+                    *self.state.lock() = Some(state);
                     is_standby.store(false, Ordering::Relaxed);
                     return Term { since, length: lease.duration };
                 }

@@ -23,10 +23,10 @@ use std::{
 use secrecy::ExposeSecret;
 use serde_json::json;
 use serenity::{
-    all::{GatewayIntents, Http, Ready},
+    all::{GatewayIntents, Http, Ready, SessionStartLimit},
     constants::Opcode,
 };
-use teamhand_kit::{ApiError, Received, Reconnect, Socket};
+use teamhand_kit::{ApiError, Received, Reconnect, Result, Socket};
 use teamhand_protocol::{Gateway, Misconfigured};
 use tokio::time::{Instant, sleep};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
@@ -42,7 +42,7 @@ use self::{
     lease::Lease,
     session::Session,
 };
-use crate::{Discord, Result, api::Api, commands, config::rejected_token, inbound::Intake, models};
+use crate::{Discord, api::Api, commands, config::rejected_token, inbound::Intake, models};
 
 /// Members and presences are left out, so that Discord never sends a server's list of members.
 const INTENTS: GatewayIntents = GatewayIntents::GUILDS
@@ -57,22 +57,14 @@ const READY_TIMEOUT: Duration = Duration::from_secs(30);
 const OVERLOAD_DELAY: Duration = Duration::from_secs(5);
 const MAX_UNANSWERED_RESUMES: u32 = 3;
 
-pub fn foreign_gateway() -> Misconfigured {
-    Misconfigured(
-        "the server at discord.api_url names a gateway on another host, or one without TLS; have \
-         it name its own, or leave api_url out"
-            .into(),
-    )
-}
-
 /// Receives events until `stop` is cancelled, or an error needs the operator.
 pub async fn listen(
     discord: &Arc<Discord>,
     gateway: Arc<dyn Gateway>,
     stop: CancellationToken,
 ) -> Result<(), Misconfigured> {
-    let (intake, lease) =
-        (Intake::new(discord.clone(), gateway.clone()), Lease::new(gateway.clone()));
+    let intake = Intake::new(discord.clone(), gateway.clone());
+    let lease = Lease::new(gateway.clone());
     let listener = Listener {
         discord,
         gateway,
@@ -215,7 +207,8 @@ impl Listener<'_> {
     async fn identify(&mut self) -> Result<(Socket, Url)> {
         let api = &self.discord.api;
         sleep(self.identify_backoff.wait(self.lease.with_state(|state| state.identified_at))).await;
-        let (url, delay) = find_gateway(api).await?;
+        let (url, limit) = find_gateway(api).await?;
+        let delay = session_limit_delay(&limit);
         if !delay.is_zero() {
             warn!(
                 "Waiting {} s before connecting: over half of the sessions that Discord allows in \
@@ -291,9 +284,11 @@ impl Listener<'_> {
     }
 }
 
-/// The gateway's address, and how long to wait before starting a new session there.
-async fn find_gateway(api: &Api) -> Result<(Url, Duration)> {
+/// The gateway's address, and how many sessions may still be started there.
+pub async fn find_gateway(api: &Api) -> Result<(Url, SessionStartLimit)> {
     let gateway = api.typed(Http::get_bot_gateway).await?;
-    let url = api.allow(&gateway.url).ok_or_else(foreign_gateway)?;
-    Ok((url, session_limit_delay(&gateway.session_start_limit)))
+    let foreign = "the server at discord.api_url names a gateway on another host, or one without \
+                   TLS; have it name its own, or leave api_url out";
+    let url = api.allow(&gateway.url).ok_or_else(|| ApiError::Denied(foreign.into()))?;
+    Ok((url, gateway.session_start_limit))
 }

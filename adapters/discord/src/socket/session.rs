@@ -36,10 +36,6 @@ pub type Unstored = Arc<Mutex<BTreeSet<u64>>>;
 pub struct PendingEvent(Unstored, u64);
 
 impl ResumeState {
-    pub fn from_json(text: &str) -> Self {
-        serde_json::from_str(text).unwrap_or_default()
-    }
-
     /// Puts the resume point before the first event that is not stored yet.
     pub fn to_json(&self) -> String {
         let mut state = self.clone();

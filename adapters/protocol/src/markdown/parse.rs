@@ -213,8 +213,7 @@ impl Reader<'_> {
         let is_nested = self.marks.iter().any(Mark::is_link);
         let mark =
             Mark::link(&remove_placeholders(address), self.max_link_bytes).filter(|_| !is_nested);
-        let is_shown = mark.is_some() || matches!(kind, LinkType::Autolink | LinkType::Email);
-        if is_shown {
+        if mark.is_some() || matches!(kind, LinkType::Autolink | LinkType::Email) {
             self.open(mark, address, title);
         } else {
             self.open(None, "", format!("{address} {title}").trim());

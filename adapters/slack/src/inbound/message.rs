@@ -5,7 +5,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, value::RawValue};
 use teamhand_kit::parse_fields;
 use teamhand_protocol::{
-    Addressing, ChannelId, Incoming, MessageId, PastMessage, Quote, RoomKind, ThreadId,
+    Addressing, ChannelId, Incoming, MessageId, PastMessage, Place, Quote, RoomKind, ThreadId,
 };
 
 use super::{
@@ -85,14 +85,14 @@ pub struct Message {
 pub fn read(payload: &str, me: &Identity) -> serde_json::Result<Option<Event>> {
     let payload: Payload = serde_json::from_str(payload)?;
     let Some(event) = payload.event.map(RawValue::get) else { return Ok(None) };
-    let kind_of = |channel: &ChannelId| match payload.is_ext_shared_channel {
-        Some(true) => RoomKind::Shared,
-        _ if is_dm(channel.as_str()) => RoomKind::Direct,
-        _ => RoomKind::Group,
+    let place_of = |channel: ChannelId| match payload.is_ext_shared_channel {
+        Some(true) => me.place(channel, None, RoomKind::Shared),
+        _ if is_dm(channel.as_str()) => me.place(channel, None, RoomKind::Direct),
+        _ => me.place(channel, None, RoomKind::Group),
     };
     let EventHeader { kind, subtype, edited } = serde_json::from_str(event)?;
     if matches!(subtype, Some(Subtype::MessageChanged | Subtype::MessageDeleted)) {
-        return Ok(revision::read(event, kind_of, me));
+        return Ok(revision::read(event, place_of, me));
     }
     match kind.as_str() {
         "message" | "app_mention" if subtype != Some(Subtype::Other) && edited.is_none() => {}
@@ -103,8 +103,7 @@ pub fn read(payload: &str, me: &Identity) -> serde_json::Result<Option<Event>> {
     let mut message = Message::parse(event).map_or_else(|| serde_json::from_str(event), Ok)?;
     let Some(channel) = message.channel.take() else { return Ok(None) };
     let as_event = if message.is_readable() { Event::Message } else { Event::Unreadable };
-    let kind = kind_of(&channel);
-    Ok(message.into_incoming(channel, kind, me).map(as_event))
+    Ok(message.into_incoming(place_of(channel), me).map(as_event))
 }
 
 impl Message {
@@ -145,12 +144,8 @@ impl Message {
         self.username.as_deref().or(self.bot_profile["name"].as_str())
     }
 
-    pub fn into_incoming(
-        self,
-        channel: ChannelId,
-        kind: RoomKind,
-        me: &Identity,
-    ) -> Option<Incoming> {
+    /// Converts a message in the channel whose top level is `place`.
+    pub fn into_incoming(self, place: Place, me: &Identity) -> Option<Incoming> {
         if self.is_own(me) || !self.is_written() {
             return None;
         }
@@ -163,7 +158,7 @@ impl Message {
             None => (mrkdwn::read(typed, &me.user), self.quote(me)),
         };
 
-        let is_dm = is_dm(channel.as_str());
+        let is_dm = is_dm(place.channel.as_str());
         let names_bot =
             self.unreadable.is_some_and(|json| json.contains(&format!("<@{}", me.user)));
         let root = self.thread_ts.filter(|root| root.as_str() != self.ts.as_str());
@@ -171,7 +166,7 @@ impl Message {
         let thread = root.or_else(|| (!is_dm).then(|| ThreadId::new(self.ts.as_str())));
         Some(Incoming {
             id: self.ts,
-            place: me.place(channel, thread, kind),
+            place: Place { thread, ..place },
             author,
             markdown: text.markdown,
             addressing: if is_dm || names_bot { Addressing::Bot } else { text.addressing },

@@ -2,10 +2,10 @@
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use teamhand_protocol::{ChannelId, MessageId, Revision, RoomId, RoomKind};
+use teamhand_protocol::{ChannelId, MessageId, Place, Revision};
 
 use super::{Event, Message, person};
-use crate::{PLATFORM, identity::Identity, timestamp};
+use crate::{identity::Identity, timestamp};
 
 #[derive(Deserialize)]
 struct Change<'a> {
@@ -19,8 +19,8 @@ struct Change<'a> {
     previous_message: Option<&'a RawValue>,
 }
 
-/// Reads a `message_changed` or `message_deleted` event. `kind_of` tells what its channel is.
-pub fn read(event: &str, kind_of: impl Fn(&ChannelId) -> RoomKind, me: &Identity) -> Option<Event> {
+/// Reads a `message_changed` or `message_deleted` event. `place_of` describes its channel.
+pub fn read(event: &str, place_of: impl Fn(ChannelId) -> Place, me: &Identity) -> Option<Event> {
     let Change { channel, ts, deleted_ts, message, previous_message } =
         serde_json::from_str(event).ok()?;
     let before = Message::parse(previous_message?.get())?;
@@ -28,7 +28,8 @@ pub fn read(event: &str, kind_of: impl Fn(&ChannelId) -> RoomKind, me: &Identity
         return None;
     }
     let author = person(before.user.as_deref()?);
-    let deleted = |id| Revision::Deleted { room: RoomId::new(format!("{PLATFORM}:{channel}")), id };
+    let place = place_of(channel);
+    let deleted = |id| Revision::Deleted { room: place.room(), id };
     let revision = match (deleted_ts, message.and_then(|it| Message::parse(it.get()))) {
         (Some(id), _) => deleted(id),
         (None, Some(after)) if after.is_tombstone() => deleted(after.ts),
@@ -37,7 +38,7 @@ pub fn read(event: &str, kind_of: impl Fn(&ChannelId) -> RoomKind, me: &Identity
         // The old words must not be acted on, and the new ones cannot be.
         (None, Some(after)) if !after.is_readable() => deleted(after.ts),
         (None, after) => {
-            let message = after?.into_incoming(channel.clone(), kind_of(&channel), me)?;
+            let message = after?.into_incoming(place, me)?;
             let written_at = timestamp::milliseconds(message.id.as_str());
             Revision::Edited { message: Box::new(message), version: ts, written_at }
         }

@@ -59,7 +59,8 @@ fn only_a_persons_own_change_is_a_revision() {
     ] {
         let event =
             json!({"channel": "D1", "ts": "1.2", "previous_message": before, "message": after});
-        let read = revision::read(&event.to_string(), |_| RoomKind::Direct, &me());
+        let place_of = |channel| me().place(channel, None, RoomKind::Direct);
+        let read = revision::read(&event.to_string(), place_of, &me());
         let outcome = read.map(|event| match event {
             Event::Revised(Revision::Edited { message, .. }, _) => message.markdown,
             Event::Revised(Revision::Deleted { .. }, _) => "deleted".into(),

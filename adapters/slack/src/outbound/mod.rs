@@ -185,21 +185,13 @@ impl Attempt<'_> {
         target: Target,
         mut known: Vec<Option<SlackTs>>,
     ) -> Result<SentMessages> {
-        let Delivery { key, checkpoint, .. } = self.delivery;
+        let checkpoint = &self.delivery.checkpoint;
         let posted = self.progress().posted;
         for (index, ts) in known.iter_mut().enumerate() {
             *ts = ts.take().or_else(|| posted.get(&index)?.clone());
         }
         if self.delivery.in_doubt && known.contains(&None) {
-            let me = self.api.identity().await?;
-            match read_back::find(self.api, me, &target, key, &mut known).await {
-                Ok(()) => checkpoint.confirm(),
-                Err(error) if !error.is_transient() => warn!(
-                    cause = %error,
-                    "Cannot tell whether a message reached Slack, so it may be sent again"
-                ),
-                Err(error) => return Err(error),
-            }
+            self.read_back(&target, &mut known).await?;
         }
         let mut parts = Vec::new();
         for (index, mut ts) in known.into_iter().enumerate() {

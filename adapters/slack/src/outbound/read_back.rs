@@ -2,10 +2,11 @@
 //! idempotency key, so each post carries a label in its metadata.
 
 use slack_morphism::prelude::{SlackMessageMetadata, SlackTs};
-use teamhand_kit::Result;
+use teamhand_kit::{ApiError, Result};
+use tracing::warn;
 
-use super::Target;
-use crate::{api::Api, identity::Identity, inbound::Message};
+use super::{Attempt, Target};
+use crate::{identity::Identity, inbound::Message};
 
 const EVENT_TYPE: &str = "teamhand_delivery";
 
@@ -25,24 +26,34 @@ fn part_of(message: &Message, key: &str, me: &Identity) -> Option<usize> {
     payload["part"].as_str().filter(|_| is_ours)?.parse().ok()
 }
 
-/// Fills in the parts of a delivery that are in Slack already.
-pub async fn find(
-    api: &Api,
-    me: &Identity,
-    target: &Target,
-    key: &str,
-    parts: &mut [Option<SlackTs>],
-) -> Result<()> {
-    let mut listing = target.listing(api);
-    while parts.contains(&None)
-        && let Some(page) = listing.next(Message::parse).await?
-    {
-        for message in page {
-            if let Some(part) = part_of(&message, key, me).and_then(|part| parts.get_mut(part)) {
-                part.get_or_insert(message.ts.as_str().into());
+impl Attempt<'_> {
+    /// Fills in the parts that are in Slack already. It fails only if a retry may tell more.
+    pub async fn read_back(&self, target: &Target, parts: &mut [Option<SlackTs>]) -> Result<()> {
+        let (me, mut listing) = (self.api.identity().await?, target.listing(self.api));
+        while parts.contains(&None) {
+            let page = match listing.next(Message::parse).await {
+                Ok(Some(page)) => page,
+                Ok(None) => break,
+                Err(error) => return unless_transient(error, "message"),
+            };
+            for message in page {
+                let index = part_of(&message, &self.delivery.key, me);
+                if let Some(part) = index.and_then(|index| parts.get_mut(index)) {
+                    part.get_or_insert(message.ts.as_str().into());
+                }
             }
         }
+        self.delivery.checkpoint.confirm();
+        Ok(())
     }
+}
+
+/// Handles a failed search for a `"message"` or a `"file"`. Only a transient error is returned.
+pub fn unless_transient(error: ApiError, what: &str) -> Result<()> {
+    if error.is_transient() {
+        return Err(error);
+    }
+    warn!(cause = %error, "Cannot tell whether a {what} reached Slack, so it may be sent again");
     Ok(())
 }
 

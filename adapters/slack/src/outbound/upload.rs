@@ -8,9 +8,8 @@ use serde_json::json;
 use slack_morphism::prelude::SlackApiFilesGetUploadUrlExternalRequest;
 use teamhand_kit::Result;
 use teamhand_protocol::{Delivery, File};
-use tracing::warn;
 
-use super::{Attempt, SavedProgress, Target, message_part::literal};
+use super::{Attempt, SavedProgress, Target, message_part::literal, read_back::unless_transient};
 use crate::{
     api::{Api, Method, wait},
     inbound::Message,
@@ -28,11 +27,7 @@ impl Attempt<'_> {
             match is_in_slack(api, target, &label).await {
                 Ok(true) => return Ok(()),
                 Ok(false) => checkpoint.confirm(),
-                Err(error) if !error.is_transient() => warn!(
-                    cause = %error,
-                    "Cannot tell whether a file reached Slack, so it may be sent again"
-                ),
-                Err(error) => return Err(error),
+                Err(error) => unless_transient(error, "file")?,
             }
         }
         let file_id = match self.progress().file_id.filter(|_| !in_doubt) {

@@ -55,11 +55,7 @@ impl HistorySource for MissedMessages<'_> {
         channels
     }
 
-    async fn list_channels(
-        &self,
-        mut channels: Vec<GapChannel>,
-        _since: i64,
-    ) -> Result<Vec<GapChannel>> {
+    async fn list_channels(&self, channels: &mut Vec<GapChannel>, _since: i64) -> Result<()> {
         let known: HashSet<_> = channels.iter().map(|it| it.place.channel.clone()).collect();
         for channel_type in CHANNEL_TYPES {
             match self.own_channels(channel_type).await {
@@ -74,7 +70,7 @@ impl HistorySource for MissedMessages<'_> {
                 Err(error) => return Err(error),
             }
         }
-        Ok(channels)
+        Ok(())
     }
 
     async fn read_channel(&self, channel: &GapChannel, since: i64) -> Result<()> {
@@ -99,9 +95,7 @@ impl MissedMessages<'_> {
         let listing = Listing::new(&self.intake.api, Method::OWN_CONVERSATIONS, wait::BACKGROUND);
         let mut listing = listing.with("types", channel_type).with("exclude_archived", "true");
         let mut channels = Vec::new();
-        while let Some(page) =
-            listing.next::<Channel>(|json| serde_json::from_str(json).ok()).await?
-        {
+        while let Some(page) = listing.next::<Channel>(|it| serde_json::from_str(it).ok()).await? {
             channels.extend(page);
         }
         Ok(channels)
@@ -162,7 +156,9 @@ impl MissedMessages<'_> {
 
     fn addressed(&self, message: Message, place: &Place, since: i64) -> Option<Found> {
         let is_readable = message.is_readable();
-        let message = message.into_incoming(place.channel.clone(), place.kind, &self.intake.me)?;
+        let me = &self.intake.me;
+        let message =
+            message.into_incoming(me.place(place.channel.clone(), None, place.kind), me)?;
         (message.addressing == Addressing::Bot && milliseconds(message.id.as_str()) >= since)
             .then_some(Found { message, is_readable })
     }

@@ -38,8 +38,10 @@ impl Draft {
             .with_metadata(read_back::label(&delivery.key, 0))
             .opt_markdown_text((!rest.is_empty()).then(|| rest.into()));
         let parts = vec![live.ts.clone()];
-        match self.stop_with(api, &live.ts, content, wait::BRIEF).await {
-            Ok(()) => Ok(Some(SentMessages { target: self.target.clone(), parts })),
+        let channel = self.target.channel.as_str().into();
+        let request = SlackApiChatStopStreamRequest::new(channel, live.ts.clone(), content);
+        match api.post(Method::STOP_STREAM, &request, wait::BRIEF).await {
+            Ok(IgnoredAny) => Ok(Some(SentMessages { target: self.target.clone(), parts })),
             // The next attempt reads the message's metadata to tell whether this one took effect.
             Err(error) if error.may_have_taken_effect() => Err(error),
             Err(_) => Ok(None),
@@ -52,7 +54,7 @@ impl Draft {
         let live = self.live.iter().map(|live| &live.ts).chain(&stray);
         for ts in live.filter(|ts| !kept.contains(ts)).collect::<Vec<_>>() {
             // The stop matters only if Slack will not delete a live stream.
-            let stopped = self.stop(api, ts, wait::NONE).await;
+            let stopped = self.stop(api, ts).await;
             let deleted = self.target.delete(api, ts, wait).await;
             ignore_permanent(deleted.or_else(|error| stopped.and(Err(error))))?;
         }
@@ -62,21 +64,12 @@ impl Draft {
         Ok(())
     }
 
-    pub(super) async fn stop(&self, api: &Api, ts: &SlackTs, wait: WaitPolicy) -> Result<()> {
-        let stopped = self.stop_with(api, ts, SlackMessageContent::new(), wait).await;
-        none_if_code(&[STREAM_ENDED], stopped).map(drop)
-    }
-
-    async fn stop_with(
-        &self,
-        api: &Api,
-        ts: &SlackTs,
-        content: SlackMessageContent,
-        wait: WaitPolicy,
-    ) -> Result<()> {
+    pub(super) async fn stop(&self, api: &Api, ts: &SlackTs) -> Result<()> {
         let channel = self.target.channel.as_str().into();
-        let request = SlackApiChatStopStreamRequest::new(channel, ts.clone(), content);
-        api.post::<IgnoredAny>(Method::STOP_STREAM, &request, wait).await.map(drop)
+        let request =
+            SlackApiChatStopStreamRequest::new(channel, ts.clone(), SlackMessageContent::new());
+        let stopped = api.post::<IgnoredAny>(Method::STOP_STREAM, &request, wait::NONE).await;
+        none_if_code(&[STREAM_ENDED], stopped).map(drop)
     }
 
     /// Finds a stream whose start request may have succeeded without a response, by a fingerprint

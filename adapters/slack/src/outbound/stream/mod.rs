@@ -108,14 +108,12 @@ impl Draft {
             self.remove(api, &[], wait::IF_SPARE).await?;
             *self = Self::new(self.target.clone());
         }
-        if self.extend(api, answer).await? {
-            return Ok(());
-        }
-        if self.ended.len() >= MAX_MESSAGES || !api.has_spare(Method::STOP_STREAM) {
+        let is_extended = self.extend(api, answer).await?;
+        if is_extended || self.ended.len() >= MAX_MESSAGES || !api.has_spare(Method::STOP_STREAM) {
             return Ok(());
         }
         if let Some(live) = &self.live {
-            self.stop(api, &live.ts, wait::NONE).await?;
+            self.stop(api, &live.ts).await?;
             self.ended.extend(self.live.take().map(|live| live.ts));
         }
         self.start(api, reader, answer).await
