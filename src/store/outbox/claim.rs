@@ -1,5 +1,5 @@
 //! Claims the outbox messages to send next, at a cost that does not grow with how many are waiting.
-//! A row that stays unreadable is marked as failed. [`super`] defines lanes, slots and queues.
+//! A row that stays unreadable is marked as failed. [`super`] defines the terms.
 //!
 //! A claim looks at a few due messages. One that cannot be sent yet is postponed, so that no later
 //! claim reads it until the message that it waits for wakes it.
@@ -123,7 +123,7 @@ pub async fn claim_messages(
                     }
                 },
                 "queued" if row.flag("is_overtaken")? => {
-                    wake_lane_of(store, row).await?;
+                    wake_first_of(store, row).await?;
                     has_more = true;
                 }
                 _ => has_more |= row.flag("is_large")?,
@@ -156,12 +156,12 @@ async fn postpone_unreadable(
             .text("the stored message cannot be read"),
     };
     update.int(id).int(row.int("claims")?).run(store.on()).await?;
-    wake_lane_of(store, row).await
+    wake_first_of(store, row).await
 }
 
-async fn wake_lane_of(store: &Store, row: &SqlRow) -> anyhow::Result<()> {
+async fn wake_first_of(store: &Store, row: &SqlRow) -> anyhow::Result<()> {
     let mut tx = store.begin().await?;
-    outcomes::wake_lane(&mut tx, row.text("lane")?, &row.person("owner")?).await?;
+    outcomes::wake_first(&mut tx, row.text("lane")?, &row.person("owner")?).await?;
     tx.commit().await
 }
 
@@ -196,7 +196,7 @@ fn message_from(store: &Store, row: &SqlRow, claimed_at: Instant) -> anyhow::Res
         renewed_at: claimed_at.into(),
         was_skipped_here: row.text("skipped_by")?.contains(&store.process.id),
         room: RoomId::new(row.text("room")?),
-        lane: row.text("lane")?.into(),
+        ordering_key: row.text("lane")?.into(),
         queue: row.text("queue")?.to_owned().into(),
         slot: row.maybe_text("slot")?.map(str::to_owned),
         is_document: matches!(kind, "document" | "document_text"),

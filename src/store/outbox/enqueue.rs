@@ -1,6 +1,6 @@
 //! Queues messages for a platform, in the same transaction as the change that caused them. A *slot*
-//! names the versions of one message, and a new version deletes or overwrites stale unsent ones. A
-//! *lane* is an ordering key: one owner's messages in it are sent in order.
+//! names the versions of one message, and a new version deletes or overwrites stale unsent ones.
+//! One owner's messages with the same *ordering key* (the column `lane`) are sent in order.
 
 use std::time::Duration;
 
@@ -23,7 +23,7 @@ pub struct Outgoing {
     /// What the column `kind` says of it.
     kind: &'static str,
     /// Its ordering key, if not its destination's.
-    lane: Option<String>,
+    ordering_key: Option<String>,
     slot: Option<String>,
     /// A name by which duplicates are dropped.
     once: Option<String>,
@@ -43,8 +43,8 @@ impl Outgoing {
                 "other"
             }
         };
-        let (lane, slot, once, again_after, run) = Default::default();
-        Self { to, content, kind, lane, slot, once, again_after, run, is_live: false }
+        let (ordering_key, slot, once, again_after, run) = Default::default();
+        Self { to, content, kind, ordering_key, slot, once, again_after, run, is_live: false }
     }
 
     /// A text to send as a file, or as messages if that fails. Nothing overtakes it.
@@ -82,8 +82,8 @@ impl Outgoing {
         Self { again_after: Some(period), ..self.once(name) }
     }
 
-    pub fn in_lane(self, lane: String) -> Self {
-        Self { lane: Some(lane), ..self }
+    pub fn with_ordering_key(self, ordering_key: String) -> Self {
+        Self { ordering_key: Some(ordering_key), ..self }
     }
 
     /// The recipient part of its queue's name: a room, or one person.
@@ -154,9 +154,9 @@ pub async fn queue(
         (Some(_), None) => "file",
         (None, None) => "post",
     };
-    let lane = outgoing.lane.clone().unwrap_or_else(|| to.ordering_key());
+    let ordering_key = outgoing.ordering_key.clone().unwrap_or_else(|| to.ordering_key());
     if let Some(slot) = slot {
-        delete_superseded(tx, owner, slot, &lane).await?;
+        delete_superseded(tx, owner, slot, &ordering_key).await?;
     }
     if let Some(period) = outgoing.again_after {
         let free = Sql::write(
@@ -174,7 +174,7 @@ pub async fn queue(
     let small_file = file.filter(|_| large_file.is_none()).map(<[u8]>::to_vec);
     let left_to = tx.is_for_this_process.then_some(&tx.store.process.id);
     let insert = insert.text(random_code(20)).maybe_text(once.as_ref()).text(owner).text(room);
-    let insert = insert.text(to.route()).text(lane).maybe_text(slot.as_ref()).json(to)?;
+    let insert = insert.text(to.route()).text(ordering_key).maybe_text(slot.as_ref()).json(to)?;
     let insert = insert.json(content)?.text(kind).bytes(small_file).maybe_text(left_to);
     let insert = insert.maybe_text(run.as_ref()).flag(large_file.is_some());
     let insert = insert.text(queue_type).text(outgoing.recipient());
@@ -190,15 +190,15 @@ async fn delete_superseded(
     tx: &mut Tx<'_>,
     owner: &PersonId,
     slot: &str,
-    lane: &str,
+    ordering_key: &str,
 ) -> anyhow::Result<()> {
     let delete = Sql::write(
         "DELETE FROM outbox WHERE slot = $1 AND lane = $2
         AND (kind = 'draft' AND attempts = 0
             OR is_overtaken = 1 AND state NOT IN ('sending', 'done'))",
     );
-    if delete.text(slot).text(lane).run(tx.on()).await? > 0 {
-        outcomes::wake_lane(tx, lane, owner).await?;
+    if delete.text(slot).text(ordering_key).run(tx.on()).await? > 0 {
+        outcomes::wake_first(tx, ordering_key, owner).await?;
     }
     Ok(())
 }

@@ -54,7 +54,7 @@ impl OutboxMessage {
             WHERE posted IS NOT NULL AND redirected_to IS NULL
             AND NOT EXISTS (SELECT 1 FROM scheduled_runs WHERE owner = $1 AND lane = $2) ORDER BY id DESC",
         );
-        let select = select.text(&self.delivery.owner).text(&self.lane);
+        let select = select.text(&self.delivery.owner).text(&self.ordering_key);
         for row in select.rows(self.store.on()).await? {
             if let Destination::Place(place) = row.json("destination")?
                 && place.thread.is_some()
@@ -123,6 +123,7 @@ impl OutboxMessage {
     ) -> anyhow::Result<()> {
         let owner = &self.delivery.owner;
         let notice = notice.once_in(period, format!("redirected/{owner}/{}", self.room));
-        enqueue::queue(tx, owner, &self.room, &notice.in_lane(self.lane.clone())).await
+        enqueue::queue(tx, owner, &self.room, &notice.with_ordering_key(self.ordering_key.clone()))
+            .await
     }
 }

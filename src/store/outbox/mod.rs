@@ -1,9 +1,9 @@
 //! The outbox: queues messages for platforms, claims them, and records how each attempt went. It
 //! sends nothing itself.
 //!
-//! A *lane* is an ordering key: one owner's messages in a lane are sent in order. A *slot* names
-//! the versions of one message, each of which replaces the last. A *queue*, such as `post
-//! slack:C0123`, limits how many messages of one type are being sent to a room at once.
+//! One owner's messages with the same *ordering key* (the column `lane`) are sent in order. A
+//! *slot* names the versions of one message, each of which replaces the last. A *queue*, such as
+//! `post slack:C0123`, limits how many messages of one type are being sent to a room at once.
 
 mod claim;
 mod enqueue;
@@ -39,7 +39,7 @@ pub struct OutboxMessage {
     /// This process skipped it before, and no other has sent it.
     pub was_skipped_here: bool,
     room: RoomId,
-    lane: String,
+    ordering_key: String,
     /// Its queue's name, which changes when an answer is overtaken.
     queue: Mutex<String>,
     pub slot: Option<String>,

@@ -1,6 +1,6 @@
 //! Records how an attempt to send an outbox message ended, and wakes the messages that waited for
-//! it: the next in its *lane* (sending order), its *slot* (versions of one message) and its *queue*
-//! (limit on concurrent sends).
+//! it: the next with its *ordering key* (the column `lane`), in its *slot* (versions of one
+//! message) and in its *queue* (limit on concurrent sends).
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::{
     store::{Sql, Tx, Wakeup, millis, sql::Write},
 };
 
-/// SQL for the ids that may wait for a message: its owner's next one in the lane, its next version,
+/// SQL for the ids that may wait for a message: its owner's next one in order, its next version,
 /// and the next two in its queue. Two, since one may be deleted before it is claimed.
 macro_rules! waiting_messages {
     () => {
@@ -48,7 +48,7 @@ macro_rules! mark_sent {
 impl OutboxMessage {
     /// Binds `$1` to `$5`, for `waiting_messages!`.
     fn bind_position(&self, statement: Sql<Write>) -> Sql<Write> {
-        let statement = statement.int(self.id).text(&self.lane).text(&self.delivery.owner);
+        let statement = statement.int(self.id).text(&self.ordering_key).text(&self.delivery.owner);
         let queue = self.queue.lock().clone();
         statement.maybe_text(self.slot.as_ref()).text(&queue)
     }
@@ -182,11 +182,15 @@ impl OutboxMessage {
     }
 }
 
-/// Wakes the owner's first message in the lane.
-pub async fn wake_lane(tx: &mut Tx<'_>, lane: &str, owner: &PersonId) -> anyhow::Result<()> {
+/// Wakes the owner's first message with this ordering key.
+pub async fn wake_first(
+    tx: &mut Tx<'_>,
+    ordering_key: &str,
+    owner: &PersonId,
+) -> anyhow::Result<()> {
     let update = Sql::write(wake!(
         "SELECT id FROM outbox WHERE lane = $1 AND owner = $2 AND is_overtaken = 0
         AND due_at IS NOT NULL ORDER BY id + 0 LIMIT 1"
     ));
-    update.text(lane).text(owner).run(tx.on()).await.map(drop)
+    update.text(ordering_key).text(owner).run(tx.on()).await.map(drop)
 }
