@@ -45,11 +45,6 @@ impl ModelSet {
         models
     }
 
-    /// The models' API keys, to be masked in output.
-    pub fn keys(&self) -> impl Iterator<Item = String> {
-        self.endpoints().filter_map(Endpoint::key_to_scrub)
-    }
-
     pub fn endpoints(&self) -> impl Iterator<Item = &Endpoint> {
         self.all().map(|candidate| &candidate.endpoint)
     }

@@ -22,7 +22,6 @@ use axum::{
     response::Redirect,
     routing::{get, post},
 };
-use teamhand_protocol::PersonId;
 use url::Url;
 
 use self::pages::{admin, audit, buttons, chat, runs, sign_in, user_resources};
@@ -31,10 +30,9 @@ pub use self::{
 };
 use crate::{
     app::{gateway::ChatGateway, health::Health},
-    engine::access::AccessConfig,
     features::skills::SkillLibrary,
     store::Store,
-    text::{Locale, Secrets},
+    text::Locale,
 };
 
 /// The limit on a chat message together with its files.
@@ -45,9 +43,6 @@ pub struct Console {
     pub web: Arc<WebAdapter>,
     pub gateway: ChatGateway,
     pub skills: SkillLibrary,
-    pub access: AccessConfig,
-    pub admins: Vec<PersonId>,
-    pub secrets: Secrets,
     pub health: Health,
     pub locale: Locale,
     pub public_url: Url,

@@ -81,12 +81,12 @@ impl Visitor {
             return Err(ui.refuse(StatusCode::UNAUTHORIZED, "signed_out"));
         };
         let profile = console.profile(&id).await?;
-        if console.access.admit_person(&profile).is_err() {
+        if console.gateway.access.admit_person(&profile).is_err() {
             return Err(ui.refuse(StatusCode::FORBIDDEN, "no_access"));
         }
         // A terminal's account is an admin, since only somebody who can read the configuration gets
         // its link.
-        let is_admin = id.platform == Platform::Terminal || console.admins.contains(&id);
+        let is_admin = id.platform == Platform::Terminal || console.gateway.admins.contains(&id);
         let (console, session) = (console.clone(), session.into());
         Ok(Self { console, person: profile.person, is_admin, session, notice, ui })
     }

@@ -38,9 +38,9 @@ pub struct ChatGateway {
     store: Store,
     features: Features,
     commands: CommandTable,
-    access: AccessConfig,
-    admins: Vec<PersonId>,
-    secrets: Secrets,
+    pub access: AccessConfig,
+    pub admins: Vec<PersonId>,
+    pub secrets: Secrets,
     throttle: throttle::Throttle,
 }
 

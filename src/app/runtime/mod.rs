@@ -46,7 +46,6 @@ use crate::{
     },
     features::{schedules, webhooks::Webhooks},
     store::Store,
-    text::Secrets,
 };
 
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
@@ -96,12 +95,10 @@ impl Runtime {
             None
         });
         teamhand_documents::use_sandbox(settings.sandbox_setup());
-        let knowledge = settings.knowledge(store.clone())?;
-        let keys = models.shared.keys().chain(knowledge.keys());
-        let secrets = Secrets::new(settings.document.secrets().iter().cloned().chain(keys));
-        let (knowledge, sandbox) = (Some(knowledge.into()), sandbox.map(Arc::new));
+        let knowledge = Some(settings.knowledge(store.clone())?.into());
+        let sandbox = sandbox.map(Arc::new);
         let offline = FeatureParts::offline(&settings)?;
-        let parts = FeatureParts { knowledge, subagents, sandbox, secrets, ..offline };
+        let parts = FeatureParts { knowledge, subagents, sandbox, ..offline };
         let config = &settings.config;
         let features = all_features(config, &parts);
         let quick_store = store.with_short_timeout();
@@ -172,9 +169,6 @@ impl Runtime {
         let console = Console {
             gateway: ChatGateway::new(web.clone(), &store, &self.features, config, secrets),
             skills: self.parts.skills.clone(),
-            access: config.access.clone(),
-            admins: config.admins.clone(),
-            secrets: secrets.clone(),
             health: health.clone(),
             locale: config.locale,
             public_url: self.public_url(),

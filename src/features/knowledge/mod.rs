@@ -107,13 +107,6 @@ impl Knowledge {
             binary_index: Default::default(),
         }
     }
-
-    /// Returns the retrieval models' API keys, so that they can be masked in output.
-    pub fn keys(&self) -> impl Iterator<Item = String> {
-        let embedding = self.embedder.iter().map(|it| &it.model);
-        let models = embedding.chain(self.reranker.iter().map(|it| &it.model));
-        models.filter_map(|model| model.endpoint.key_to_scrub())
-    }
 }
 
 impl Passage {

@@ -181,7 +181,7 @@ pub async fn send_message(visitor: Visitor, headers: HeaderMap, form: Multipart)
         posts::put(&console.store, person, &key, &Content::File(file), None).await?;
     }
     if !text.is_empty() {
-        let typed = Content::Notice(console.secrets.scrub(&text).into());
+        let typed = Content::Notice(console.gateway.secrets.scrub(&text).into());
         posts::put(&console.store, person, &id, &typed, None).await?;
     }
     posts::trim_own(&console.store, person).await?;
