@@ -38,10 +38,6 @@ pub struct Health {
 }
 
 impl Health {
-    pub fn is_stopping(&self) -> bool {
-        self.stop.is_cancelled()
-    }
-
     pub fn routes(self) -> Router {
         Router::new()
             .route("/healthz", get(|| async { "ok\n" }))
@@ -52,7 +48,7 @@ impl Health {
 }
 
 async fn ready(State(health): State<Health>) -> (StatusCode, String) {
-    if health.is_stopping() {
+    if health.stop.is_cancelled() {
         return (StatusCode::SERVICE_UNAVAILABLE, "it is stopping\n".into());
     }
     let absent = health.adapters.iter().filter(|adapter| !adapter.is_ready());
@@ -120,6 +116,6 @@ async fn scrape(Health { store, adapters, servers, .. }: &Health) -> anyhow::Res
     for (kind, count) in store.cache.hits() {
         hits.with_label_values(&[kind]).inc_by(count as f64);
     }
-    Ok(TextEncoder::new()
-        .encode_to_string(&[registry.gather(), store.metrics.gather()].concat())?)
+    let families = [registry.gather(), store.metrics.registry.gather()].concat();
+    Ok(TextEncoder::new().encode_to_string(&families)?)
 }

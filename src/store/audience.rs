@@ -18,7 +18,7 @@ impl Audience {
     pub async fn of(store: &Store, person: &PersonId, place: &Place) -> anyhow::Result<Self> {
         Ok(Self {
             person: person.clone(),
-            accounts: accounts_of(store, person).await?,
+            accounts: accounts(store.on(), person).await?,
             room: place.room(),
             is_private: place.kind == RoomKind::Direct,
         })
@@ -30,7 +30,7 @@ impl Audience {
         person: &PersonId,
         place: &Place,
     ) -> anyhow::Result<Self> {
-        let accounts = accounts_in(tx, person).await?;
+        let accounts = accounts(tx.on(), person).await?;
         Ok(Self { person: person.clone(), accounts, room: place.room(), is_private: true })
     }
 
@@ -61,12 +61,4 @@ pub async fn accounts(on: On<'_>, person: &PersonId) -> anyhow::Result<Vec<Perso
     );
     let rows = select.text(person).rows(on).await?;
     [Ok(person.clone())].into_iter().chain(rows.iter().map(|row| row.person("owner"))).collect()
-}
-
-pub async fn accounts_of(store: &Store, person: &PersonId) -> anyhow::Result<Vec<PersonId>> {
-    accounts(store.on(), person).await
-}
-
-pub async fn accounts_in(tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Result<Vec<PersonId>> {
-    accounts(tx.on(), person).await
 }

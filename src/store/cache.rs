@@ -45,7 +45,8 @@ fn summaries_of(owner: &PersonId) -> String {
 
 #[derive(Default)]
 pub struct RedisCache {
-    client: Option<Client>,
+    /// None if Redis is not configured.
+    pub(super) client: Option<Client>,
     connection: Mutex<Option<MultiplexedConnection>>,
     breaker: CircuitBreaker,
     /// Cache hits for memory, and for summaries.
@@ -118,10 +119,6 @@ impl RedisCache {
             cursor = Some(next).filter(|next| *next != 0);
         }
         Ok(())
-    }
-
-    pub fn is_configured(&self) -> bool {
-        self.client.is_some()
     }
 
     pub async fn query<T: FromRedisValue>(&self, commands: &Pipeline) -> anyhow::Result<T> {

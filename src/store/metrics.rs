@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use parking_lot::Mutex;
-use prometheus::{CounterVec, HistogramOpts, HistogramVec, Opts, Registry, proto::MetricFamily};
+use prometheus::{CounterVec, HistogramOpts, HistogramVec, Opts, Registry};
 use teamhand_llm::{ErrorClass, RecoveryAction, Usage};
 
 use super::audit::AuditKind;
@@ -61,7 +61,7 @@ impl Observation {
 }
 
 pub struct Metrics {
-    registry: Registry,
+    pub registry: Registry,
     runs: CounterVec,
     run_seconds: HistogramVec,
     guard_trips: CounterVec,
@@ -146,9 +146,5 @@ impl Metrics {
     /// How the model's last call went. None until this process has called it.
     pub fn latest_call(&self, model: &str) -> Option<Result<(), ErrorClass>> {
         self.latest.lock().get(model).copied()
-    }
-
-    pub fn gather(&self) -> Vec<MetricFamily> {
-        self.registry.gather()
     }
 }

@@ -76,9 +76,9 @@ pub struct Store {
     pub cache: Arc<cache::RedisCache>,
     pub metrics: Arc<metrics::Metrics>,
     /// How long a lease lasts without renewal.
-    lease: Duration,
+    pub lease: Duration,
     pub limits: Arc<Limits>,
-    wakeups: Arc<wakeups::Wakeups>,
+    pub wakeups: Arc<wakeups::Wakeups>,
     process: Arc<socket_leases::Process>,
     timer: Arc<Timer>,
     outages: Arc<outages::Outages>,
@@ -107,7 +107,7 @@ impl Store {
             renewal_pool,
             cache: Arc::new(cache),
             metrics: Arc::new(metrics::Metrics::new()?),
-            lease: config.lease(),
+            lease: Duration::from_secs(config.lease_seconds.get().into()),
             limits: Arc::new(limits.clone()),
             wakeups: Arc::default(),
             process: Arc::new(socket_leases::Process::new(data_dir)),
@@ -142,19 +142,11 @@ impl Store {
         }
     }
 
-    pub fn wakeups(&self) -> &wakeups::Wakeups {
-        &self.wakeups
-    }
-
     pub fn dialect(&self) -> Dialect {
         match self.pool {
             Pool::Sqlite(_) => Dialect::Sqlite,
             Pool::Postgres(_) => Dialect::Postgres,
         }
-    }
-
-    pub fn lease(&self) -> Duration {
-        self.lease
     }
 
     /// Starts a transaction. Nothing else may use the store from the same task until it ends, and
@@ -192,8 +184,8 @@ pub struct Tx<'s> {
     pub store: &'s Store,
     /// The wakeups to send on commit.
     pub wakeups: Vec<Wakeup>,
-    /// This process gets the first attempt at the outbox messages that are queued.
-    is_for_this_process: bool,
+    /// This process gets the first attempt at the outbox messages that are queued from now on.
+    pub is_for_this_process: bool,
     /// The metrics to count on commit.
     pub observed: Vec<Observation>,
     /// The memory scopes to drop from the cache on commit.

@@ -4,7 +4,6 @@ use std::{
     fs::{DirBuilder, File},
     num::NonZeroU16,
     path::Path,
-    time::Duration,
 };
 
 use anyhow::{Context, anyhow, bail};
@@ -152,13 +151,7 @@ pub fn explain(error: MigrateError) -> anyhow::Error {
 pub struct StoreConfig {
     pub database_url: Option<SecretString>,
     pub redis_url: Option<SecretString>,
-    lease_seconds: NonZeroU16,
-}
-
-impl StoreConfig {
-    pub fn lease(&self) -> Duration {
-        Duration::from_secs(self.lease_seconds.get().into())
-    }
+    pub(super) lease_seconds: NonZeroU16,
 }
 
 impl Default for StoreConfig {

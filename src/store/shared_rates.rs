@@ -57,7 +57,7 @@ impl RedisCache {
         rates: &[SharedRate],
         event: Option<&str>,
     ) -> Result<Option<Duration>, (usize, Duration)> {
-        if !self.is_configured() {
+        if self.client.is_none() {
             return Ok(None);
         }
         let mut take = pipe();

@@ -43,13 +43,13 @@ pub enum Write {}
 
 impl Sql<Read> {
     pub fn read(text: &'static str) -> Self {
-        Self::new(text)
+        Self::new(text, false)
     }
 }
 
 impl Sql<Write> {
     pub fn write(text: &'static str) -> Self {
-        Self { is_write: true, ..Self::new(text) }
+        Self::new(text, true)
     }
 
     /// Returns how many rows it changed.
@@ -60,14 +60,8 @@ impl Sql<Write> {
 }
 
 impl<A> Sql<A> {
-    fn new(text: &'static str) -> Self {
-        Self {
-            text,
-            arguments: Vec::new(),
-            is_lengthy: false,
-            is_write: false,
-            access: PhantomData,
-        }
+    fn new(text: &'static str, is_write: bool) -> Self {
+        Self { text, arguments: Vec::new(), is_lengthy: false, is_write, access: PhantomData }
     }
 
     pub fn int(mut self, integer: impl Into<Option<i64>>) -> Self {

@@ -23,7 +23,7 @@ pub async fn run(
     confirmed: bool,
 ) -> anyhow::Result<Vec<PersonId>> {
     let store = settings.open_store().await?;
-    let accounts = audience::accounts_of(&store, person).await?;
+    let accounts = audience::accounts(store.on(), person).await?;
     let names = accounts.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
     if !confirmed {
         write!(

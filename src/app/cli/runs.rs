@@ -71,7 +71,7 @@ pub struct RunArgs {
 
 /// What the operator may read: their own terminal's runs, those in rooms, and shared ones.
 pub(super) async fn operator(store: &Store, me: &PersonId) -> anyhow::Result<RunReader> {
-    Ok(RunReader { accounts: audience::accounts_of(store, me).await?, reach: ReadScope::Rooms })
+    Ok(RunReader { accounts: audience::accounts(store.on(), me).await?, reach: ReadScope::Rooms })
 }
 
 /// Records a read of private data in the audit log, and returns a reader who may see everything.

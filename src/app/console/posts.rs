@@ -41,7 +41,7 @@ pub async fn put(
     .maybe_text(delivery)
     .run(store.on())
     .await?;
-    store.wakeups().notify(&Wakeup::Done);
+    store.wakeups.notify(&Wakeup::Done);
     Ok(())
 }
 

@@ -101,7 +101,7 @@ impl Visitor {
 
     pub async fn reader(&self) -> anyhow::Result<RunReader> {
         let reach = if self.is_admin { ReadScope::Admin } else { ReadScope::Own };
-        let accounts = audience::accounts_of(self.store(), &self.person.id).await?;
+        let accounts = audience::accounts(self.store().on(), &self.person.id).await?;
         Ok(RunReader { accounts, reach })
     }
 }

@@ -49,7 +49,7 @@ impl ChatGateway {
         let (clicker, mut tx) = (&profile.person, self.store.begin().await?);
         // Only this process knows when the click has been acknowledged, and its card must not
         // change before that.
-        outbox::reserve_for_this_process(&mut tx);
+        tx.is_for_this_process = true;
         let is_first = inbox::record_click(&mut tx, &click.clicker, click.id.as_str()).await?;
         let admitted = self.access.admit(&profile, &click.place);
         let response = match (admitted, self.find_action(&click.value, values.as_deref())) {

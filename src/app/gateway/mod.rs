@@ -132,7 +132,7 @@ impl Gateway for ChatGateway {
     }
 
     async fn wait_until_idle(&self, route: &Route) -> Result<(), NotStored> {
-        let mut done = self.store.wakeups().listen(Wakeup::Done);
+        let mut done = self.store.wakeups.listen(Wakeup::Done);
         while backlog::is_busy(&self.store, route).await.map_err(not_stored)? {
             let _ = tokio::time::timeout(Duration::from_secs(1), done.changed()).await;
         }

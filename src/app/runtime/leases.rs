@@ -87,7 +87,7 @@ impl Leases {
         let (mut errors, mut is_behind) = (ErrorLog::default(), false);
         loop {
             // After a missed renewal, retries soon, before other replicas take the sessions over.
-            sleep(if is_behind { STOP_POLL_INTERVAL } else { store.lease() / 3 }).await;
+            sleep(if is_behind { STOP_POLL_INTERVAL } else { store.lease / 3 }).await;
             let mut tokens: HashMap<_, _> =
                 self.held.lock().iter().map(|(id, held)| (*id, held.fencing_token)).collect();
             let (ids, asked_at) = (Vec::from_iter(tokens.keys().copied()), Instant::now());

@@ -79,12 +79,12 @@ impl Workers {
     /// Claims sessions from one queue of one adapter, and spawns a task for each, until shutdown.
     async fn dispatch(self: &Arc<Self>, adapter: &Arc<dyn Adapter>, queue: Queue) {
         let (store, route) = (self.agent.store(), adapter.route());
-        let mut wakeup = store.wakeups().listen(queue.wakeup(route.clone()));
+        let mut wakeup = store.wakeups.listen(queue.wakeup(route.clone()));
         let worker = &self.leases.worker;
         let mut errors = ErrorLog::default();
         while let Some(slots) = self.closing.run_until_cancelled(self.free_slots(queue)).await {
             wakeup.mark_unchanged();
-            let retakes_own = self.leases.are_renewed(store.lease());
+            let retakes_own = self.leases.are_renewed(store.lease);
             let claimed =
                 leases::claim(store, worker, &route, queue, slots.len(), retakes_own).await;
             let claimed = errors.report("claim work", claimed).unwrap_or_default();

@@ -51,7 +51,7 @@ pub async fn decide(
     if approval.is_overdue() {
         expire(tx, &session, &mut approval).await?;
     }
-    let accounts = audience::accounts_in(tx, &ballot.by.id).await?;
+    let accounts = audience::accounts(tx.on(), &ballot.by.id).await?;
     let choice = match approval.admit(&ballot.vote, ballot.by, &accounts) {
         Ok(choice) => choice,
         Err(why) => return Ok(Err(why)),

@@ -123,7 +123,7 @@ impl Committer {
         let reserved = self.write_spending(&mut tx, session, writes).await?;
         tx.commit().await?;
         if releases {
-            self.store.wakeups().notify(&Wakeup::Done);
+            self.store.wakeups.notify(&Wakeup::Done);
         }
         Ok(reserved)
     }

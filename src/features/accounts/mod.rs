@@ -96,7 +96,7 @@ impl Action for LinkCommand {
             Self::Begin => {
                 let code = random_code(12);
                 storage::save_link_request(tx, &code, &LinkRequest(vec![side])).await?;
-                let others = account_list(&audience::accounts_in(tx, &by.id).await?[1..]);
+                let others = account_list(&audience::accounts(tx.on(), &by.id).await?[1..]);
                 let linked = (!others.is_empty()).then(|| t!("link.linked_now", accounts = others));
                 Some([t!("link.code", code = code)].into_iter().chain(linked).join("\n\n"))
             }
@@ -145,7 +145,7 @@ async fn answer(
 }
 
 async fn unlink(tx: &mut Tx<'_>, by: &Person, place: &Place) -> anyhow::Result<String> {
-    let others = audience::accounts_in(tx, &by.id).await?.split_off(1);
+    let others = audience::accounts(tx.on(), &by.id).await?.split_off(1);
     if others.is_empty() {
         return Ok(t!("link.none").into());
     }
@@ -168,7 +168,7 @@ impl LinkRequest {
     async fn accounts(&self, tx: &mut Tx<'_>) -> anyhow::Result<Option<Vec<PersonId>>> {
         let mut accounts = Vec::new();
         for side in &self.0 {
-            accounts.extend(audience::accounts_in(tx, &side.person.id).await?);
+            accounts.extend(audience::accounts(tx.on(), &side.person.id).await?);
         }
         accounts.sort();
         let is_distinct = accounts.windows(2).all(|pair| pair[0].platform != pair[1].platform);
@@ -184,7 +184,7 @@ impl LinkRequest {
             typed: format!("!link {code} {answer}"),
         };
         for (side, other) in self.0.iter().zip(self.0.iter().rev()) {
-            let accounts = audience::accounts_in(tx, &other.person.id).await?.iter().join(", ");
+            let accounts = audience::accounts(tx.on(), &other.person.id).await?.iter().join(", ");
             let name = one_line(&other.person.name, 80);
             let mut card = Card { title: t!("link.title").into(), ..Card::default() };
             card.rows.push(Row::text(t!("link.with", name = name, accounts = accounts)));
@@ -209,7 +209,7 @@ impl LinkRequest {
 
 /// The person's linked accounts as a card, for the console.
 pub async fn accounts_card(tx: &mut Tx<'_>, by: &Person) -> anyhow::Result<Card> {
-    let accounts = audience::accounts_in(tx, &by.id).await?;
+    let accounts = audience::accounts(tx.on(), &by.id).await?;
     let unlink = (accounts.len() > 1).then(|| Button {
         label: t!("button.unlink").into(),
         value: ButtonValue::Unlink.to_string(),

@@ -15,7 +15,7 @@ pub fn excerpt(text: &str, query: &SearchQuery, max_chars: usize) -> String {
     let score = |start: &usize| {
         let window = String::from_iter(line.iter().skip(*start).take(2 * step));
         let terms = IndexedText::new(String::new(), &window).counts;
-        let matched = terms.keys().filter(|term| query.terms().contains_key(*term));
+        let matched = terms.keys().filter(|term| query.terms.contains_key(*term));
         matched.map(String::len).sum::<usize>()
     };
     let best = (0..line.len()).step_by(step).rev().max_by_key(score).unwrap_or_default();

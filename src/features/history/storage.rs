@@ -193,7 +193,7 @@ async fn store_batch(tx: &mut Tx<'_>, session: &Session, batch: &Batch) -> anyho
 
 async fn unindex_messages(tx: &mut Tx<'_>, rows: &[SqlRow]) -> anyhow::Result<()> {
     let references = rows.iter().map(|row| row.text("reference"));
-    index::unindex_all(tx, Corpus::History, &references.collect::<anyhow::Result<Vec<_>>>()?).await
+    index::unindex(tx, Corpus::History, &references.collect::<anyhow::Result<Vec<_>>>()?).await
 }
 
 fn analyse(session: &Session, rows: &[SqlRow]) -> anyhow::Result<Batch> {

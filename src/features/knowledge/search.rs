@@ -53,11 +53,11 @@ impl Knowledge {
         limit: usize,
     ) -> anyhow::Result<KnowledgeResults> {
         let (query, mut degradations) = (SearchQuery::new(text), Vec::new());
-        if query.terms().is_empty() {
+        if query.terms.is_empty() {
             return Ok(KnowledgeResults { passages: Vec::new(), degradations });
         }
         // Keywords weigh more for identifiers: vectors cannot tell ERR_CONN_42 from ERR_CONN_43.
-        let weight = if query.has_identifier() { 0.85 } else { 0.5 };
+        let weight = if query.has_identifier { 0.85 } else { 0.5 };
         let candidates = limit.max(CANDIDATES);
         let (by_keyword, by_meaning) = tokio::join!(
             storage::chunks_by_keyword(&self.store, readable, query, candidates),

@@ -78,7 +78,7 @@ impl SessionMemory {
         }
         let limit = shown.len() + 4 * MAX_RECALLED;
         let mut hits = index::search(store, Corpus::Memory, audience, words, limit).await?;
-        let terms = SearchQuery::new(words).terms().len();
+        let terms = SearchQuery::new(words).terms.len();
         hits.retain(|hit| hit.coverage >= MIN_COVERAGE.min(MIN_TERMS / terms as f64));
         hits.retain(|hit| shown.iter().all(|id| id.as_str() != hit.reference));
         let floor = hits.first().map_or(0.0, |best| best.score * MIN_SHARE_OF_BEST);

@@ -73,5 +73,5 @@ fn weights<'q>(
         let frequency = frequency.get(term.as_str()).copied().unwrap_or(1) as f64;
         (term.as_str(), weight * ((documents + 1.0) / (frequency + 0.5)).ln())
     };
-    query.terms().iter().map(weigh).collect()
+    query.terms.iter().map(weigh).collect()
 }

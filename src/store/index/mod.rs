@@ -11,29 +11,18 @@ mod terms;
 
 pub use self::{
     postings::SEGMENT_SLOTS,
-    queries::{
-        index, index_collection, index_new, search, search_in, unindex, unindex_all, unindex_owner,
-    },
+    queries::{index, index_new, search, search_in, unindex, unindex_owner},
     statement_digest::{StatementDigest, TermDigests},
     terms::{IndexedText, MAX_INDEXED_CHARS, SearchQuery},
 };
 
 /// Documents that are searched together.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Corpus {
     History,
     Memory,
     Knowledge,
-}
-
-impl Corpus {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::History => "history",
-            Self::Memory => "memory",
-            Self::Knowledge => "knowledge",
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

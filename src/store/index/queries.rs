@@ -41,7 +41,7 @@ pub async fn search_in(
             FROM json_each_text(CAST($5 AS JSON))) AS lists
         FROM search_segments WHERE IN_AUDIENCE AND corpus = $4",
     );
-    let select = scope(select)?.text(corpus.as_str()).json(query.terms())?;
+    let select = scope(select)?.text(corpus).json(&query.terms)?;
     let rows = select.lengthy().rows(store.on()).await?;
     if rows.iter().all(|row| matches!(row.maybe_text("lists"), Ok(None))) {
         return Ok(Vec::new());
@@ -82,12 +82,8 @@ pub async fn index(
     text: &str,
 ) -> anyhow::Result<()> {
     lock_owner(tx, corpus, &owner.to_string()).await?;
-    unindex(tx, corpus, reference).await?;
+    unindex(tx, corpus, &[reference]).await?;
     index_new(tx, corpus, owner, room, &[IndexedText::new(reference.into(), text)]).await
-}
-
-pub async fn unindex(tx: &mut Tx<'_>, corpus: Corpus, reference: &str) -> anyhow::Result<()> {
-    unindex_all(tx, corpus, &[reference]).await
 }
 
 /// Removes the owner's documents from every corpus.
@@ -100,24 +96,16 @@ pub async fn unindex_owner(tx: &mut Tx<'_>, owner: &PersonId) -> anyhow::Result<
     Ok(())
 }
 
-pub async fn index_collection(
-    tx: &mut Tx<'_>,
-    collection: &str,
-    documents: &[IndexedText],
-) -> anyhow::Result<()> {
-    index_new(tx, Corpus::Knowledge, collection, &RoomId::new("*"), documents).await
-}
-
 /// Indexes documents whose references are not in the corpus yet. The owner is a person, or a
-/// knowledge collection.
+/// knowledge collection, whose room is `*`.
 pub async fn index_new(
     tx: &mut Tx<'_>,
     corpus: Corpus,
     owner: impl ToString,
-    room: &RoomId,
+    room: impl ToString,
     mut documents: &[IndexedText],
 ) -> anyhow::Result<()> {
-    let owner = &owner.to_string();
+    let (owner, room) = (&owner.to_string(), &room.to_string());
     lock_owner(tx, corpus, owner).await?;
     while !documents.is_empty() {
         let (segment, used) = open_segment(tx, corpus, owner, room).await?;
@@ -128,17 +116,13 @@ pub async fn index_new(
     Ok(())
 }
 
-pub async fn unindex_all(
-    tx: &mut Tx<'_>,
-    corpus: Corpus,
-    references: &[&str],
-) -> anyhow::Result<()> {
+pub async fn unindex(tx: &mut Tx<'_>, corpus: Corpus, references: &[&str]) -> anyhow::Result<()> {
     let select = Sql::read(
         "SELECT DISTINCT
             (SELECT owner FROM search_segments WHERE id = search_documents.id / $3) AS owner
         FROM search_documents WHERE reference AMONG_IDS AND corpus = $2 ORDER BY owner",
     );
-    let select = select.json(&references)?.text(corpus.as_str()).int(SEGMENT_SLOTS as i64);
+    let select = select.json(&references)?.text(corpus).int(SEGMENT_SLOTS as i64);
     let owners = select.rows(tx.on()).await?;
     if owners.is_empty() {
         return Ok(());
@@ -151,7 +135,7 @@ pub async fn unindex_all(
         RETURNING id, length, terms",
     );
     let mut by_segment: BTreeMap<i64, Vec<SqlRow>> = BTreeMap::new();
-    for row in delete.json(&references)?.text(corpus.as_str()).rows(tx.on()).await? {
+    for row in delete.json(&references)?.text(corpus).rows(tx.on()).await? {
         by_segment.entry(row.int("id")? / SEGMENT_SLOTS as i64).or_default().push(row);
     }
     for (segment, documents) in by_segment {
@@ -166,7 +150,7 @@ async fn lock_owner(tx: &mut Tx<'_>, corpus: Corpus, owner: &str) -> anyhow::Res
         "SELECT id FROM search_segments WHERE owner = $1 AND corpus = $2
         ORDER BY id LIMIT 1 FOR UPDATE",
     );
-    lock.text(owner).text(corpus.as_str()).rows(tx.on()).await.map(drop)
+    lock.text(owner).text(corpus).rows(tx.on()).await.map(drop)
 }
 
 /// A segment with a free slot, and how many of its slots are used.
@@ -174,17 +158,17 @@ async fn open_segment(
     tx: &mut Tx<'_>,
     corpus: Corpus,
     owner: &str,
-    room: &RoomId,
+    room: &str,
 ) -> anyhow::Result<(i64, usize)> {
     let select = Sql::read(
         "SELECT id, used FROM search_segments
         WHERE owner = $1 AND corpus = $2 AND room = $3 AND used < $4 ORDER BY id LIMIT 1 FOR UPDATE",
     );
-    let select = select.text(owner).text(corpus.as_str()).text(room);
+    let select = select.text(owner).text(corpus).text(room);
     let insert = Sql::write(
         "INSERT INTO search_segments (owner, corpus, room) VALUES ($1, $2, $3) RETURNING id, used",
     );
-    let insert = insert.text(owner).text(corpus.as_str()).text(room);
+    let insert = insert.text(owner).text(corpus).text(room);
     let row = match select.int(SEGMENT_SLOTS as i64).row(tx.on()).await? {
         Some(row) => row,
         None => insert.row(tx.on()).await?.context("no segment was made")?,
@@ -212,7 +196,7 @@ async fn append_to_segment(
         );
         let terms = Vec::from_iter(document.counts.keys().map(String::as_str)).join(" ");
         let insert = insert.int(document_id(segment, slot)).text(&document.reference);
-        insert.text(corpus.as_str()).int(i64::from(length)).text(terms).run(tx.on()).await?;
+        insert.text(corpus).int(i64::from(length)).text(terms).run(tx.on()).await?;
     }
     let update = Sql::write(
         "UPDATE search_segments

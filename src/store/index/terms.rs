@@ -66,8 +66,8 @@ impl IndexedText {
 
 /// A bounded number of terms to look for, each with its weight.
 pub struct SearchQuery {
-    terms: BTreeMap<String, f64>,
-    has_identifier: bool,
+    pub terms: BTreeMap<String, f64>,
+    pub has_identifier: bool,
 }
 
 impl SearchQuery {
@@ -92,14 +92,6 @@ impl SearchQuery {
         let kept = ranked.into_iter().take(MAX_QUERY_TERMS);
         let terms = kept.map(|(_, term, weight)| (term, weight)).collect();
         Self { terms, has_identifier: identifier_pairs > 0 }
-    }
-
-    pub fn has_identifier(&self) -> bool {
-        self.has_identifier
-    }
-
-    pub fn terms(&self) -> &BTreeMap<String, f64> {
-        &self.terms
     }
 }
 

@@ -96,11 +96,6 @@ impl Outgoing {
     }
 }
 
-/// Gives this process the first attempt at the messages that the transaction queues from now on.
-pub fn reserve_for_this_process(tx: &mut Tx<'_>) {
-    tx.is_for_this_process = true;
-}
-
 /// Queues a message that results from what `owner` did in `origin`. In a shared room, a new message
 /// also lets `owner` follow up without a mention.
 pub async fn post(

@@ -17,7 +17,7 @@ use tokio::time::Instant;
 
 pub use self::{
     claim::claim_messages,
-    enqueue::{Outgoing, destination_of, post, reserve_for_this_process},
+    enqueue::{Outgoing, destination_of, post},
     failures::{Undelivered, send_failures, undelivered},
     files::load_large_file,
 };

@@ -110,8 +110,8 @@ impl UpdateStream {
     /// is refused if it has lost access.
     async fn next(&mut self) -> Option<Event> {
         let console = self.visitor.console.clone();
-        let (store, mut wakeup) = (&console.store, console.store.wakeups().listen(Wakeup::Done));
-        while !console.health.is_stopping() {
+        let (store, mut wakeup) = (&console.store, console.store.wakeups.listen(Wakeup::Done));
+        while !console.health.stop.is_cancelled() {
             let Visitor { person, ui, .. } =
                 Visitor::of(&console, &self.visitor.session, self.visitor.ui.clone()).await.ok()?;
             let versions = posts::versions(store, &person.id).await.ok()?;

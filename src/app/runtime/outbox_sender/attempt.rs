@@ -140,7 +140,7 @@ async fn record_error(
             tracing::warn!(attempt = message.attempts, "a message was not sent yet: {cause}");
             let mut wait = backoff(message);
             if message.delivery.checkpoint.awaits_repeat() {
-                wait = wait.max(message.store.lease().min(MAX_REPEAT_DELAY));
+                wait = wait.max(message.store.lease.min(MAX_REPEAT_DELAY));
             }
             message.postpone(wait).await?;
         }
@@ -160,7 +160,7 @@ async fn while_claimed<T>(message: &OutboxMessage, work: impl Future<Output = T>
     let renewed = &message.renewed_at;
     let renewing = async {
         loop {
-            let due = *renewed.lock() + message.store.lease() / 3;
+            let due = *renewed.lock() + message.store.lease / 3;
             sleep_until(due).await;
             let asked_at = Instant::now();
             match message.renew_claim().await {
@@ -178,7 +178,7 @@ async fn while_claimed<T>(message: &OutboxMessage, work: impl Future<Output = T>
     tokio::select! {
         biased;
         () = renewing => None,
-        outcome = while_fresh(renewed, message.store.lease(), work) => Some(outcome),
+        outcome = while_fresh(renewed, message.store.lease, work) => Some(outcome),
     }
 }
 

@@ -45,7 +45,7 @@ pub async fn deliver(store: &Store, adapter: &Arc<dyn Adapter>, shutdown: &Cance
 
 async fn send_all(store: &Store, adapter: &Arc<dyn Adapter>, shutdown: &CancellationToken) {
     let route = adapter.route();
-    let mut wakeup = store.wakeups().listen(Wakeup::Outbox(route.clone()));
+    let mut wakeup = store.wakeups.listen(Wakeup::Outbox(route.clone()));
     let (mut sending, mut errors) = (JoinSet::new(), ErrorLog::default());
     let large_files = Arc::new(Semaphore::new(MAX_LARGE_FILES));
     // When the messages that met a rate limit here fall due, so that none has to wait for a poll.

@@ -156,6 +156,6 @@ async fn look_up_one(agent: &Agent, id: &PersonId, places: &[Place]) -> Option<A
     }
     let is_barred =
         profile.membership == Membership::Bot || agent.access.admit_person(&profile).is_err();
-    let accounts = audience::accounts_of(agent.store(), id).await.ok()?;
+    let accounts = audience::accounts(agent.store().on(), id).await.ok()?;
     Some(Approver { accounts, person: profile.person, is_barred, reads })
 }

@@ -185,7 +185,7 @@ impl CallRunner<'_> {
             let flush_started = Instant::now();
             session.journal.flush().await?;
             // A slow commit may have outlived the lease, so the lease is then confirmed again.
-            if repeatable || flush_started.elapsed() < self.agent.store().lease() / 2 {
+            if repeatable || flush_started.elapsed() < self.agent.store().lease / 2 {
                 break;
             }
         }

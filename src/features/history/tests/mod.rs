@@ -187,7 +187,7 @@ async fn any_changes_leave_the_index_as_if_only_what_remains_had_been_added() {
             let words = (0..random.random_range(..8u8)).map(|_| random.random_range(..60u8));
             let text = String::from_iter(words.map(|word| format!("w{word} ")));
             if random.random_bool(0.3) {
-                queries::unindex(&mut tx, Corpus::Memory, &reference).await.unwrap();
+                queries::unindex(&mut tx, Corpus::Memory, &[&reference]).await.unwrap();
                 remaining.remove(&reference);
             } else {
                 queries::index(&mut tx, Corpus::Memory, &person("mei"), &room, &reference, &text)

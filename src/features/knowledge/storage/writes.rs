@@ -109,7 +109,7 @@ async fn add_chunks(
         by_collection.entry(&of.collection).or_default().push(document);
     }
     for (collection, documents) in by_collection {
-        index::index_collection(&mut tx, collection, &documents).await?;
+        index::index_new(&mut tx, Corpus::Knowledge, collection, "*", &documents).await?;
     }
     tx.commit().await
 }
@@ -159,7 +159,7 @@ async fn delete_part_of(tx: &mut Tx<'_>, ids: &[i64]) -> anyhow::Result<()> {
     let rows = delete.json(&ids)?.int(BATCH_CHUNKS as i64).rows(tx.on()).await?;
     let references = rows.iter().map(|row| row.text("reference"));
     let references = references.collect::<anyhow::Result<Vec<_>>>()?;
-    index::unindex_all(tx, Corpus::Knowledge, &references).await?;
+    index::unindex(tx, Corpus::Knowledge, &references).await?;
     let rest = [
         "DELETE FROM knowledge_texts WHERE document IN (SELECT CAST(value AS BIGINT) FROM ID_LIST)",
         "DELETE FROM knowledge_documents WHERE id IN (SELECT CAST(value AS BIGINT) FROM ID_LIST)",

@@ -114,7 +114,7 @@ async fn write_entry(tx: &mut Tx<'_>, entry: &MemoryEntry) -> anyhow::Result<()>
 
 async fn delete_entry(tx: &mut Tx<'_>, id: &str) -> anyhow::Result<()> {
     Sql::write("DELETE FROM memories WHERE id = $1").text(id).run(tx.on()).await?;
-    index::unindex(tx, Corpus::Memory, id).await
+    index::unindex(tx, Corpus::Memory, &[id]).await
 }
 
 /// A change that the agent makes, and the code that undoes it if it was announced.
