@@ -117,7 +117,7 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
         CliCommand::Usage(options) => cli::usage::run(options, &settings()?).await,
         CliCommand::LaunchPlan => {
             let (_, settings) = load()?;
-            let command = if settings.has_platform() { "serve" } else { "console" };
+            let command = if settings.platforms().is_empty() { "console" } else { "serve" };
             println!("{command} {}", if settings.model().is_some() { "model" } else { "none" });
             Ok(())
         }

@@ -52,7 +52,7 @@ pub async fn run(
     tracing::info!("listening on http://{address}");
     tokio::spawn(axum::serve(listener, routes).into_future());
     if let Some(person) = &link_for {
-        print_link(runtime.store(), &runtime.public_url(), person).await?;
+        print_link(&runtime.store, &runtime.public_url(), person).await?;
     }
     runtime.run(adapters, stop).await
 }

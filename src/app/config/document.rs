@@ -25,12 +25,13 @@ const TOP_LEVEL_KEYS: [&str; 7] =
     ["data_dir", "locale", "admins", "skill_dirs", "agent_dirs", "skill_mcp_urls", "secret_key"];
 
 pub struct ConfigFile {
-    file: Option<PathBuf>,
-    folder: PathBuf,
+    pub file: Option<PathBuf>,
+    /// The folder that relative paths start from.
+    pub folder: PathBuf,
     source: &'static str,
     environment: Environment,
     table: Spanned<DeTable<'static>>,
-    secrets: SecretFinder,
+    pub(super) secrets: SecretFinder,
     faults: Vec<SectionError>,
 }
 
@@ -76,30 +77,12 @@ impl ConfigFile {
         Ok(document)
     }
 
-    pub fn file(&self) -> Option<&Path> {
-        self.file.as_deref()
-    }
-
-    pub fn folder(&self) -> &Path {
-        &self.folder
-    }
-
     pub fn name(&self) -> String {
-        self.file().unwrap_or(Path::new("teamhand.toml")).display().to_string()
+        self.file.as_deref().unwrap_or(Path::new("teamhand.toml")).display().to_string()
     }
 
     pub fn var(&self, name: &str) -> Option<String> {
         self.environment.var(name)
-    }
-
-    /// The values in the file that must never be shown.
-    pub fn secrets(&self) -> &[String] {
-        &self.secrets.found
-    }
-
-    /// The secrets that are certainly keys or passwords.
-    pub fn credentials(&self) -> &[String] {
-        &self.secrets.credentials
     }
 
     /// Parses the valid sections, except the chat services'. The others are removed, and their
@@ -214,7 +197,8 @@ impl ConfigFile {
                 format!("this section needs the key `{key}`. Add it.")
             }
             _ => self
-                .secrets()
+                .secrets
+                .found
                 .iter()
                 .fold(message.to_owned(), |message, secret| message.replace(secret, "[secret]"))
                 .replace("expected u64", "expected a whole number without quotes")

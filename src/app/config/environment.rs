@@ -34,10 +34,8 @@ impl Environment {
 
     pub fn var(&self, name: &str) -> Option<String> {
         let set = |value: &String| !value.is_empty();
-        std::env::var(name)
-            .ok()
-            .filter(set)
-            .or_else(|| self.from_file.get(name).cloned().filter(set))
+        let exported = std::env::var(name).ok().filter(set);
+        exported.or_else(|| self.from_file.get(name).cloned().filter(set))
     }
 }
 

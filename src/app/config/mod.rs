@@ -165,7 +165,7 @@ impl Settings {
 
     pub fn collections(&self) -> anyhow::Result<Collections> {
         let collections =
-            Collections::new(&self.config.knowledge, &self.config.groups, self.folder());
+            Collections::new(&self.config.knowledge, &self.config.groups, &self.document.folder);
         collections.map_err(|error| anyhow::anyhow!("{}, {error:#}", self.document.name()))
     }
 
@@ -187,8 +187,8 @@ impl Settings {
         let seconds = self.config.limits.seconds_per_tool_call.get();
         teamhand_sandbox::Setup {
             config: &self.config.sandbox,
-            base_dir: self.folder(),
-            config_file: self.document.file(),
+            base_dir: &self.document.folder,
+            config_file: self.document.file.as_deref(),
             data_dir: self.data_dir(),
             call_timeout: Duration::from_secs(seconds.into()),
             save_rules: teamhand_sandbox::SaveRules {
@@ -204,24 +204,19 @@ impl Settings {
             servers: mcp,
             skill_urls: skill_mcp_urls,
             sandbox: self.sandbox_setup(),
-            credentials: self.document.credentials(),
+            credentials: &self.document.secrets.credentials,
             secret_key: self.secret_key(),
             listen: http.listen,
             public_url: http.public_url.clone().map(|url| url.0),
         }
     }
 
-    /// The folder that relative paths start from.
-    pub fn folder(&self) -> &Path {
-        self.document.folder()
-    }
-
     pub fn data_dir(&self) -> PathBuf {
         match (&self.config.data_dir, dirs::data_dir()) {
-            (Some(folder), _) => self.folder().join(folder),
+            (Some(folder), _) => self.document.folder.join(folder),
             // Without a file there is no project folder, and the current one is not ours to fill.
-            (None, Some(user_data)) if self.document.file().is_none() => user_data.join("teamhand"),
-            (None, _) => self.folder().join("data"),
+            (None, Some(user_data)) if self.document.file.is_none() => user_data.join("teamhand"),
+            (None, _) => self.document.folder.join("data"),
         }
     }
 
@@ -236,10 +231,11 @@ impl Settings {
     }
 
     fn folders(&self, configured: Option<&[PathBuf]>, usual: &str) -> Vec<PathBuf> {
+        let base = &self.document.folder;
         match configured {
-            Some(folders) => folders.iter().map(|folder| self.folder().join(folder)).collect(),
-            None if self.document.file().is_none() => vec![self.data_dir().join(usual)],
-            None => vec![self.folder().join(usual)],
+            Some(folders) => folders.iter().map(|folder| base.join(folder)).collect(),
+            None if self.document.file.is_none() => vec![self.data_dir().join(usual)],
+            None => vec![base.join(usual)],
         }
     }
 
@@ -247,7 +243,7 @@ impl Settings {
     pub fn instructions(&self) -> anyhow::Result<Option<String>> {
         const MAX_INSTRUCTIONS_BYTES: u64 = 32 * 1024;
         // With no configuration, an AGENTS.md in the current folder was written for something else.
-        let file = self.document.file().map(|file| file.with_file_name("AGENTS.md"));
+        let file = self.document.file.as_deref().map(|file| file.with_file_name("AGENTS.md"));
         let Some(file) = file.filter(|file| file.is_file()) else { return Ok(None) };
         if file.metadata()?.len() > MAX_INSTRUCTIONS_BYTES {
             bail!("{} is over 32 KiB, and goes into every request. Shorten it.", file.display());
@@ -258,10 +254,6 @@ impl Settings {
     /// The `secret_key` setting. An empty one counts as none.
     pub fn secret_key(&self) -> Option<&SecretString> {
         self.config.secret_key.as_ref().filter(|key| !key.expose_secret().is_empty())
-    }
-
-    pub fn has_platform(&self) -> bool {
-        !self.platforms().is_empty()
     }
 
     /// The `[model]` section, or else a model that is inferred from environment variables.
@@ -285,14 +277,13 @@ impl Settings {
     }
 
     pub fn required_model(&self) -> anyhow::Result<ModelConfig> {
-        let Some(model) = self.model() else {
-            bail!(
+        self.model().with_context(|| {
+            format!(
                 "no model is configured. Add a [model] section with base_url and name to {}, or \
                  set a provider's key such as OPENAI_API_KEY.",
                 self.document.name()
-            );
-        };
-        Ok(model)
+            )
+        })
     }
 
     /// The main, fallback and small models, each with what it is called in a report.
@@ -319,7 +310,7 @@ impl Settings {
         let retrieval = retrieval.map(|model| self.retrieval_endpoint("", model));
         let all = self.chat_endpoints().into_iter().map(|(_, endpoint)| endpoint).chain(retrieval);
         let keys = all.filter_map(|endpoint| endpoint.ok()?.key_to_scrub());
-        Secrets::new(self.document.secrets().iter().cloned().chain(keys))
+        Secrets::new(self.document.secrets.found.iter().cloned().chain(keys))
     }
 
     pub fn endpoint(&self, section: &str, model: &ModelConfig) -> anyhow::Result<Endpoint> {

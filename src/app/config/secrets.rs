@@ -6,6 +6,7 @@ use crate::text::{Secrets, is_secret_name};
 
 #[derive(Default)]
 pub struct SecretFinder {
+    /// The values that must never be shown.
     pub found: Vec<String>,
     /// The values that are secret by their name, and not merely because an MCP server gets them.
     pub credentials: Vec<String>,

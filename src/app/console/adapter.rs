@@ -16,15 +16,11 @@ use super::posts;
 use crate::{engine::workspace::MAX_FILE_BYTES, store::Store};
 
 pub struct WebAdapter {
-    store: Store,
-    platforms: Vec<Arc<dyn Adapter>>,
+    pub store: Store,
+    pub platforms: Vec<Arc<dyn Adapter>>,
 }
 
 impl WebAdapter {
-    pub fn new(store: Store, platforms: Vec<Arc<dyn Adapter>>) -> Self {
-        Self { store, platforms }
-    }
-
     pub fn place_of(person: &PersonId) -> Place {
         Place {
             platform: Platform::Web,

@@ -56,9 +56,6 @@ fn check(public_url: &Url, request: &Request) -> Result<(), (StatusCode, &'stati
         is_from(public_url) || requested.host() != public_url.host() && is_from(&requested);
     let refusal =
         "This did not come from a page at the console's address, which is http.public_url.\n";
-    if request.method().is_safe() || is_from_us {
-        Ok(())
-    } else {
-        Err((StatusCode::FORBIDDEN, refusal))
-    }
+    let is_allowed = request.method().is_safe() || is_from_us;
+    if is_allowed { Ok(()) } else { Err((StatusCode::FORBIDDEN, refusal)) }
 }

@@ -30,17 +30,11 @@ pub async fn put(
 ) -> anyhow::Result<()> {
     let attachment =
         if let Content::File(file) = content { Some(file.bytes.to_vec()) } else { None };
-    Sql::write("INSERT INTO web_posts (key, owner, is_own, content, attachment, run_id, created_at)
+    let upsert = Sql::write("INSERT INTO web_posts (key, owner, is_own, content, attachment, run_id, created_at)
          VALUES ($1, $2, $3, $4, $5, (SELECT run_id FROM outbox WHERE route = 'web' AND due_at IS NOT NULL AND key = $6), NOW_MS)
-         ON CONFLICT (key) DO UPDATE SET content = excluded.content, run_id = excluded.run_id, version = web_posts.version + 1")
-    .text(key)
-    .text(owner)
-    .int(i64::from(delivery.is_none()))
-    .json(content)?
-    .bytes(attachment)
-    .maybe_text(delivery)
-    .run(store.on())
-    .await?;
+         ON CONFLICT (key) DO UPDATE SET content = excluded.content, run_id = excluded.run_id, version = web_posts.version + 1");
+    let upsert = upsert.text(key).text(owner).flag(delivery.is_none()).json(content)?;
+    upsert.bytes(attachment).maybe_text(delivery).run(store.on()).await?;
     store.wakeups.notify(&Wakeup::Done);
     Ok(())
 }

@@ -36,9 +36,9 @@ pub async fn play(case: &Case, file: Option<&Path>, live: bool) -> anyhow::Resul
     }
     // Boxed, or every caller's frame would hold copies of these futures, which overflows a debug
     // build's stack.
-    let runtime = Box::pin(Runtime::replaying(replay_settings, &recording)).await?;
+    let runtime = Box::pin(Runtime::build(replay_settings, Some(&recording))).await?;
     let replies = Replies::new(case, live);
-    runtime.model_sets().for_each(|models| models.wrap(|real| replies.wrap(real)));
+    runtime.models.model_sets().for_each(|models| models.wrap(|real| replies.wrap(real)));
     Box::pin(runtime.run(vec![scripted.clone()], CancellationToken::new())).await?;
 
     let (store, reader) = (settings()?.open_store().await?, RunReader::everything());
@@ -60,5 +60,5 @@ pub async fn play(case: &Case, file: Option<&Path>, live: bool) -> anyhow::Resul
         }
     }
     store.close().await;
-    Ok(observed.judge(case, scripted.answers()))
+    Ok(observed.judge(case, scripted.answers.lock().clone()))
 }

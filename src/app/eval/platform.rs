@@ -36,7 +36,8 @@ pub struct ScriptedPlatform {
     place: Place,
     /// The cards that still have buttons, oldest first.
     cards: Mutex<Vec<(MessageHandle, Card)>>,
-    answers: Mutex<Vec<String>>,
+    /// The answers since the case's own message.
+    pub answers: Mutex<Vec<String>>,
 }
 
 impl ScriptedPlatform {
@@ -52,11 +53,6 @@ impl ScriptedPlatform {
             }
         };
         Self { case, person, place, cards: Mutex::default(), answers: Mutex::default() }
-    }
-
-    /// The answers since the case's own message.
-    pub fn answers(&self) -> Vec<String> {
-        self.answers.lock().clone()
     }
 
     async fn play(&self, gateway: &dyn Gateway) -> Result<(), NotStored> {

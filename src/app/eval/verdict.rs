@@ -92,15 +92,11 @@ impl ObservedRun {
             _ => None,
         });
         let detail = failure.map_or("", |(detail, _)| detail);
-        let is_about_request = |class| {
-            matches!(
-                class,
-                ErrorClass::Overflow | ErrorClass::ContentFilter | ErrorClass::BadRequest
-            )
-        };
+        let request_faults =
+            [ErrorClass::Overflow, ErrorClass::ContentFilter, ErrorClass::BadRequest];
+        let is_outage = failure.is_some_and(|(_, class)| !request_faults.contains(&class));
         let has_failed = run.outcome == RunStatus::Failed;
-        self.verdict.got_no_model |=
-            has_failed && failure.is_some_and(|it| !is_about_request(it.1));
+        self.verdict.got_no_model |= has_failed && is_outage;
         if has_failed || run.outcome == RunStatus::Halted && run.parent.is_none() {
             let whose = run.agent.as_deref().unwrap_or("the run");
             let (outcome, cause) = (run.outcome.as_str(), run.cause.as_deref().unwrap_or_default());

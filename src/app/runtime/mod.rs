@@ -54,8 +54,8 @@ type Adapters = Vec<Arc<dyn Adapter>>;
 
 pub struct Runtime {
     settings: Settings,
-    store: Store,
-    models: ConnectedModels,
+    pub(crate) store: Store,
+    pub(crate) models: ConnectedModels,
     parts: FeatureParts,
     features: Features,
     prompts: Prompts,
@@ -73,19 +73,11 @@ impl Runtime {
         Self::build(settings, None).await
     }
 
-    /// A runtime for an evaluation, whose tools give the recording's results.
-    pub(crate) async fn replaying(
+    /// Like [`Self::new`]. With a `recording`, as in an evaluation, tools give its results.
+    pub(crate) async fn build(
         settings: Settings,
-        recording: &Arc<Recording>,
+        recording: Option<&Arc<Recording>>,
     ) -> anyhow::Result<Self> {
-        Self::build(settings, Some(recording)).await
-    }
-
-    pub(crate) fn model_sets(&self) -> impl Iterator<Item = &ModelSet> {
-        self.models.model_sets()
-    }
-
-    async fn build(settings: Settings, recording: Option<&Arc<Recording>>) -> anyhow::Result<Self> {
         let subagents = SubagentDefinitions::load(&settings.agent_dirs())?;
         let webhooks = settings.webhooks()?;
         let models = ConnectedModels::new(&settings, &subagents)?;
@@ -135,10 +127,6 @@ impl Runtime {
         }
     }
 
-    pub(crate) fn store(&self) -> &Store {
-        &self.store
-    }
-
     pub(crate) fn public_url(&self) -> Url {
         self.parts.public_url.lock().clone()
     }
@@ -153,9 +141,9 @@ impl Runtime {
     ) -> anyhow::Result<axum::Router> {
         let (config, store) = (&self.settings.config, self.store.with_short_timeout());
         *self.parts.public_url.lock() = config.http.public_url(address)?;
-        let web = Arc::new(WebAdapter::new(store.clone(), adapters.clone()));
+        let web = Arc::new(WebAdapter { store: store.clone(), platforms: adapters.clone() });
         adapters.push(web.clone());
-        let endpoints = self.model_sets().flat_map(ModelSet::endpoints);
+        let endpoints = self.models.model_sets().flat_map(ModelSet::endpoints);
         let health = Health {
             stop: stop.clone(),
             store: store.clone(),

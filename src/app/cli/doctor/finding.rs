@@ -17,12 +17,14 @@ pub struct Finding {
     detail: String,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Status {
     Ok,
     /// Worth a look, but no reason not to start.
     Warning,
+    #[strum(to_string = "FAILED")]
     Failed,
 }
 
@@ -52,11 +54,6 @@ impl Finding {
 
 impl Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let status = match self.status {
-            Status::Ok => "ok",
-            Status::Warning => "warning",
-            Status::Failed => "FAILED",
-        };
-        write!(f, "{status:<8} {}: {}", self.subject, self.detail)
+        write!(f, "{:<8} {}: {}", self.status, self.subject, self.detail)
     }
 }

@@ -92,7 +92,7 @@ async fn configuration(Installation { settings, faults, .. }: &Installation) -> 
     let causes = faults.iter().map(|fault| &fault.cause).chain(&unreadable);
     let mut findings = Vec::from_iter(causes.map(|cause| Finding::failed("configuration", cause)));
     if findings.is_empty() {
-        findings.push(match settings.document.file() {
+        findings.push(match settings.document.file.as_deref() {
             Some(file) => Finding::ok("configuration", file.display()),
             None => Finding::warning("configuration", "there is no file. Run `teamhand init`."),
         });

@@ -9,7 +9,7 @@ use crate::app::config::{ServiceEntry, chat_sections};
 pub async fn check(installation: &Installation, services: &[ServiceEntry]) -> Vec<Finding> {
     let checks = services.iter().map(|service| check_one(installation, service));
     let mut findings: Vec<_> = join_all(checks).await.into_iter().flatten().collect();
-    if findings.is_empty() && !installation.settings.has_platform() {
+    if findings.is_empty() && installation.settings.platforms().is_empty() {
         let detail = format!(
             "none is configured, so only `console --serve`, `chat` and `ask` work. For `serve`, add \
              a {} section.",

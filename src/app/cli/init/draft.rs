@@ -26,7 +26,8 @@ pub struct Draft {
     environment: Environment,
     settings: String,
     variables: String,
-    notes: Vec<String>,
+    /// Lines for the final report.
+    pub notes: Vec<String>,
 }
 
 impl Draft {
@@ -89,11 +90,6 @@ impl Draft {
         let typed = dialogue::ask(&format!("{label} (hidden; {blank})"), Echo::Hidden, read)?;
         self.set_secret(key, variable, &typed);
         Ok(Some(typed).filter(|typed| !typed.is_empty()).or(known))
-    }
-
-    /// Adds a line to the final report.
-    pub fn note(&mut self, note: String) {
-        self.notes.push(note);
     }
 
     /// Writes both files, and returns a report of what was done and what is left to do.

@@ -7,25 +7,20 @@ use super::{
     draft::Draft,
 };
 
-enum Choice {
-    Preset(&'static Preset),
-    Address(String),
-}
-
 pub fn ask(draft: &mut Draft) -> anyhow::Result<()> {
     let names: Vec<_> = presets().iter().map(|preset| preset.id.as_str()).collect();
     dialogue::menu("Which model? Choose a provider, or type an address: https://host/v1", &names)?;
-    let choice = dialogue::ask("Provider or address", Echo::Shown, |answer| {
-        match pick(answer, &names).and_then(|index| presets().get(index)) {
-            Some(preset) => Ok(Choice::Preset(preset)),
-            None if answer.contains("://") => check_address(answer).map(Choice::Address),
-            None => Err("type a name or a number from the list, or an address".into()),
-        }
-    })?;
+    let preset = |answer: &str| pick(answer, &names).and_then(|index| presets().get(index));
+    let check = |answer: &str| match preset(answer) {
+        Some(_) => Ok(answer.to_owned()),
+        None if answer.contains("://") => check_address(answer),
+        None => Err("type a name or a number from the list, or an address".into()),
+    };
+    let answer = dialogue::ask("Provider or address", Echo::Shown, check)?;
     draft.section("model");
-    match choice {
-        Choice::Preset(preset) => ask_about_preset(draft, preset),
-        Choice::Address(address) => ask_about_address(draft, &address),
+    match preset(&answer) {
+        Some(preset) => ask_about_preset(draft, preset),
+        None => ask_about_address(draft, &answer),
     }
 }
 
@@ -58,7 +53,7 @@ fn ask_about_address(draft: &mut Draft, url: &str) -> anyhow::Result<()> {
 
     let key = dialogue::ask("API key (hidden; blank for none)", Echo::Hidden, check_key)?;
     if key.is_empty() {
-        draft.note(
+        draft.notes.push(
             "The model gets no key. To give it one, put MODEL_API_KEY in .env and \
              api_key = \"${MODEL_API_KEY}\" under [model]."
                 .into(),

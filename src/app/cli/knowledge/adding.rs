@@ -9,6 +9,7 @@ use std::{
 };
 
 use anyhow::ensure;
+use itertools::Itertools;
 
 use super::{embed, web_address};
 use crate::{
@@ -42,8 +43,7 @@ impl Tally {
             IntakeOutcome::Stored { is_new, unread_pages } => {
                 *(if *is_new { &mut self.added } else { &mut self.replaced }) += 1;
                 if !unread_pages.is_empty() {
-                    let pages =
-                        Vec::from_iter(unread_pages.iter().map(ToString::to_string)).join(", ");
+                    let pages = unread_pages.iter().join(", ");
                     self.progress.say(&format!(
                         "warning: {source}: no text was read from p. {pages}: a scan, or a font that cannot be read. The rest was added."
                     ));
