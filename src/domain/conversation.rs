@@ -7,8 +7,8 @@ use teamhand_llm::{AssistantMessage, CallId, Message, ToolCall};
 use teamhand_protocol::{Person, PersonId};
 
 use super::{
-    ApprovalId, Asking, Citation, Conclusion, Effort, EntryId, Event, FanOutId, Inquiry,
-    LoadedSkill, OwnSkills, Plan, Preferences, Run, RunId, Session, SubagentReport, ThreadPosition,
+    ApprovalId, Citation, Conclusion, Effort, EntryId, Event, FanOutId, Inquiry, LoadedSkill,
+    OpenInquiry, OwnSkills, Plan, Preferences, Run, RunId, Session, SubagentReport, ThreadPosition,
     Unattended, signature,
 };
 
@@ -50,13 +50,13 @@ pub struct Conversation {
     pub sources: Vec<Citation>,
     pub plan: Plan,
     /// Whether the last run was following the plan.
-    pub(super) plan_in_hand: bool,
+    pub(super) followed_plan: bool,
     /// Plan-first mode: the agent may change nothing until the person approves its plan with Go.
     pub planning: bool,
     /// The open button that would start more work, such as Continue or Go.
-    pub invitation: Option<ApprovalId>,
-    /// The run that offered `invitation`.
-    pub invited_in: Option<RunId>,
+    pub start_button: Option<ApprovalId>,
+    /// The run that offered `start_button`.
+    pub start_button_run: Option<RunId>,
     /// The failed requests that can still be retried, oldest first.
     pub failed: Vec<FailedRequest>,
     /// The outbox slot of the card with the Stop button.
@@ -64,7 +64,7 @@ pub struct Conversation {
     /// The outbox slot of the answer that is being streamed.
     pub draft_slot: Option<String>,
     /// The person's latest message. The model has not seen the thread after it.
-    pub last_heard: Option<ThreadPosition>,
+    pub last_message: Option<ThreadPosition>,
     pub unattended: Option<Unattended>,
     /// The answers of scheduled runs here since the person last wrote.
     pub(super) relayed: Vec<String>,
@@ -79,7 +79,7 @@ pub struct Conversation {
     pub compaction_skipped_at: Option<u64>,
     /// The signatures of calls whose outcome is unknown. Repeating one takes a click, whatever the
     /// policy says.
-    pub(super) doubted: Vec<String>,
+    pub(super) uncertain: Vec<String>,
     pub(super) allowances: Vec<Allowance>,
     /// By tool, the identity of the MCP server that its allowances are for.
     pub(super) servers: BTreeMap<String, String>,
@@ -88,11 +88,11 @@ pub struct Conversation {
     pub(super) conclusions: u32,
     /// What the finished runs used: all of them, and those since the last Retry.
     pub(super) effort: Effort,
-    pub(super) this_try: Effort,
+    pub(super) since_retry: Effort,
     /// The model has unread input other than its last step's results.
-    pub(super) news: bool,
+    pub(super) unread_input: bool,
     /// The model has not yet read its last step's results.
-    pub(super) results: bool,
+    pub(super) unread_results: bool,
 }
 
 /// A tool call that has no real result yet.
@@ -109,7 +109,7 @@ pub struct OpenCall {
     /// It was given a placeholder result, so the real one arrives as a new message.
     pub late: bool,
     /// The question that it waits on, and the answers that it has had.
-    pub asking: Option<Asking>,
+    pub asking: Option<OpenInquiry>,
     pub answers: Vec<(Inquiry, Vec<String>)>,
     /// How often the person has signed in for it.
     pub sign_ins: u32,
@@ -155,7 +155,8 @@ pub struct InheritedContext {
     pub preferences: Preferences,
     pub(super) unattended: Option<Unattended>,
     pub(super) known_urls: Vec<String>,
-    pub(super) doubted: Vec<String>,
+    #[serde(rename = "doubted")]
+    pub(super) uncertain: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -174,8 +175,8 @@ pub enum CallStage {
 
 impl OpenCall {
     /// The state that its tool saved when it stopped to ask the open question.
-    pub fn memo(&self) -> Option<&serde_json::Value> {
-        self.asking.as_ref()?.inquiry.memo.as_ref()
+    pub fn tool_state(&self) -> Option<&serde_json::Value> {
+        self.asking.as_ref()?.inquiry.tool_state.as_ref()
     }
 
     pub fn waits_for(&self) -> Option<&ApprovalId> {
@@ -207,7 +208,7 @@ impl Conversation {
             NextStep::SettleCalls
         } else if self.compaction_wanted.is_some() {
             NextStep::Compact
-        } else if self.news || (self.results && !self.needs_placeholders()) {
+        } else if self.unread_input || (self.unread_results && !self.needs_placeholders()) {
             NextStep::AskModel
         } else {
             NextStep::Idle
@@ -233,8 +234,8 @@ impl Conversation {
     pub fn run_awaiting(&self, approval: &ApprovalId) -> Option<&RunId> {
         match self.calls.iter().find(|open| open.waits_for() == Some(approval)) {
             Some(open) => open.made_in.as_ref(),
-            None if self.invitation.as_ref() == Some(approval) => {
-                self.invited_in.as_ref().or(self.last_run.as_ref())
+            None if self.start_button.as_ref() == Some(approval) => {
+                self.start_button_run.as_ref().or(self.last_run.as_ref())
             }
             None => self.failed_request(approval)?.run.as_ref(),
         }
@@ -269,7 +270,7 @@ impl Conversation {
 
     /// Whether the model asked for the compaction. A person's request waits until the run is done.
     pub fn compaction_by_model(&self) -> bool {
-        self.results && !self.needs_placeholders()
+        self.unread_results && !self.needs_placeholders()
     }
 
     /// The model's last reply, with its index in `messages`.
@@ -287,7 +288,7 @@ impl Conversation {
 
     /// Whether an identical earlier call has an unknown outcome.
     pub fn is_uncertain(&self, call: &ToolCall) -> bool {
-        !self.doubted.is_empty() && self.doubted.contains(&signature(call))
+        !self.uncertain.is_empty() && self.uncertain.contains(&signature(call))
     }
 
     /// An identical call that is already waiting, if there is one.
@@ -309,7 +310,7 @@ impl Conversation {
             preferences: self.preferences.clone(),
             unattended: self.unattended.clone(),
             known_urls: self.known_urls.clone(),
-            doubted: self.doubted.clone(),
+            uncertain: self.uncertain.clone(),
         }
     }
 
@@ -320,9 +321,9 @@ impl Conversation {
             conclusion: self.conclusion.clone().filter(|_| self.run.is_none()),
             round: self.conclusions,
             effort: self.effort.plus(of_run),
-            this_try: self.this_try.plus(of_run),
+            since_retry: self.since_retry.plus(of_run),
             sources: if self.run.is_none() { self.sources.clone() } else { Vec::new() },
-            doubted: self.doubted.clone(),
+            uncertain: self.uncertain.clone(),
         }
     }
 

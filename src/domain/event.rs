@@ -31,15 +31,31 @@ pub enum Event {
     /// before `since` are not part of it.
     Opened { id: String, with: Person, introduction: String, since: Option<ThreadPosition> },
     /// The person sent a message.
-    Said(Said),
+    #[serde(rename = "said")]
+    #[strum(serialize = "said")]
+    Requested(RequestMessage),
     /// A subagent was given its task.
-    Briefed { said: Said, heritage: InheritedContext },
+    Briefed {
+        #[serde(rename = "said")]
+        request: RequestMessage,
+        #[serde(rename = "heritage")]
+        inherited: InheritedContext,
+    },
     /// A schedule or a webhook gave the task, so it is nobody's own words.
-    Fired { said: Said, unattended: Unattended, typed_urls: Vec<String> },
+    #[serde(rename = "fired")]
+    #[strum(serialize = "fired")]
+    Triggered {
+        #[serde(rename = "said")]
+        request: RequestMessage,
+        unattended: Unattended,
+        typed_urls: Vec<String>,
+    },
     /// A scheduled run answered in this place. The model reads it with the person's next message.
     Relayed { text: String },
     /// The person's settings, as the model now knows them.
-    Preferred { preferences: Preferences },
+    #[serde(rename = "preferred")]
+    #[strum(serialize = "preferred")]
+    PreferencesChanged { preferences: Preferences },
     /// These entries of memory lead the prompt from now on.
     Pinned { entries: Vec<EntryId> },
     /// The model wrote these memory entries itself, so it need not be told of them.
@@ -75,7 +91,7 @@ pub enum Event {
     /// A call waits for a person to say whether it was made before a backup was restored.
     AskedAfterRestore { call: CallId, approval: ApprovalId },
     /// A call waits for the answer to a question of its own.
-    Inquired { call: CallId, approval: ApprovalId, asking: Asking },
+    Inquired { call: CallId, approval: ApprovalId, asking: OpenInquiry },
     /// A person answered the call's question.
     Answered { call: CallId, inquiry: Inquiry, values: Vec<String> },
     /// A person completed or edited a call's arguments.
@@ -89,18 +105,28 @@ pub enum Event {
     Allowed(Allowance),
     /// A call waits for subagents.
     Delegated { call: CallId, fan_out: FanOutId },
-    /// A subagent's report was read, and what it spent counts against this run. `doubted` has
+    /// A subagent's report was read, and what it spent counts against this run. `uncertain` has
     /// the signatures of its calls whose outcome is unknown.
-    Collected { effort: Effort, doubted: Vec<String> },
+    Collected {
+        effort: Effort,
+        #[serde(rename = "doubted")]
+        uncertain: Vec<String>,
+    },
     /// Fenced text for the model that is no message and no result: late reports, or that a skill is
     /// due.
-    Told { text: String },
+    #[serde(rename = "told")]
+    #[strum(serialize = "told")]
+    ContextAdded { text: String },
     /// A subagent has something to report.
     Concluded(Conclusion),
     /// The waiting calls were given placeholder results, so that the conversation can go on.
-    StoodIn,
+    #[serde(rename = "stood_in")]
+    #[strum(serialize = "stood_in")]
+    PlaceholdersAdded,
     /// A button was posted that would start more work, such as Continue or Go.
-    Invited { approval: ApprovalId },
+    #[serde(rename = "invited")]
+    #[strum(serialize = "invited")]
+    StartButtonPosted { approval: ApprovalId },
     /// The run failed, and a Try again button was posted. Later messages do not withdraw it.
     RetryOffered { approval: ApprovalId },
     /// An open question or button was closed with a choice, or expired.
@@ -128,7 +154,7 @@ pub enum Event {
     /// The person or the model asked for a summary of the older turns.
     CompactionWanted { focus: String },
     /// The prompt was shortened. It carries the whole state, so nothing before it is read again.
-    Compacted { by: Summarised, from_tokens: u64, to_tokens: u64, state: Box<Snapshot> },
+    Compacted { by: SummarySource, from_tokens: u64, to_tokens: u64, state: Box<Snapshot> },
     /// Compacting would have saved too little.
     CompactionSkipped { tokens: u64 },
     /// A model call outside the run's steps, such as for a summary, used this much.
@@ -145,7 +171,7 @@ pub enum Event {
 
 /// A message as the model reads it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Said {
+pub struct RequestMessage {
     pub by: Person,
     pub text: String,
     pub at: Timestamp,
@@ -156,7 +182,7 @@ pub struct Said {
     pub images: Vec<Image>,
 }
 
-impl Said {
+impl RequestMessage {
     /// A task from a parent agent or a schedule, which has no message in the chat.
     pub fn task(by: Person, text: String, at: Timestamp, context: String) -> Self {
         Self { by, text, at, plan_first: false, message: None, context, images: Vec::new() }
@@ -165,7 +191,7 @@ impl Said {
 
 /// A call's open question, and how far it has been answered.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Asking {
+pub struct OpenInquiry {
     pub inquiry: Inquiry,
     /// The values so far, where fields are asked one by one.
     pub given: Vec<String>,
@@ -204,9 +230,11 @@ impl OwnSkills {
 
 impl Event {
     /// The message or task, if this event carries one.
-    pub fn said(&self) -> Option<&Said> {
+    pub fn request(&self) -> Option<&RequestMessage> {
         match self {
-            Self::Said(said) | Self::Briefed { said, .. } | Self::Fired { said, .. } => Some(said),
+            Self::Requested(request)
+            | Self::Briefed { request, .. }
+            | Self::Triggered { request, .. } => Some(request),
             _ => None,
         }
     }
@@ -231,20 +259,22 @@ impl Event {
 pub enum Note {
     BudgetLow,
     /// The model is repeating itself.
-    Rut,
+    #[serde(rename = "rut")]
+    Repetition,
     EmptyReply,
     /// The model wrote a tool call as plain text.
     CallAsText,
     /// A check on the answer sent it back to the model.
     Verify,
     /// The person pressed Continue or Go.
-    GoOn,
+    #[serde(rename = "go_on")]
+    Continue,
 }
 
 /// What wrote a compaction's summary.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Summarised {
+pub enum SummarySource {
     Model,
     /// Code wrote it, without a model.
     Rule,

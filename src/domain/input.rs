@@ -10,7 +10,8 @@ use super::{Decision, EntryId, FanOutId, InheritedContext, Relay, ScheduledRun};
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Input {
     /// The person sent a message.
-    Heard(Box<UserMessage>),
+    #[serde(rename = "heard")]
+    Message(Box<UserMessage>),
     /// A message was edited or deleted after a worker may have read it.
     Revised(Box<Revised>),
     /// An open question or button was closed with a choice, or expired.
@@ -30,7 +31,8 @@ pub enum Input {
     /// Enough corrections on one subject have built up to suggest a skill.
     SkillWanted { subject: String, corrections: Vec<EntryId> },
     /// A schedule or a webhook starts the session's work.
-    Fired(Box<ScheduledRun>),
+    #[serde(rename = "fired")]
+    Triggered(Box<ScheduledRun>),
     /// A scheduled run of the owner's answered in this place, in another session.
     Relayed(Relay),
 }
@@ -41,7 +43,8 @@ pub struct Brief {
     pub with: Person,
     pub task: String,
     pub at: Timestamp,
-    pub heritage: InheritedContext,
+    #[serde(rename = "heritage")]
+    pub inherited: InheritedContext,
 }
 
 /// A message as it arrived.
@@ -50,7 +53,8 @@ pub struct UserMessage {
     pub by: Person,
     pub text: String,
     pub at: Timestamp,
-    pub manner: RequestMode,
+    #[serde(rename = "manner")]
+    pub mode: RequestMode,
     /// None for a slash command.
     pub message: Option<MessageId>,
     pub in_thread: bool,
@@ -96,7 +100,7 @@ impl Input {
         if let Self::Revised(revised) = self {
             let id = Some(&revised.message);
             revised.is_applied = read_with
-                .any(|it| matches!(it, Self::Heard(heard) if heard.message.as_ref() == id));
+                .any(|it| matches!(it, Self::Message(sent) if sent.message.as_ref() == id));
         }
     }
 
@@ -109,12 +113,12 @@ impl Input {
     pub fn waits_for_idle(&self) -> bool {
         match self {
             Self::New { .. } | Self::Compact { .. } | Self::SkillWanted { .. } => true,
-            Self::Heard(heard) => heard.manner == RequestMode::PlanFirst,
+            Self::Message(sent) => sent.mode == RequestMode::PlanFirst,
             Self::Decided(_)
             | Self::Revised(_)
             | Self::Stop
             | Self::Briefed(_)
-            | Self::Fired(_)
+            | Self::Triggered(_)
             | Self::Relayed(_)
             | Self::Reported { .. }
             | Self::Retry => false,

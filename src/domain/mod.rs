@@ -31,8 +31,8 @@ pub use self::{
     },
     decision::{ApprovalId, Choice, Decision},
     event::{
-        Asking, Budget, Event, Halt, LoadedSkill, Note, OwnSkills, RunOutcome, Said, SkillServer,
-        Summarised,
+        Budget, Event, Halt, LoadedSkill, Note, OpenInquiry, OwnSkills, RequestMessage, RunOutcome,
+        SkillServer, SummarySource,
     },
     fold::MAX_RELAYS,
     format::{NewerFormat, StoredEvent},

@@ -11,7 +11,7 @@ use teamhand_text::digest;
 
 use super::{Effort, Note, PLAN_TOOL, RunId, fence, fold::keep_last};
 
-/// How many steps `trail` keeps, which is more than any check for repetition reads.
+/// How many steps `recent_steps` keeps, which is more than any check for repetition reads.
 const MAX_RECENT_STEPS: usize = 12;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -27,9 +27,9 @@ pub struct Run {
     pub worked_ms: u64,
     /// What subagents spent. It is charged only after the model has read their reports, so that a
     /// budget cannot stop it from reading them.
-    pub(super) owed: Effort,
+    pub(super) uncharged: Effort,
     /// The latest steps since the person last wrote.
-    pub trail: Vec<StepDigest>,
+    pub recent_steps: Vec<StepDigest>,
     /// What the model was told, and after which step.
     pub notes: Vec<(Note, u32)>,
     pub empty_replies: u32,
@@ -86,9 +86,9 @@ impl Run {
         self.outage = None;
         self.worked_ms += worked_ms;
         self.spend(usage);
-        let owed = std::mem::take(&mut self.owed);
-        self.tokens = self.tokens.saturating_add(owed.tokens);
-        self.dollars += owed.dollars;
+        let uncharged = std::mem::take(&mut self.uncharged);
+        self.tokens = self.tokens.saturating_add(uncharged.tokens);
+        self.dollars += uncharged.dollars;
 
         // Text that came with only a change to the plan is often the answer. Text beside any other
         // call is only commentary.
@@ -101,22 +101,22 @@ impl Run {
         let is_empty = reply.text.is_empty() && reply.calls.is_empty();
         self.empty_replies = if is_empty { self.empty_replies + 1 } else { 0 };
         if reply.calls.is_empty() {
-            return self.trail.clear();
+            return self.recent_steps.clear();
         }
         let mut calls: Vec<_> = reply.calls.iter().map(signature).collect();
         calls.sort();
-        self.trail.push(StepDigest { calls: digest(&calls), errors: Vec::new() });
-        keep_last(&mut self.trail, MAX_RECENT_STEPS);
+        self.recent_steps.push(StepDigest { calls: digest(&calls), errors: Vec::new() });
+        keep_last(&mut self.recent_steps, MAX_RECENT_STEPS);
     }
 
     pub(super) fn record_result(&mut self, call: &ToolCall, result: &ToolResult) {
         self.read_untrusted |= fence::contains_data(&result.text) || !result.images.is_empty();
         if !result.is_error {
             *self.done.entry(call.name.clone()).or_default() += 1;
-            for step in &mut self.trail {
+            for step in &mut self.recent_steps {
                 step.errors.retain(|(tool, _)| *tool != call.name);
             }
-        } else if let Some(step) = self.trail.last_mut() {
+        } else if let Some(step) = self.recent_steps.last_mut() {
             step.errors.push((call.name.clone(), digest([&result.text])));
         }
     }

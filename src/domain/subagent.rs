@@ -78,9 +78,11 @@ pub struct SubagentReport {
     pub round: u32,
     pub effort: Effort,
     /// The part of `effort` since the last Retry.
-    pub this_try: Effort,
+    #[serde(rename = "this_try")]
+    pub since_retry: Effort,
     /// Its calls whose outcome is unknown, which its parent may not simply repeat.
-    pub doubted: Vec<String>,
+    #[serde(rename = "doubted")]
+    pub uncertain: Vec<String>,
     /// The passages that its conclusion may cite.
     pub sources: Vec<Citation>,
 }

@@ -90,8 +90,8 @@ impl Invocation<'_> {
         let Incoming { in_thread, files, quote, .. } = self.message.clone();
         let (by, at, message) = (self.by.clone(), self.at, self.message_id());
         let text = text.to_owned();
-        let heard = UserMessage { by, text, at, manner: mode, message, in_thread, files, quote };
-        Input::Heard(heard.into())
+        let sent = UserMessage { by, text, at, mode, message, in_thread, files, quote };
+        Input::Message(sent.into())
     }
 
     /// Where a reply goes. Nobody else saw a slash command, so nobody else needs its reply.

@@ -72,8 +72,8 @@ async fn list(settings: &Settings, json: bool) -> anyhow::Result<()> {
         Vec::new()
     });
     let catalogue = skills.current().await.with_promoted(&promoted);
-    for complaint in skills.complaints().await {
-        eprintln!("{}", printable(&complaint));
+    for load_error in skills.load_errors().await {
+        eprintln!("{}", printable(&load_error));
     }
     let mut out = io::stdout().lock();
     if json {

@@ -18,8 +18,8 @@ use super::{
 };
 use crate::{
     domain::{
-        Amendment, ApprovalId, Asking, Choice, Completion, DatedEvent, Event, Rating, RunStatus,
-        RunSummary, Said, fence,
+        Amendment, ApprovalId, Choice, Completion, DatedEvent, Event, OpenInquiry, Rating,
+        RequestMessage, RunStatus, RunSummary, fence,
     },
     engine::tools::{Json, RecordedResult, RecordedTool, SideEffects, Tool},
     text::{Secrets, pattern, unquoted},
@@ -42,20 +42,20 @@ pub fn export(
     secrets: &Secrets,
 ) -> anyhow::Result<String> {
     let (run, events) = family.first().context("there is no such run")?;
-    let said = events.iter().find_map(|(_, event)| event.said());
-    let said = said.context("the words that began this run are no longer kept")?;
+    let request = events.iter().find_map(|(_, event)| event.request());
+    let request = request.context("the words that began this run are no longer kept")?;
     let mut case = Case {
         person: Some(run.person.clone()),
         room: (!run.is_direct).then(|| run.room.clone()),
         earlier: earlier_turns(before),
-        ..case_from_message(said, events)
+        ..case_from_message(request, events)
     };
     let (mut observed, mut responses) = (ObservedRun::default(), Vec::new());
     for (part, events) in family {
         observed.add_run(part, events);
         record_run(&mut case, part, events, built_in);
-        let is_response = |it: &Said| part.parent.is_none() && it != said;
-        let own = events.iter().filter(|(_, event)| event.said().is_none_or(is_response));
+        let is_response = |it: &RequestMessage| part.parent.is_none() && it != request;
+        let own = events.iter().filter(|(_, event)| event.request().is_none_or(is_response));
         responses.extend(responses_in(own));
     }
     responses.sort_by_key(|(at, _)| *at);
@@ -98,7 +98,7 @@ pub fn export(
 }
 
 /// Starts a case from the run's first message, with its command, thread and files.
-fn case_from_message(said: &Said, events: &[DatedEvent]) -> Case {
+fn case_from_message(request: &RequestMessage, events: &[DatedEvent]) -> Case {
     static FILE: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
             r#"(?s)stored at /workspace/uploads/\w+/([^<]+?)\. [^<]*</teamhand>\n<untrusted source="file">\n(.*?)\n</untrusted>"#,
@@ -107,17 +107,17 @@ fn case_from_message(said: &Said, events: &[DatedEvent]) -> Case {
     static THREAD_MESSAGES: LazyLock<Regex> = LazyLock::new(|| {
         pattern(r#"(?s)<untrusted source="(?:thread|quote)">\n(.*?)\n</untrusted>"#)
     });
-    let mut before_message = events.iter().take_while(|(_, event)| event.said().is_none());
+    let mut before_message = events.iter().take_while(|(_, event)| event.request().is_none());
     let asked_for = before_message.find_map(|(_, event)| match event {
         Event::SkillLoaded(skill) => Some(format!("!skill {} ", skill.name)),
         _ => None,
     });
-    let command = asked_for.or(said.plan_first.then(|| "!plan ".into())).unwrap_or_default();
-    let threads = THREAD_MESSAGES.captures_iter(&said.context).filter_map(|found| found.get(1));
+    let command = asked_for.or(request.plan_first.then(|| "!plan ".into())).unwrap_or_default();
+    let threads = THREAD_MESSAGES.captures_iter(&request.context).filter_map(|found| found.get(1));
     let thread = threads.flat_map(|it| it.as_str().lines());
-    let files = FILE.captures_iter(&said.context);
+    let files = FILE.captures_iter(&request.context);
     Case {
-        message: command + &said.text,
+        message: command + &request.text,
         thread: thread.filter_map(|line| serde_json::from_str(line).ok()).collect(),
         files: files.map(|found| Upload { name: found[1].into(), text: found[2].into() }).collect(),
         ..Case::default()
@@ -129,7 +129,9 @@ fn earlier_turns(before: &[DatedEvent]) -> Vec<CaseExchange> {
     for (_, event) in before {
         match event {
             Event::Opened { .. } => exchanges.clear(),
-            Event::Said(said) => asked = Some(said.text.clone()).filter(|it| !it.trim().is_empty()),
+            Event::Requested(request) => {
+                asked = Some(request.text.clone()).filter(|it| !it.trim().is_empty())
+            }
             Event::ModelReplied { message, .. }
                 if message.calls.is_empty() && !message.text.is_empty() =>
             {
@@ -148,8 +150,10 @@ fn record_run(case: &mut Case, run: &RunSummary, events: &[DatedEvent], built_in
         let tool = built_in.iter().find(|it| it.name() == call.name);
         RecordedResult::is_needed(tool, &arguments_of(call))
     };
-    let said = events.iter().find_map(|(_, event)| event.said()).filter(|_| run.parent.is_some());
-    let task = said.and_then(|said| said.text.split("\n\nContext:\n").next()).map(String::from);
+    let request =
+        events.iter().find_map(|(_, event)| event.request()).filter(|_| run.parent.is_some());
+    let task =
+        request.and_then(|request| request.text.split("\n\nContext:\n").next()).map(String::from);
     let (mut calls, mut started) = (HashMap::<&CallId, &ToolCall>::new(), HashSet::new());
     for (_, event) in events {
         match event {
@@ -193,7 +197,7 @@ fn record_run(case: &mut Case, run: &RunSummary, events: &[DatedEvent], built_in
 fn responses_in<'e>(
     events: impl Iterator<Item = &'e DatedEvent>,
 ) -> Vec<(Timestamp, CaseResponse)> {
-    let mut by_field: Option<(&ApprovalId, &Asking)> = None;
+    let mut by_field: Option<(&ApprovalId, &OpenInquiry)> = None;
     let mut responses = Vec::new();
     for (at, event) in events {
         let next = match (event, by_field) {
@@ -229,7 +233,7 @@ fn form_values(completion: &Completion, arguments: &str) -> Vec<String> {
 
 fn response(event: &Event) -> Option<CaseResponse> {
     let decision = match event {
-        Event::Said(said) => return Some(CaseResponse::Words(said.text.clone())),
+        Event::Requested(request) => return Some(CaseResponse::Words(request.text.clone())),
         Event::Decided(decision) => decision,
         _ => return None,
     };

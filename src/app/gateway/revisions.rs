@@ -148,7 +148,7 @@ impl ChatGateway {
         }
         if has_worker || !is_waiting {
             let text = inputs.iter().find_map(|input| match input {
-                Input::Heard(heard) => Some(heard.text.clone()),
+                Input::Message(sent) => Some(sent.text.clone()),
                 _ => None,
             });
             let was_unanswered =

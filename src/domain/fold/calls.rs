@@ -1,6 +1,6 @@
 //! Updates a conversation in memory for the events that take a tool call from being made to having
 //! a result. An *allowance* approves a tool for the rest of the conversation, and
-//! `doubted` lists the calls that may or may not have taken effect.
+//! `uncertain` lists the calls that may or may not have taken effect.
 
 use teamhand_llm::{CallId, Message, ToolResult};
 use teamhand_text::clip;
@@ -64,7 +64,7 @@ impl Conversation {
             Event::ToolStarted { repeatable, .. } => {
                 open.stage = CallStage::Started { repeatable: *repeatable };
                 open.is_under_way = true;
-                self.doubted.retain(|it| *it != signature(&open.call));
+                self.uncertain.retain(|it| *it != signature(&open.call));
             }
             _ => {}
         }
@@ -77,20 +77,20 @@ impl Conversation {
         self.servers.insert(tool, server);
     }
 
-    pub(super) fn collected(&mut self, effort: Effort, doubted: &[String]) {
-        self.update_run(|run| run.owed = run.owed.plus(effort));
-        doubted.iter().for_each(|call| self.mark_uncertain(call.clone()));
+    pub(super) fn collected(&mut self, effort: Effort, uncertain: &[String]) {
+        self.update_run(|run| run.uncharged = run.uncharged.plus(effort));
+        uncertain.iter().for_each(|call| self.mark_uncertain(call.clone()));
     }
 
     fn mark_uncertain(&mut self, call: String) {
-        self.doubted.retain(|it| *it != call);
-        self.doubted.insert(0, call);
-        self.doubted.truncate(MAX_UNCERTAIN_CALLS);
+        self.uncertain.retain(|it| *it != call);
+        self.uncertain.insert(0, call);
+        self.uncertain.truncate(MAX_UNCERTAIN_CALLS);
     }
 
     pub(super) fn decided(&mut self, decision: &Decision) {
         self.failed.retain(|failed| failed.approval != decision.approval);
-        if self.invitation.take_if(|open| *open == decision.approval).is_some() {
+        if self.start_button.take_if(|open| *open == decision.approval).is_some() {
             self.planning &= decision.choice == Choice::Continue;
         }
         let waited =
@@ -150,7 +150,7 @@ impl Conversation {
             self.push_input(format!("{}\n{}", fence::note(&heading), result.text), result.images);
         } else {
             self.insert_result(result);
-            self.results = true;
+            self.unread_results = true;
         }
     }
 

@@ -5,7 +5,7 @@ use teamhand_llm::{Image, Message};
 
 use super::{MAX_RELAYS, keep_last};
 use crate::{
-    domain::{Conversation, InheritedContext, Said, ThreadPosition, Unattended, fence},
+    domain::{Conversation, InheritedContext, RequestMessage, ThreadPosition, Unattended, fence},
     text::{local_time, urls},
 };
 
@@ -28,40 +28,45 @@ impl Conversation {
             run.read_untrusted |= fence::contains_data(&text) || !images.is_empty()
         });
         self.messages.push(Message::User { text, images });
-        self.news = true;
+        self.unread_input = true;
     }
 
-    pub(super) fn push_request(&mut self, said: &Said) {
-        let mut heading = local_time(said.at, &self.preferences.time_zone());
-        self.planning |= said.plan_first;
+    pub(super) fn push_request(&mut self, request: &RequestMessage) {
+        let mut heading = local_time(request.at, &self.preferences.time_zone());
+        self.planning |= request.plan_first;
         if self.planning {
             heading = format!("{heading}. {PLAN_FIRST}");
         }
         if self.messages.is_empty() {
-            self.opening_request = said.text.clone();
+            self.opening_request = request.text.clone();
         }
-        self.add_known_urls(urls(&said.text));
-        self.latest_requests.push(said.text.clone());
+        self.add_known_urls(urls(&request.text));
+        self.latest_requests.push(request.text.clone());
         keep_last(&mut self.latest_requests, MAX_LATEST_REQUESTS);
-        if let Some(message) = said.message.clone() {
-            self.last_heard = Some(ThreadPosition { message, at: said.at });
+        if let Some(message) = request.message.clone() {
+            self.last_message = Some(ThreadPosition { message, at: request.at });
         }
         let relayed = std::mem::take(&mut self.relayed).concat();
-        let words = fence::escape_fences(&said.text);
-        let text = format!("{relayed}{}\n{}\n{words}", said.context, fence::note(&heading));
-        self.push_input(text.trim_start().to_owned(), said.images.clone());
-        self.update_run(|run| (run.trail, run.unsent, run.was_resumed) = Default::default());
+        let words = fence::escape_fences(&request.text);
+        let text = format!("{relayed}{}\n{}\n{words}", request.context, fence::note(&heading));
+        self.push_input(text.trim_start().to_owned(), request.images.clone());
+        self.update_run(|run| (run.recent_steps, run.unsent, run.was_resumed) = Default::default());
     }
 
-    pub(super) fn briefed(&mut self, said: &Said, heritage: &InheritedContext) {
-        self.push_request(said);
+    pub(super) fn briefed(&mut self, request: &RequestMessage, inherited: &InheritedContext) {
+        self.push_request(request);
         // A model wrote the task, so the addresses in it do not count as typed.
-        let InheritedContext { unattended, known_urls, doubted, .. } = heritage.clone();
-        (self.unattended, self.known_urls, self.doubted) = (unattended, known_urls, doubted);
+        let InheritedContext { unattended, known_urls, uncertain, .. } = inherited.clone();
+        (self.unattended, self.known_urls, self.uncertain) = (unattended, known_urls, uncertain);
     }
 
-    pub(super) fn fired(&mut self, said: &Said, unattended: &Unattended, typed_urls: &[String]) {
-        self.push_request(said);
+    pub(super) fn triggered(
+        &mut self,
+        request: &RequestMessage,
+        unattended: &Unattended,
+        typed_urls: &[String],
+    ) {
+        self.push_request(request);
         (self.unattended, self.known_urls) = (Some(unattended.clone()), typed_urls.to_vec());
     }
 
@@ -73,9 +78,9 @@ impl Conversation {
 
     /// Adds a note that starts no step, so the model reads it with the person's next message.
     pub(super) fn plan_cancelled(&mut self) {
-        let news = self.news;
+        let unread_input = self.unread_input;
         self.push_text(fence::note("The person cancelled that plan. Do not carry it out."));
-        self.news = news;
+        self.unread_input = unread_input;
     }
 
     pub(super) fn start_epoch(&mut self, fingerprint: &str) {
@@ -102,7 +107,8 @@ impl Conversation {
                 Message::Assistant(_) => break,
                 Message::User { text, images } => {
                     images.clear();
-                    self.latest_requests.pop_if(|said| text.ends_with(&fence::escape_fences(said)));
+                    self.latest_requests
+                        .pop_if(|request| text.ends_with(&fence::escape_fences(request)));
                     text.clone_from(&removed);
                     if at == 0 {
                         text.insert_str(0, &fence::note(&self.introduction));

@@ -29,17 +29,17 @@ impl Conversation {
                     id: id.clone(),
                     with: Some(with.clone()),
                     introduction: introduction.clone(),
-                    last_heard: since.clone(),
+                    last_message: since.clone(),
                     ..Self::default()
                 }
             }
-            Event::Said(said) => self.push_request(said),
-            Event::Briefed { said, heritage } => self.briefed(said, heritage),
-            Event::Fired { said, unattended, typed_urls } => {
-                self.fired(said, unattended, typed_urls)
+            Event::Requested(request) => self.push_request(request),
+            Event::Briefed { request, inherited } => self.briefed(request, inherited),
+            Event::Triggered { request, unattended, typed_urls } => {
+                self.triggered(request, unattended, typed_urls)
             }
             Event::Relayed { text } => self.relay(text),
-            Event::Preferred { preferences } => self.preferences = preferences.clone(),
+            Event::PreferencesChanged { preferences } => self.preferences = preferences.clone(),
             Event::Pinned { entries } => self.pinned = Some(entries.clone()),
             Event::Remembered { entries } => self.written.extend(entries.iter().cloned()),
             Event::MemoryFull => self.update_run(|run| run.found_memory_full = true),
@@ -66,11 +66,11 @@ impl Conversation {
             | Event::Delegated { call, .. }
             | Event::ToolStarted { call, .. } => self.update_call(call, event),
             Event::Allowed(allowance) => self.allowances.push(allowance.clone()),
-            Event::Collected { effort, doubted } => self.collected(*effort, doubted),
-            Event::Told { text } => self.push_text(text.clone()),
+            Event::Collected { effort, uncertain } => self.collected(*effort, uncertain),
+            Event::ContextAdded { text } => self.push_text(text.clone()),
             Event::Concluded(conclusion) => self.conclude(conclusion),
-            Event::StoodIn => self.add_placeholder_results(),
-            Event::Invited { approval } => self.invited(approval),
+            Event::PlaceholdersAdded => self.add_placeholder_results(),
+            Event::StartButtonPosted { approval } => self.start_button_posted(approval),
             Event::RetryOffered { approval } => self.retry_offered(approval),
             Event::Decided(decision) => self.decided(decision),
             Event::Withdrawn { approval } => self.withdrawn(approval),
@@ -109,9 +109,9 @@ impl Conversation {
         self.run = run.map(|run| Run { was_resumed: true, ..run });
     }
 
-    fn invited(&mut self, approval: &ApprovalId) {
-        self.invitation = Some(approval.clone());
-        self.invited_in = self.run.as_ref().map(|run| run.id.clone());
+    fn start_button_posted(&mut self, approval: &ApprovalId) {
+        self.start_button = Some(approval.clone());
+        self.start_button_run = self.run.as_ref().map(|run| run.id.clone());
     }
 
     fn retry_offered(&mut self, approval: &ApprovalId) {
@@ -121,16 +121,16 @@ impl Conversation {
     }
 
     fn withdrawn(&mut self, approval: &ApprovalId) {
-        self.invitation.take_if(|open| open == approval);
+        self.start_button.take_if(|open| open == approval);
         self.failed.retain(|failed| failed.approval != *approval);
     }
 
     fn noted(&mut self, note: Note, text: &str) {
         self.push_text(fence::note(text));
-        if self.conclusion.take_if(|_| note == Note::GoOn).is_some() {
-            self.this_try = Effort::default();
+        if self.conclusion.take_if(|_| note == Note::Continue).is_some() {
+            self.since_retry = Effort::default();
         }
-        let resumes_plan = note == Note::GoOn && self.plan_in_hand;
+        let resumes_plan = note == Note::Continue && self.followed_plan;
         self.update_run(|run| {
             run.notes.push((note, run.steps));
             run.follows_plan |= resumes_plan;
@@ -182,7 +182,7 @@ impl Conversation {
 
     fn model_replied(&mut self, message: &AssistantMessage, usage: &Usage, worked_ms: u64) {
         self.measured = Some((self.messages.len(), usage.input));
-        (self.news, self.results, self.conclusion) = (false, false, None);
+        (self.unread_input, self.unread_results, self.conclusion) = (false, false, None);
         self.update_run(|run| run.record_step(message, usage, worked_ms));
         let run = self.run.as_ref().map(|run| &run.id);
         let open = |call| OpenCall { call, made_in: run.cloned(), ..OpenCall::default() };
@@ -208,11 +208,11 @@ impl Conversation {
             self.compaction_wanted = None;
         }
         self.planning &= outcome != RunOutcome::Stopped;
-        self.plan_in_hand = self.run.as_ref().is_some_and(|run| run.follows_plan);
-        let SubagentReport { effort, this_try, .. } = self.report();
-        (self.effort, self.this_try) = (effort, this_try);
+        self.followed_plan = self.run.as_ref().is_some_and(|run| run.follows_plan);
+        let SubagentReport { effort, since_retry, .. } = self.report();
+        (self.effort, self.since_retry) = (effort, since_retry);
         self.last_run = self.run.take().map(|run| run.id).or(self.last_run.take());
-        (self.news, self.results) = (false, false);
+        (self.unread_input, self.unread_results) = (false, false);
     }
 }
 

@@ -11,8 +11,8 @@ use teamhand_llm::{Message, ToolCall};
 use teamhand_protocol::{Person, PersonId};
 
 use crate::domain::{
-    Allowance, Amendment, ApprovalId, Asking, CallStage, Citation, Conclusion, Conversation,
-    Effort, FailedRequest, Inquiry, LoadedSkill, Note, OpenCall, Outage, OwnSkills, Plan,
+    Allowance, Amendment, ApprovalId, CallStage, Citation, Conclusion, Conversation, Effort,
+    FailedRequest, Inquiry, LoadedSkill, Note, OpenCall, OpenInquiry, Outage, OwnSkills, Plan,
     Preferences, Run, RunId, StepDigest, ThreadPosition, Unattended,
 };
 
@@ -67,31 +67,38 @@ stored_type! {
         known_urls: Vec<String>,
         sources: Vec<Citation>,
         plan: Plan,
-        plan_in_hand: bool,
+        #[serde(rename = "plan_in_hand")]
+        followed_plan: bool,
         planning: bool,
-        invitation: Option<ApprovalId>,
-        #[serde(default)]
-        invited_in: Option<RunId>,
+        #[serde(rename = "invitation")]
+        start_button: Option<ApprovalId>,
+        #[serde(default, rename = "invited_in")]
+        start_button_run: Option<RunId>,
         #[serde(default)]
         failed: Vec<FailedRequest>,
         status_slot: Option<String>,
         draft_slot: Option<String>,
-        last_heard: Option<ThreadPosition>,
+        #[serde(rename = "last_heard")]
+        last_message: Option<ThreadPosition>,
         unattended: Option<Unattended>,
         relayed: Vec<String>,
         opening_request: String,
         latest_requests: Vec<String>,
         summary: Option<String>,
-        doubted: Vec<String>,
+        #[serde(rename = "doubted")]
+        uncertain: Vec<String>,
         allowances: Vec<Allowance>,
         #[serde(default)]
         servers: BTreeMap<String, String>,
         conclusion: Option<Conclusion>,
         conclusions: u32,
         effort: Effort,
-        this_try: Effort,
-        news: bool,
-        results: bool,
+        #[serde(rename = "this_try")]
+        since_retry: Effort,
+        #[serde(rename = "news")]
+        unread_input: bool,
+        #[serde(rename = "results")]
+        unread_results: bool,
     }
     reset [pinned, written, fingerprint, measured, compaction_wanted, compaction_skipped_at]
 }
@@ -105,8 +112,10 @@ stored_type! {
         tokens: u64,
         dollars: f64,
         worked_ms: u64,
-        owed: Effort,
-        trail: Vec<StepDigest>,
+        #[serde(rename = "owed")]
+        uncharged: Effort,
+        #[serde(rename = "trail")]
+        recent_steps: Vec<StepDigest>,
         notes: Vec<(Note, u32)>,
         empty_replies: u32,
         done: BTreeMap<String, u32>,
@@ -129,7 +138,7 @@ stored_type! {
         is_under_way: bool,
         granted_by: Vec<PersonId>,
         late: bool,
-        asking: Option<Asking>,
+        asking: Option<OpenInquiry>,
         answers: Vec<(Inquiry, Vec<String>)>,
         sign_ins: u32,
         amended: Option<Amendment>,

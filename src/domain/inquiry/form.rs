@@ -26,7 +26,8 @@ struct OpenField {
     name: String,
     property: Property,
     /// The last value that was given for it was invalid.
-    misfit: bool,
+    #[serde(rename = "misfit")]
+    was_invalid: bool,
 }
 
 impl SchemaForm {
@@ -38,7 +39,7 @@ impl SchemaForm {
         let open = properties.zip(distinct_labels(titles, 40)).map(|((name, property), label)| {
             let required = listed.iter().any(|it| it == name) && property["default"].is_null();
             let property = Property { label, schema: property.clone(), required };
-            OpenField { name: name.clone(), property, misfit: false }
+            OpenField { name: name.clone(), property, was_invalid: false }
         });
         let open: Vec<_> = open.collect();
         let message = clip(&message, 1000).into();
@@ -48,7 +49,7 @@ impl SchemaForm {
     /// The next page. `heading` says who asks.
     pub fn inquiry(&self, heading: &str) -> Result<Inquiry, String> {
         let page = &self.open[..self.open.len().min(Inquiry::MAX_FIELDS)];
-        let notes: Vec<_> = page.iter().filter_map(|it| it.property.note(it.misfit)).collect();
+        let notes: Vec<_> = page.iter().filter_map(|it| it.property.note(it.was_invalid)).collect();
         let mut lines = vec![heading.into(), clip(&self.message, 1000 - 140 * notes.len()).into()];
         lines.retain(|line: &String| !line.is_empty());
         lines.extend(notes);
@@ -62,17 +63,17 @@ impl SchemaForm {
     /// Takes one page's values. Returns the whole content once no field is left to ask for.
     pub fn fill(&mut self, values: &[String]) -> Option<Map<String, Value>> {
         let mut values = values.iter().map(|value| value.trim());
-        self.open.retain_mut(|OpenField { name, property, misfit }| {
+        self.open.retain_mut(|OpenField { name, property, was_invalid }| {
             let Some(text) = values.next() else { return true };
             let value = match text {
                 "" if !property.required => Some(property.schema["default"].clone()),
                 "" => None,
                 text => property.read(text),
             };
-            *misfit = value.is_none();
+            *was_invalid = value.is_none();
             let value = value.filter(|value| !value.is_null());
             self.content.extend(value.map(|value| (name.clone(), value)));
-            *misfit
+            *was_invalid
         });
         self.open.is_empty().then(|| std::mem::take(&mut self.content))
     }

@@ -25,7 +25,8 @@ pub struct Inquiry {
     pub fields: Vec<Field>,
     /// The state that a tool needs to resume after the answer. A tool that sets it also gets a
     /// refusal, as an answer with no values.
-    pub memo: Option<serde_json::Value>,
+    #[serde(rename = "memo")]
+    pub tool_state: Option<serde_json::Value>,
     /// Markdown that is sent with the question, by DM.
     #[serde(skip)]
     pub by_dm: Vec<String>,
@@ -58,7 +59,7 @@ impl Inquiry {
             field.options = clean_labels(&field.options, 75)?;
         }
         let question = clip(question.trim(), 1_200).into_owned();
-        Ok(Self { question, options, fields, memo: None, by_dm: Vec::new() })
+        Ok(Self { question, options, fields, tool_state: None, by_dm: Vec::new() })
     }
 
     /// What can be picked on the card: for the whole inquiry, or for one field of it.

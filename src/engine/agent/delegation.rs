@@ -49,8 +49,8 @@ pub fn delegate(
             "" => goal.clone(),
             _ => format!("{goal}\n\nContext:\n{context}"),
         };
-        let (with, heritage) = (session.journal.requester(), session.state().inherited_context());
-        let brief = Input::Briefed(Box::new(Brief { with, task, at: Timestamp::now(), heritage }));
+        let (with, inherited) = (session.journal.requester(), session.state().inherited_context());
+        let brief = Input::Briefed(Box::new(Brief { with, task, at: Timestamp::now(), inherited }));
         let spawn = Spawn { fan_out: fan_out.clone(), number, goal, link, brief };
         session.journal.pending.subagents.spawned.push(spawn);
     }
@@ -79,7 +79,9 @@ pub async fn read_reports(
         results::deliver(session, &call, ToolOutput::text(reports));
     } else {
         let note = "Subagents that were started earlier have ended. Pass on what they report:";
-        session.journal.record(Event::Told { text: format!("{}\n{reports}", fence::note(note)) });
+        session
+            .journal
+            .record(Event::ContextAdded { text: format!("{}\n{reports}", fence::note(note)) });
     }
     Ok(())
 }
@@ -88,7 +90,10 @@ pub async fn read_reports(
 fn take_report(journal: &mut Journal<'_>, subagent: &Subagent, max_tokens: u64) -> Value {
     let Subagent { session, goal, state, report, .. } = subagent;
     journal.pending.subagents.collected.push((session.id, report.round));
-    journal.record(Event::Collected { effort: report.this_try, doubted: report.doubted.clone() });
+    journal.record(Event::Collected {
+        effort: report.since_retry,
+        uncertain: report.uncertain.clone(),
+    });
     if !report.sources.is_empty() {
         journal.record(Event::Retrieved { sources: report.sources.clone() });
     }
@@ -126,7 +131,7 @@ pub async fn forward_reply(
     reply @ UserMessage { text, files, .. }: &UserMessage,
 ) -> anyhow::Result<ReplyForwarding> {
     let has_own_question = journal.state().calls.iter().any(|open| open.asking.is_some());
-    let is_plain_text = reply.manner == RequestMode::Plain && !text.is_empty();
+    let is_plain_text = reply.mode == RequestMode::Plain && !text.is_empty();
     if journal.is_subagent() || has_own_question || !is_plain_text {
         return Ok(ReplyForwarding::Not);
     }
@@ -137,7 +142,7 @@ pub async fn forward_reply(
     let mut copy = UserMessage { message: None, in_thread: false, quote: None, ..reply.clone() };
     copy.files.clear();
     let run = subagent.lineage.first().map(|link| link.run.clone());
-    journal.pending.subagents.passed_on.push((subagent, Input::Heard(copy.into())));
+    journal.pending.subagents.passed_on.push((subagent, Input::Message(copy.into())));
     if files.is_empty() && field.is_some_and(|at| inquiry.value_in(at, text).is_some()) {
         return Ok(ReplyForwarding::Whole);
     }

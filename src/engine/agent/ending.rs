@@ -201,5 +201,5 @@ pub fn withdraw_retries_beyond(journal: &mut Journal<'_>, kept: usize) {
 fn invite(journal: &mut Journal<'_>, question: Question) {
     journal.withdraw_invitation();
     let approval = journal.ask_owner(question);
-    journal.record(Event::Invited { approval });
+    journal.record(Event::StartButtonPosted { approval });
 }

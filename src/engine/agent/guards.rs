@@ -21,11 +21,11 @@ pub fn check(session: &mut ActiveSession<'_>) -> Result<(), Halt> {
     if session.gate.caller.lineage.iter().any(|role| role.is_gone) {
         return Err(Halt::Undefined);
     }
-    let repetitions = repetitions(&run.trail);
+    let repetitions = repetitions(&run.recent_steps);
     let endless = repetitions.iter().find(|it| it.length >= it.warn_at + STEPS_AFTER_WARNING);
     exceeded_limit(run, limits).or(endless.map(|it| it.halt)).map_or(Ok(()), Err)?;
 
-    let was_warned = run.notes.contains(&(Note::Rut, run.steps));
+    let was_warned = run.notes.contains(&(Note::Repetition, run.steps));
     let repetition = repetitions.iter().find(|it| it.length == it.warn_at && !was_warned);
     let last_step = limits.steps_per_run.get().min(run.last_round.unwrap_or(u32::MAX));
     let is_budget_low = last_step.saturating_sub(run.steps) == 1
@@ -33,7 +33,7 @@ pub fn check(session: &mut ActiveSession<'_>) -> Result<(), Halt> {
     let warns_of_budget = is_budget_low && run.steps > 0 && !run.was_told(Note::BudgetLow);
 
     if let Some(Repetition { warning, .. }) = repetition {
-        session.journal.note(Note::Rut, &format!("{warning} {REPETITION_ADVICE}"));
+        session.journal.note(Note::Repetition, &format!("{warning} {REPETITION_ADVICE}"));
     }
     if warns_of_budget {
         session.journal.note(Note::BudgetLow, BUDGET_WARNING);
@@ -64,8 +64,8 @@ struct Repetition {
     warning: &'static str,
 }
 
-fn repetitions(trail: &[StepDigest]) -> [Repetition; 4] {
-    let latest: Vec<_> = trail.iter().rev().collect();
+fn repetitions(recent_steps: &[StepDigest]) -> [Repetition; 4] {
+    let latest: Vec<_> = recent_steps.iter().rev().collect();
     let repeating = |period: usize| {
         let steps = latest.iter().enumerate();
         steps.take_while(|(back, step)| step.calls == latest[back % period].calls).count()

@@ -66,7 +66,7 @@ async fn must_wait(session: &ActiveSession<'_>, input: &Input) -> anyhow::Result
     Ok(match input {
         // A run that is shared with the admins takes no more messages, since its person agreed to
         // share only what they were shown.
-        Input::Heard(_) => {
+        Input::Message(_) => {
             !state.is_steerable() || runs::is_run_shared(journal.store(), &active).await?
         }
         Input::Revised(revised) => {
@@ -92,9 +92,9 @@ async fn take(worker: &mut Worker<'_>, input: Input) -> anyhow::Result<Option<()
     }
     let Worker { session, models, features, .. } = worker;
     match input {
-        Input::Heard(message) => return user_message::take(worker, *message).await,
+        Input::Message(message) => return user_message::take(worker, *message).await,
         Input::Briefed(brief) => return subagent::take_brief(worker, *brief).await,
-        Input::Fired(run) => return scheduled_run::take(worker, *run).await,
+        Input::Triggered(run) => return scheduled_run::take(worker, *run).await,
         Input::Revised(revised) => revisions::take(session, models, *revised).await?,
         Input::Decided(decision) => decisions::apply(session, decision),
         Input::Reported { fan_out } => {
@@ -148,7 +148,7 @@ async fn stop(worker: &mut Worker<'_>, was_notified: &mut bool) -> anyhow::Resul
     let state = journal.state();
     let is_idle = state.next() == NextStep::Idle
         && state.calls.is_empty()
-        && state.invitation.is_none()
+        && state.start_button.is_none()
         && !subagents::any_active(journal.store(), journal.session().id).await?;
     if !journal.is_subagent() && !std::mem::replace(was_notified, true) {
         let notice = if is_idle { t!("session.nothing_to_stop") } else { t!("session.stopped") };

@@ -208,6 +208,6 @@ impl ModelStep<'_> {
 /// Gives the calls that still wait a placeholder for a result, so that the conversation can go on.
 fn add_placeholder_results(journal: &mut Journal<'_>) {
     if journal.state().needs_placeholders() {
-        journal.record(Event::StoodIn);
+        journal.record(Event::PlaceholdersAdded);
     }
 }

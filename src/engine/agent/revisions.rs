@@ -35,7 +35,7 @@ pub async fn run_to_notify(
 
 /// The run that waits for the Continue or Go button.
 fn inviting_run(state: &Conversation) -> Option<&RunId> {
-    state.run_awaiting(state.invitation.as_ref()?)
+    state.run_awaiting(state.start_button.as_ref()?)
 }
 
 /// Records a note of the edit or deletion for the model. It removes the run's Continue or Go
@@ -71,7 +71,7 @@ pub async fn take(
             format!("{}\n{}", fence::note(&note), fence::escape_fences(&text))
         }
     };
-    session.journal.record(Event::Told { text: text + &opening });
+    session.journal.record(Event::ContextAdded { text: text + &opening });
     Ok(())
 }
 
@@ -82,7 +82,7 @@ async fn describe_message(
     revised: &Revised,
 ) -> anyhow::Result<(String, String)> {
     let state = session.state();
-    if state.last_heard.as_ref().is_some_and(|it| it.message == revised.message) {
+    if state.last_message.as_ref().is_some_and(|it| it.message == revised.message) {
         return Ok(("their latest message".into(), String::new()));
     }
     let Some(original) = session.journal.find_user_message(&revised.message).await? else {

@@ -14,7 +14,9 @@ use tokio::time::timeout;
 
 use super::{Agent, Worker, long_text, models, prompt};
 use crate::{
-    domain::{Event, Said, ScheduledRun, ScheduledRunEnd, Session, Trigger, Unattended, fence},
+    domain::{
+        Event, RequestMessage, ScheduledRun, ScheduledRunEnd, Session, Trigger, Unattended, fence,
+    },
     engine::{
         feature::{TaskContext, TaskOrigin},
         scheduled_runs::RetrySpacing,
@@ -159,9 +161,9 @@ async fn begin(
         let card = Card { title: t!("schedules.is_due").into(), rows, buttons: Vec::new() };
         session.journal.say(Content::Card(card));
     }
-    let said = Said::task(owner, task, now, context.join("\n"));
+    let request = RequestMessage::task(owner, task, now, context.join("\n"));
     let unattended = Unattended { trigger, heading };
-    session.journal.record(Event::Fired { said, unattended, typed_urls });
+    session.journal.record(Event::Triggered { request, unattended, typed_urls });
     Ok(())
 }
 

@@ -7,7 +7,9 @@ use teamhand_text::clip;
 
 use super::{Worker, inputs, long_text, prompt};
 use crate::{
-    domain::{Brief, Conclusion, Conversation, Event, RunOutcome, Said, SubagentState, fence},
+    domain::{
+        Brief, Conclusion, Conversation, Event, RequestMessage, RunOutcome, SubagentState, fence,
+    },
     engine::{
         feature::{TaskContext, TaskOrigin},
         session::{ActiveSession, Journal, end_run, ensure_run},
@@ -17,10 +19,10 @@ use crate::{
 /// Starts the subagent on its task. None if the process is shutting down, which leaves the task to
 /// the next worker.
 pub async fn take_brief(worker: &mut Worker<'_>, brief: Brief) -> anyhow::Result<Option<()>> {
-    let Brief { with, task, at, heritage } = brief;
+    let Brief { with, task, at, inherited } = brief;
     let role = worker.session.gate.caller.lineage.last().cloned();
     let role = role.context("a session without a parent was given a subagent's task")?;
-    let origin = TaskOrigin::Parent(&role, &heritage);
+    let origin = TaskOrigin::Parent(&role, &inherited);
     if worker.features.need_tools_for(origin) && inputs::wait_for_tools(worker).await?.is_none() {
         return Ok(None);
     }
@@ -31,8 +33,8 @@ pub async fn take_brief(worker: &mut Worker<'_>, brief: Brief) -> anyhow::Result
     let context = [background, instructions, vec![fence::note("Your task follows.")]].concat();
     let journal = &mut worker.session.journal;
     let task = long_text::bound_message(journal, worker.models, task);
-    let said = Said::task(with, task, at, context.join("\n"));
-    journal.record(Event::Briefed { said, heritage });
+    let request = RequestMessage::task(with, task, at, context.join("\n"));
+    journal.record(Event::Briefed { request, inherited });
     Ok(Some(()))
 }
 

@@ -13,7 +13,7 @@ use super::{
     models, prompt,
 };
 use crate::{
-    domain::{Event, RequestMode, Said, Session, UserMessage},
+    domain::{Event, RequestMessage, RequestMode, Session, UserMessage},
     engine::{
         feature::{TaskContext, TaskOrigin},
         runs,
@@ -34,7 +34,7 @@ pub async fn take(worker: &mut Worker<'_>, message: UserMessage) -> anyhow::Resu
     // What was just recorded is read back from the store below.
     session.journal.flush_if_changed().await?;
     session.presenter.move_indicator(&session.journal, message.message.clone());
-    if worker.features.need_tools_for(TaskOrigin::Person(&message.manner)) {
+    if worker.features.need_tools_for(TaskOrigin::Person(&message.mode)) {
         calls::refresh_tools(session, worker.agent, WantedTools::AllServers).await?;
     }
     let Some(context) = gather_context(worker, &message).await? else { return Ok(None) };
@@ -100,7 +100,7 @@ async fn record(
     context: MessageContext,
     note: Option<String>,
 ) -> anyhow::Result<()> {
-    let UserMessage { by, text: typed, at, manner: mode, message, .. } = message;
+    let UserMessage { by, text: typed, at, mode, message, .. } = message;
     let MessageContext { pieces, images, files, notices, thread_unread } = context;
     let (session, mut text) = (&mut worker.session, typed.clone());
     session.hooks.before_run(&mut text);
@@ -122,6 +122,14 @@ async fn record(
     // If the thread was not read, the next message reads it from where this one would have.
     let message = message.filter(|_| !thread_unread);
     let plan_first = mode == RequestMode::PlanFirst;
-    journal.record(Event::Said(Said { by, text, at, plan_first, message, context, images }));
+    journal.record(Event::Requested(RequestMessage {
+        by,
+        text,
+        at,
+        plan_first,
+        message,
+        context,
+        images,
+    }));
     Ok(())
 }

@@ -73,11 +73,13 @@ impl Approval {
 
     fn title_and_question(&self) -> (String, Vec<Row>) {
         let (title, rows) = match &self.question {
-            Question::Approve { ground, beside, repeats, server_changed, .. } => {
-                let mut rows = Vec::from_iter(self.reason_row(ground));
+            Question::Approve { ask_reason, other_request, repeats, server_changed, .. } => {
+                let mut rows = Vec::from_iter(self.reason_row(ask_reason));
                 rows.extend(server_changed.then(|| Row::text(t!("approval.server_changed"))));
                 rows.extend(repeats.then(|| Row::text(t!("approval.repeats"))));
-                rows.extend(beside.iter().map(|id| Row::text(t!("approval.beside", id = id))));
+                rows.extend(
+                    other_request.iter().map(|id| Row::text(t!("approval.beside", id = id))),
+                );
                 (t!("approval.title", id = self.id), rows)
             }
             Question::Outcome { .. } => {

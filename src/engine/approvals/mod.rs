@@ -68,9 +68,11 @@ pub enum Question {
     /// May this call run?
     Approve {
         call: CallDetails,
-        ground: AskReason,
+        #[serde(rename = "ground")]
+        ask_reason: AskReason,
         /// An open request for another call to the same tool.
-        beside: Option<ApprovalId>,
+        #[serde(rename = "beside")]
+        other_request: Option<ApprovalId>,
         /// The same call was interrupted before, and may have taken effect.
         repeats: bool,
         /// It was asked about before, when it would have gone to another server.
@@ -161,7 +163,7 @@ pub enum Closed {
 impl Question {
     fn choices(&self) -> Vec<Choice> {
         match self {
-            Self::Approve { ground: AskReason::Policy { may_allow_here: true }, .. } => {
+            Self::Approve { ask_reason: AskReason::Policy { may_allow_here: true }, .. } => {
                 vec![Choice::Approve, Choice::Reject, Choice::Edit, Choice::AllowHere]
             }
             Self::Approve { .. } => vec![Choice::Approve, Choice::Reject, Choice::Edit],

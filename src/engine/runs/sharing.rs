@@ -70,7 +70,9 @@ pub async fn disclosure(
             }),
             // A subagent gets only copies of the person's messages.
             _ if row.maybe_text("parent")?.is_some() => {}
-            event => disclosure.messages.extend(event.said().map(|said| said.text.clone())),
+            event => {
+                disclosure.messages.extend(event.request().map(|request| request.text.clone()))
+            }
         }
     }
     Ok((!rows.is_empty()).then_some(disclosure))

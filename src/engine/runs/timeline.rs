@@ -92,9 +92,12 @@ struct TimelineBuilder {
 impl TimelineBuilder {
     fn add_event(&mut self, at: Timestamp, event: &Event) {
         match event {
-            Event::Said(said) | Event::Briefed { said, .. } | Event::Fired { said, .. } => {
+            Event::Requested(request)
+            | Event::Briefed { request, .. }
+            | Event::Triggered { request, .. } => {
                 self.free_at = self.free_at.max(at);
-                self.add(StepKind::Message, &said.by.name, at, at).input = Some(said.text.clone());
+                self.add(StepKind::Message, &request.by.name, at, at).input =
+                    Some(request.text.clone());
             }
             Event::ModelReplied { model, message, usage, worked_ms } => {
                 self.calls.extend(message.calls.iter().map(|call| (call.id.clone(), call.clone())));

@@ -4,7 +4,7 @@ use teamhand_protocol::RoomKind;
 use teamhand_text::one_line;
 
 use crate::{
-    domain::{Event, RunId, RunStatus, Said, Session},
+    domain::{Event, RequestMessage, RunId, RunStatus, Session},
     store::{Observation, Sql, Tx},
 };
 
@@ -26,7 +26,7 @@ pub async fn update_run_rows(
         let mut own = events.iter().filter(|(of, _)| of == run).map(|(_, event)| event);
         match event {
             Event::RunStarted { continues, .. } => {
-                start_run(tx, session, id, own.find_map(Event::said), (seq, now)).await?;
+                start_run(tx, session, id, own.find_map(Event::request), (seq, now)).await?;
                 if let Some(earlier) = continues {
                     inherit_request(tx, id, earlier).await?;
                 }
@@ -55,7 +55,7 @@ async fn start_run(
     tx: &mut Tx<'_>,
     session: &Session,
     id: &RunId,
-    said: Option<&Said>,
+    request: Option<&RequestMessage>,
     (seq, now): (i64, i64),
 ) -> anyhow::Result<()> {
     let link = session.lineage.last();
@@ -67,7 +67,7 @@ async fn start_run(
          FROM runs WHERE id = $8")
     .text(id)
     .text(&session.owner)
-    .text(said.map_or_else(|| session.owner.to_string(), |it| one_line(&it.by.name, MAX_NAME_CHARS)))
+    .text(request.map_or_else(|| session.owner.to_string(), |it| one_line(&it.by.name, MAX_NAME_CHARS)))
     .text(session.place.room())
     .flag(session.place.kind == RoomKind::Direct)
     .int(session.id.0)
@@ -75,7 +75,7 @@ async fn start_run(
     .text(session.lineage.first().map_or(id, |link| &link.run))
     .maybe_text(link.map(|link| &link.run))
     .maybe_text(link.map(|link| &link.agent))
-    .text(said.map(|it| one_line(&it.text, MAX_REQUEST_CHARS)).unwrap_or_default())
+    .text(request.map(|it| one_line(&it.text, MAX_REQUEST_CHARS)).unwrap_or_default())
     .int(now)
     .run(tx.on())
     .await?;

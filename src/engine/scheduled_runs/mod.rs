@@ -38,7 +38,7 @@ pub async fn enqueue(
     .text(source(&run.trigger))
     .run(tx.on())
     .await?;
-    inbox::enqueue(tx, &session, event, &Input::Fired(run.into())).await.map(|()| true)
+    inbox::enqueue(tx, &session, event, &Input::Triggered(run.into())).await.map(|()| true)
 }
 
 /// The sessions of the trigger's runs that have not ended.

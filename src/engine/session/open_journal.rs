@@ -14,7 +14,7 @@ use teamhand_protocol::{Content, Destination, MessageId, Person};
 
 use super::commit::{Committer, PendingWrites};
 use crate::{
-    domain::{ApprovalId, Conversation, Event, Note, RunId, Said, Session},
+    domain::{ApprovalId, Conversation, Event, Note, RequestMessage, RunId, Session},
     engine::{
         approvals::{Approval, ApprovalOrigin, Approver, Deciders, Question},
         budgets::{Amount, Budgets, ReserveOutcome, Spend},
@@ -131,11 +131,14 @@ impl<'a> Journal<'a> {
     }
 
     /// Finds a message as the model read it, unless it has been summarised since.
-    pub async fn find_user_message(&self, message: &MessageId) -> anyhow::Result<Option<Said>> {
+    pub async fn find_user_message(
+        &self,
+        message: &MessageId,
+    ) -> anyhow::Result<Option<RequestMessage>> {
         let stored = retry_outages(|| journal::events(self.store(), self.lease)).await?;
         let events = stored.iter().chain(self.pending.events.iter().map(|(_, event)| event));
-        let mut said = events.filter_map(Event::said);
-        Ok(said.find(|said| said.message.as_ref() == Some(message)).cloned())
+        let mut request = events.filter_map(Event::request);
+        Ok(request.find(|request| request.message.as_ref() == Some(message)).cloned())
     }
 
     pub fn record(&mut self, event: Event) {
@@ -200,8 +203,8 @@ impl<'a> Journal<'a> {
 
     /// Removes the Continue or Go button, if one is posted.
     pub fn withdraw_invitation(&mut self) {
-        if let Some(invitation) = self.state.invitation.clone() {
-            self.withdraw(invitation);
+        if let Some(start_button) = self.state.start_button.clone() {
+            self.withdraw(start_button);
         }
     }
 

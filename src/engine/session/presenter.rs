@@ -50,7 +50,7 @@ impl StatusCard {
 impl<'a> Presenter<'a> {
     pub fn new(adapter: &'a dyn Adapter, journal: &Journal<'_>, limits: &Limits) -> Self {
         let (Session { owner, place, .. }, state) = (journal.session(), journal.state());
-        let request = state.last_heard.as_ref().filter(|_| state.run.is_some());
+        let request = state.last_message.as_ref().filter(|_| state.run.is_some());
         let target = ProgressTarget {
             place: place.clone(),
             person: owner.clone(),

@@ -151,7 +151,8 @@ impl Gate {
         conversation: &Conversation,
     ) -> Option<CallVerdict> {
         let requester = &self.caller.person;
-        let ask_requester = |ground| Some(CallVerdict::Ask(Deciders::only(requester), ground));
+        let ask_requester =
+            |ask_reason| Some(CallVerdict::Ask(Deciders::only(requester), ask_reason));
         if !open.granted_by.contains(requester) {
             if tool.personal && self.caller.place.kind != RoomKind::Direct {
                 return ask_requester(AskReason::OwnAccount);

@@ -209,7 +209,7 @@ fn analyse(session: &Session, rows: &[SqlRow]) -> anyhow::Result<Batch> {
         };
         let (Some(run), Ok(event)) = (run, event) else { continue };
         let (is_answer, text) = match event {
-            Event::Said(said) => (false, said.text),
+            Event::Requested(request) => (false, request.text),
             Event::ModelReplied { message, .. } if may_be_an_answer(&message) => {
                 (true, message.text)
             }

@@ -169,7 +169,8 @@ impl SessionState for SessionMemory {
              skill for that kind of work, or a new version of the one that they have, and call save_skill with it: \
              they get a card to approve. The skill write-skill says how."
         );
-        journal.record(Event::Told { text: format!("{corrections}\n{}", fence::note(&note)) });
+        journal
+            .record(Event::ContextAdded { text: format!("{corrections}\n{}", fence::note(&note)) });
     }
 
     /// Pins and loads entries, and returns a digest that changes when the prompt's earlier text
@@ -234,6 +235,6 @@ impl Mount for SessionMemory {
 fn preferences_note(journal: &mut Journal<'_>, preferences: &Preferences) -> Option<String> {
     let news = (*preferences != journal.state().preferences)
         .then(|| fence::note(&preferences.sentence()))?;
-    journal.record(Event::Preferred { preferences: preferences.clone() });
+    journal.record(Event::PreferencesChanged { preferences: preferences.clone() });
     Some(news)
 }

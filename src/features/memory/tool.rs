@@ -165,7 +165,7 @@ impl MemoryCall<'_> {
             change.set(memory, name, value, Timestamp::now());
         }
         let output = self.output(now.sentence(), change);
-        Ok(output.with(Effect::Record(Event::Preferred { preferences: now }.into())))
+        Ok(output.with(Effect::Record(Event::PreferencesChanged { preferences: now }.into())))
     }
 
     /// Builds the result that makes the change. The change is announced, with a way to undo it, if

@@ -28,7 +28,7 @@ pub struct Index {
     known: HashMap<PathBuf, CachedSkill>,
     scanned_at: Option<Instant>,
     pub catalogue: Arc<Catalogue>,
-    pub complaints: BTreeSet<String>,
+    pub load_errors: BTreeSet<String>,
 }
 
 /// A skill with its folder.
@@ -56,11 +56,11 @@ impl Index {
     /// Rescans, with blocking I/O. Replaces the catalogue only if it differs, and logs each problem
     /// once.
     pub fn refresh(&mut self) -> Arc<Catalogue> {
-        let (own, complaints) = self.scan();
-        for complaint in complaints.iter().filter(|text| !self.complaints.contains(*text)) {
-            tracing::warn!("skills: {}", printable(complaint));
+        let (own, load_errors) = self.scan();
+        for load_error in load_errors.iter().filter(|text| !self.load_errors.contains(*text)) {
+            tracing::warn!("skills: {}", printable(load_error));
         }
-        self.complaints = complaints.into_iter().collect();
+        self.load_errors = load_errors.into_iter().collect();
 
         let found = Catalogue::new(own.into_values().map(|(_, skill)| skill).collect());
         if !found.all().map(Arc::as_ptr).eq(self.catalogue.all().map(Arc::as_ptr)) {
@@ -74,9 +74,9 @@ impl Index {
     /// any others are left out.
     pub fn scan(&mut self) -> (HashMap<String, Placed>, Vec<String>) {
         let mut before = std::mem::take(&mut self.known);
-        let (mut own, mut complaints) = (HashMap::new(), Vec::new());
+        let (mut own, mut load_errors) = (HashMap::new(), Vec::new());
         for found in self.roots.iter().map(|root| discovery::search(root)) {
-            complaints.extend(found.obstacles);
+            load_errors.extend(found.obstacles);
             for (folder, state) in found.skills {
                 let Entry::Vacant(slot) = self.known.entry(folder.clone()) else { continue };
                 let known =
@@ -84,17 +84,17 @@ impl Index {
                 match known.skill.as_ref().map(|skill| (own.entry(skill_key(&skill.name)), skill)) {
                     Ok((Entry::Vacant(free), skill)) => _ = free.insert((folder, skill.clone())),
                     Ok((Entry::Occupied(it), _)) if discovery::is_same(&it.get().0, &folder) => {}
-                    Ok((Entry::Occupied(taken), skill)) => complaints.push(format!(
+                    Ok((Entry::Occupied(taken), skill)) => load_errors.push(format!(
                         "{} is not loaded, since {} is also named `{}`. Rename or remove one.",
                         folder.display(),
                         taken.get().0.display(),
                         skill.name
                     )),
-                    Err(why) => complaints.push(why.clone()),
+                    Err(why) => load_errors.push(why.clone()),
                 }
             }
         }
-        (own, complaints)
+        (own, load_errors)
     }
 }
 

@@ -71,7 +71,7 @@ impl Skills {
     }
 
     /// Why any skill was left out at the last scan.
-    pub async fn complaints(&self) -> Vec<String> {
-        self.index.lock().await.complaints.iter().cloned().collect()
+    pub async fn load_errors(&self) -> Vec<String> {
+        self.index.lock().await.load_errors.iter().cloned().collect()
     }
 }

@@ -107,7 +107,7 @@ async fn changes_on_disk_are_seen_and_what_is_unchanged_stays_the_same() {
 
     operator.write("skills/broken/SKILL.md", "No front matter.");
     let noticed = async {
-        while skills.complaints().await.is_empty() {
+        while skills.load_errors().await.is_empty() {
             assert!(Arc::ptr_eq(&second, &skills.current().await));
             tokio::time::sleep(Duration::from_millis(100)).await;
         }

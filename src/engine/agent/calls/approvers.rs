@@ -92,7 +92,7 @@ impl Approvers {
         session: &mut ActiveSession<'_>,
         call: &ToolCall,
         deciders: Deciders,
-        ground: AskReason,
+        ask_reason: AskReason,
         server_changed: bool,
     ) {
         let deciders = self.without_barred(deciders);
@@ -104,8 +104,8 @@ impl Approvers {
         let earlier = state.calls.iter().filter(|open| open.late && open.call.name == call.name);
         let question = Question::Approve {
             call: gate.approval_details(call, state),
-            ground,
-            beside: earlier.filter_map(OpenCall::waits_for).next_back().cloned(),
+            ask_reason,
+            other_request: earlier.filter_map(OpenCall::waits_for).next_back().cloned(),
             repeats: state.is_uncertain(call),
             server_changed,
         };

@@ -18,7 +18,7 @@ pub fn apply(session: &mut ActiveSession<'_>, mut decision: Decision) {
     let call = session.state().calls.iter().find(|open| open.waits_for() == approval).cloned();
     // A click can be counted just before its request is withdrawn.
     let failed = session.state().failed_request(&decision.approval).cloned();
-    if call.is_none() && failed.is_none() && session.state().invitation.as_ref() != approval {
+    if call.is_none() && failed.is_none() && session.state().start_button.as_ref() != approval {
         return;
     }
     if decision.choice != Choice::Cancel || call.is_some() {
@@ -36,10 +36,10 @@ pub fn apply(session: &mut ActiveSession<'_>, mut decision: Decision) {
             let note = format!(
                 "The person asks you to try again what an error kept you from answering: {words:?}"
             );
-            session.journal.note(Note::GoOn, &note)
+            session.journal.note(Note::Continue, &note)
         }
         (Choice::Go, None) => {
-            session.journal.note(Note::GoOn, "The person pressed Go. Carry out the plan.")
+            session.journal.note(Note::Continue, "The person pressed Go. Carry out the plan.")
         }
         (_, None) => plan_card::cancel_plan(&mut session.journal),
     }
@@ -71,7 +71,7 @@ fn apply_to_call(session: &mut ActiveSession<'_>, open: OpenCall, decision: Deci
         Choice::Pick(_) | Choice::Fill | Choice::LeaveBlank => {
             questions::answered(session, open, words)
         }
-        Choice::Cancel | Choice::Expired if open.memo().is_some() => {
+        Choice::Cancel | Choice::Expired if open.tool_state().is_some() => {
             questions::unanswered(session, open)
         }
         Choice::Cancel | Choice::Expired if open.asking.is_some() => {
@@ -120,5 +120,5 @@ pub fn repair_amended_calls(session: &mut ActiveSession<'_>) {
 /// Tells the model to continue from where it stopped.
 pub fn ask_model_to_continue(session: &mut ActiveSession<'_>) {
     ensure_run(session);
-    session.journal.note(Note::GoOn, "The person asks you to go on from where you stopped.");
+    session.journal.note(Note::Continue, "The person asks you to go on from where you stopped.");
 }

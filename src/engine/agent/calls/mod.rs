@@ -295,11 +295,11 @@ pub fn withdraw_requests(session: &mut ActiveSession<'_>, agent: &Agent) {
     for open in session.state().calls.clone() {
         let Some(approval) = open.waits_for() else { continue };
         session.journal.withdraw(approval.clone());
-        let Some(memo) = open.memo() else {
+        let Some(tool_state) = open.tool_state() else {
             results::decline(session, &open.call, "The person withdrew this request.");
             continue;
         };
-        agent.toolbox.servers.dismiss(&session.journal.session().owner, memo);
+        agent.toolbox.servers.dismiss(&session.journal.session().owner, tool_state);
         let why = "The person stopped this call while its server waited for an answer. Part of it may have been done.";
         results::refuse(session, &open.call.id, why);
     }

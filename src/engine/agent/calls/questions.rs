@@ -7,7 +7,7 @@ use teamhand_protocol::Destination;
 
 use super::{decisions, results};
 use crate::{
-    domain::{Amendment, Asking, Completion, Event, Inquiry, OpenCall, Session},
+    domain::{Amendment, Completion, Event, Inquiry, OpenCall, OpenInquiry, Session},
     engine::{approvals::Question, session::ActiveSession},
     store::Outgoing,
 };
@@ -45,9 +45,9 @@ fn post_question(
     inquiry.by_dm.drain(..).for_each(|notice| post_by_dm(session, notice));
     let one_by_one = !inquiry.fields.is_empty() && !session.presenter.capabilities.forms;
     let field = one_by_one.then_some(given.len());
-    let shown = Inquiry { memo: None, ..inquiry.clone() };
+    let shown = Inquiry { tool_state: None, ..inquiry.clone() };
     let approval = session.journal.ask_owner(Question::Inquiry { inquiry: shown, field });
-    let asking = Asking { inquiry, given, one_by_one, completion };
+    let asking = OpenInquiry { inquiry, given, one_by_one, completion };
     session.journal.record(Event::Inquired { call: call.clone(), approval, asking });
 }
 
@@ -61,7 +61,7 @@ fn post_by_dm(session: &mut ActiveSession<'_>, markdown: String) {
 /// Asks for the next field, or lets the call go on with its answer.
 pub fn answered(session: &mut ActiveSession<'_>, open: OpenCall, values: Vec<String>) {
     let OpenCall { call, asking, .. } = open;
-    let Some(Asking { inquiry, mut given, one_by_one, completion }) = asking else { return };
+    let Some(OpenInquiry { inquiry, mut given, one_by_one, completion }) = asking else { return };
     given.extend(values);
     if one_by_one && given.len() < inquiry.fields.len() {
         return post_question(session, &call.id, inquiry, given, completion);
@@ -77,7 +77,7 @@ pub fn answered(session: &mut ActiveSession<'_>, open: OpenCall, values: Vec<Str
 
 /// Records an empty answer, so that a call which its server has begun can go on.
 pub fn unanswered(session: &mut ActiveSession<'_>, open: OpenCall) {
-    let Some(Asking { inquiry, .. }) = open.asking else { return };
+    let Some(OpenInquiry { inquiry, .. }) = open.asking else { return };
     session.journal.record(Event::Answered { call: open.call.id, inquiry, values: Vec::new() });
 }
 
@@ -110,9 +110,9 @@ pub fn takes_as_field(session: &mut ActiveSession<'_>, text: &str) -> bool {
 /// the answer, and can ask again if not.
 pub fn close_questions(session: &mut ActiveSession<'_>) {
     for open in session.state().own_calls() {
-        let Some(Asking { completion, inquiry, given, .. }) = &open.asking else { continue };
+        let Some(OpenInquiry { completion, inquiry, given, .. }) = &open.asking else { continue };
         open.waits_for().into_iter().for_each(|id| session.journal.withdraw(id.clone()));
-        if open.memo().is_some() {
+        if open.tool_state().is_some() {
             unanswered(session, open);
         } else if let Some(completion) = completion {
             let (names, so_far) = (completion.names(), completion.so_far(inquiry, given));

@@ -12,7 +12,7 @@ use teamhand_llm::{ConfiguredModel, Message};
 use self::{cut::Cut, summary::SummaryRequest};
 use super::model_step::ModelStep;
 use crate::{
-    domain::{Conversation, Event, Summarised},
+    domain::{Conversation, Event, SummarySource},
     engine::session::ActiveSession,
     text::tokens,
 };
@@ -101,7 +101,7 @@ impl ModelStep<'_> {
             return Ok(skip(session, size.tokens));
         }
 
-        let mut by = Summarised::Nothing;
+        let mut by = SummarySource::Nothing;
         if !middle.is_empty() {
             let earlier = state.summary.as_deref();
             let request = SummaryRequest { earlier, turns: middle, focus, tokens: shares.summary };

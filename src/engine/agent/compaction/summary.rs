@@ -9,7 +9,7 @@ use teamhand_llm::{
 use teamhand_text::one_line;
 
 use crate::{
-    domain::{Summarised, fence, random_code},
+    domain::{SummarySource, fence, random_code},
     engine::{
         agent::{model_step::ModelStep, models},
         budgets::estimate_usage,
@@ -43,7 +43,7 @@ impl ModelStep<'_> {
         main: &ConfiguredModel,
         main_limit: u64,
         request: &SummaryRequest<'_>,
-    ) -> anyhow::Result<Option<(String, Summarised)>> {
+    ) -> anyhow::Result<Option<(String, SummarySource)>> {
         let (model, limit) = match &self.models.small {
             Some(small) => (small, small.prompt_limit() / 4 * 3),
             None => (main, main_limit),
@@ -53,7 +53,7 @@ impl ModelStep<'_> {
             limit.saturating_sub(tokens::in_text(INSTRUCTIONS) + max_tokens + 200).max(200);
         let lines = transcript_lines(request.turns);
         let transcript = lines.join("\n");
-        let by_rule = || Ok(Some((summarise_without_model(request, &lines), Summarised::Rule)));
+        let by_rule = || Ok(Some((summarise_without_model(request, &lines), SummarySource::Rule)));
         if tokens::in_text(&transcript) > part_tokens * MAX_PARTS {
             return by_rule();
         }
@@ -74,7 +74,7 @@ impl ModelStep<'_> {
                 Some(written) => summary = tokens::shorten(&written, max_tokens),
             }
         }
-        Ok(Some((summary, Summarised::Model)))
+        Ok(Some((summary, SummarySource::Model)))
     }
 
     /// Asks the model for a summary. It is empty if the model failed, and None if interrupted.

@@ -103,7 +103,7 @@ impl ContextGatherer<'_> {
     /// store, which knows whom each one answered.
     async fn thread(&self, message: &UserMessage) -> anyhow::Result<History> {
         let FileTree { store, session, audience, conversation, .. } = &self.tree;
-        let (place, last) = (&session.place, conversation.last_heard.as_ref());
+        let (place, last) = (&session.place, conversation.last_message.as_ref());
         let is_read = place.kind == RoomKind::Direct && last.is_some();
         let before = message.message.as_ref().filter(|_| message.in_thread && !is_read);
         let Some(before) = before else { return Ok(History::default()) };

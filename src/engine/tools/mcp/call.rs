@@ -23,7 +23,7 @@ pub async fn run(
 ) -> HandlerResult {
     let person = &context.gate.caller.person;
     let resumed = context.answers.last().and_then(|(inquiry, values)| {
-        let mut state = CallState::from_memo(inquiry.memo.as_ref()?)?;
+        let mut state = CallState::from_tool_state(inquiry.tool_state.as_ref()?)?;
         state.take_answer(values);
         Some(state)
     });

@@ -1,5 +1,6 @@
 //! The state of an MCP call whose server asks the person questions. It is stored with the open
-//! question as its `memo`, so any replica can resume the call, and its serde form must not change.
+//! question as its `tool_state`, so any replica can resume the call, and its serde form must not
+//! change.
 
 use std::collections::VecDeque;
 
@@ -48,8 +49,8 @@ pub enum ServerQuestion {
 }
 
 impl CallState {
-    pub fn from_memo(memo: &Value) -> Option<Self> {
-        Self::deserialize(memo).ok()
+    pub fn from_tool_state(tool_state: &Value) -> Option<Self> {
+        Self::deserialize(tool_state).ok()
     }
 
     /// Takes the questions of a new round. Those that cannot be put to the person are declined.
@@ -116,7 +117,7 @@ impl CallState {
             ToolError::CutOff(format!("The server's question cannot be shown. {why}"))
         })?;
         inquiry.by_dm = std::mem::take(&mut self.links);
-        inquiry.memo = Some(json!(self));
+        inquiry.tool_state = Some(json!(self));
         Ok(Some(inquiry))
     }
 

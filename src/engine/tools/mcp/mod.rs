@@ -233,9 +233,9 @@ impl Servers {
         sets
     }
 
-    /// Tells a server that its question will get no answer. `memo` is that of the inquiry.
-    pub fn dismiss(&self, person: &PersonId, memo: &Value) {
-        let Some(state) = CallState::from_memo(memo) else { return };
+    /// Tells a server that its question will get no answer. `tool_state` is that of the inquiry.
+    pub fn dismiss(&self, person: &PersonId, tool_state: &Value) {
+        let Some(state) = CallState::from_tool_state(tool_state) else { return };
         let of_skill = || self.skill_servers.lock().get(&state.server.to_lowercase()).cloned();
         if let Some(server) = self.configured(&state.server).cloned().or_else(of_skill) {
             self.context.connector.spawn_cancellation(call::dismiss(server, person.clone(), state));

@@ -13,7 +13,7 @@ use super::{
     quiet::{self, ExtractionResult, MAX_MESSAGES, QuietSession},
 };
 use crate::{
-    domain::{Said, Session, random_code},
+    domain::{RequestMessage, Session, random_code},
     engine::{
         budgets::{self, Amount, ReservationHolder, ReserveOutcome, Spend, estimate_usage},
         jobs::JobContext,
@@ -110,7 +110,10 @@ async fn extract(
 }
 
 /// Takes as many messages as fit, with the last one's journal position if more may follow.
-fn take_fitting(unread: Vec<(i64, Said)>, max_tokens: u64) -> (Vec<Said>, Option<i64>) {
+fn take_fitting(
+    unread: Vec<(i64, RequestMessage)>,
+    max_tokens: u64,
+) -> (Vec<RequestMessage>, Option<i64>) {
     let (count, mut left) = (unread.len(), max_tokens.min(MAX_TRANSCRIPT_TOKENS));
     let (mut taken, mut last) = (Vec::new(), None);
     for (seq, message) in unread {
@@ -119,7 +122,7 @@ fn take_fitting(unread: Vec<(i64, Said)>, max_tokens: u64) -> (Vec<Said>, Option
             break;
         }
         (left, last) = (left.saturating_sub(tokens::in_text(&text)), Some(seq));
-        taken.push(Said { text, ..message });
+        taken.push(RequestMessage { text, ..message });
     }
     let has_more = taken.len() < count || count == MAX_MESSAGES;
     (taken, last.filter(|_| has_more))

@@ -18,7 +18,7 @@ use super::{
     EntryKind, Memory, MemoryConfig, MemoryEntry, MemoryTarget, change::MemoryChange,
     screen::screen,
 };
-use crate::domain::{EntryId, Preference, Said, Session};
+use crate::domain::{EntryId, Preference, RequestMessage, Session};
 
 pub const EXTRACTION_PROMPT: &str =
     include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/config/prompts/extraction.md"));
@@ -30,7 +30,7 @@ const MAX_ENTRY_CHARS: usize = 500;
 pub struct ExtractionInput<'s> {
     pub session: &'s Session,
     /// The person's unread messages. Never empty.
-    pub messages: &'s [Said],
+    pub messages: &'s [RequestMessage],
     pub memory: &'s Memory,
     /// The person's earlier corrections of the agent that are readable in this room, oldest first.
     pub corrections: &'s [MemoryEntry],

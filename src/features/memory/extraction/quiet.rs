@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Extracted;
 use crate::{
-    domain::{Event, Input, Said, Session},
+    domain::{Event, Input, RequestMessage, Session},
     engine::budgets::{self, Budgets, ReservationHolder, Spend},
     features::memory::storage::{self, Versions, person_scope},
     store::{
@@ -71,7 +71,10 @@ pub async fn claim_quiet(
 impl QuietSession {
     /// Returns the person's unread messages. Those sent before they last had something forgotten
     /// are blank.
-    pub async fn unread_messages(&self, store: &Store) -> anyhow::Result<Vec<(i64, Said)>> {
+    pub async fn unread_messages(
+        &self,
+        store: &Store,
+    ) -> anyhow::Result<Vec<(i64, RequestMessage)>> {
         let select = Sql::read(
             "SELECT seq, kind, version, event, (SELECT forgot_at FROM memory_versions WHERE scope = $4) AS forgot_at
             FROM journal WHERE session_id = $1 AND seq > $2 AND seq <= $3 AND kind = 'said'
@@ -81,11 +84,11 @@ impl QuietSession {
         let select = select.text(person_scope(&self.session.owner)).int(MAX_MESSAGES as i64);
         let mut messages = Vec::new();
         for row in select.rows(store.on()).await? {
-            let Event::Said(mut said) = row.event()?.decode()? else { continue };
-            if Some(said.at.as_millisecond()) <= row.maybe_int("forgot_at")? {
-                said.text.clear();
+            let Event::Requested(mut request) = row.event()?.decode()? else { continue };
+            if Some(request.at.as_millisecond()) <= row.maybe_int("forgot_at")? {
+                request.text.clear();
             }
-            messages.push((row.int("seq")?, said));
+            messages.push((row.int("seq")?, request));
         }
         Ok(messages)
     }
