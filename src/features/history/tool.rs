@@ -1,5 +1,6 @@
-//! `history_search`: updates the index of the person's past conversations and searches it. The
-//! excerpts are returned inside tags (`fence`) that mark them as data, not instructions.
+//! `history_search`: searches the person's past conversations. It counts as read-only, since all
+//! that `search::find` writes is the search index, for turns that are not in it yet. The excerpts
+//! are returned inside tags (`fence`) that mark them as data, not instructions.
 
 use async_trait::async_trait;
 use schemars::JsonSchema;

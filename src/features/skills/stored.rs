@@ -1,4 +1,6 @@
-//! Joins the skills in the database to those on disk: the team's for everyone, and a person's own.
+//! Joins the skills on disk with those in the database, which it only reads: the team's (personal
+//! skills that an admin promoted) and a person's own. An audience is one person in one room, and
+//! gets no version of a skill that was written in a more private room.
 
 use std::sync::Arc;
 
@@ -32,6 +34,7 @@ impl PersonalSkill {
 /// The team's catalogue, with what it was made of.
 pub(super) struct CachedTeamCatalogue {
     on_disk: Arc<Catalogue>,
+    /// The ids of the accepted offers that the promoted skills came from.
     promoted: Vec<OfferId>,
     team: Arc<Catalogue>,
 }

@@ -31,8 +31,8 @@ impl ReaderSandbox {
     }
 }
 
-/// Limits this process's processor time, memory and system calls. A reader calls it first, whether
-/// or not it is in a sandbox.
+/// Limits this process's processor time and memory, and its system calls where the kernel allows. A
+/// reader calls it first, whether or not it is in a sandbox.
 pub fn confine_reader(cpu_time: Duration) -> std::io::Result<()> {
     syscalls::lower_limits([
         (Resource::Core, 0),

@@ -21,7 +21,8 @@ pub(super) fn scope_of(entry: &MemoryEntry) -> String {
     if entry.is_of_room() { room_scope(&entry.room) } else { person_scope(&entry.by.id) }
 }
 
-/// Stores a change that `person` made to memory entries and preferences.
+/// Stores a change that `person` made to memory entries and preferences. One that `forgets` also
+/// deletes the undo records of its entries, and records them so that searches hide their sources.
 pub async fn remember(
     tx: &mut Tx<'_>,
     person: &PersonId,
@@ -149,7 +150,7 @@ pub async fn take_undo(
     row.map(|row| Ok((row.json("place")?, row.json("change")?))).transpose()
 }
 
-/// Deletes a batch of entries that were archived before this time, and says how many.
+/// Deletes a batch of archived entries and corrections from before this time, and says how many.
 pub async fn delete_old_archive(store: &Store, before: i64) -> anyhow::Result<usize> {
     let mut tx = store.begin().await?;
     let old = Sql::read(
@@ -164,6 +165,7 @@ pub async fn delete_old_archive(store: &Store, before: i64) -> anyhow::Result<us
 }
 
 /// Deletes all of a person's memory, and what they wrote in rooms. Returns how many rows went.
+/// The engine's erasure deletes their part of the search index.
 pub async fn erase(tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Result<u64> {
     const ERASE: &[&str] = &[
         "DELETE FROM memories WHERE owner = $1",
