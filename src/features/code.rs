@@ -14,8 +14,8 @@ use crate::{
     engine::{
         feature::Feature,
         tools::{
-            Effect, HandlerResult, JsonObject, Offer, SideEffects, Tool, ToolContext, ToolError,
-            ToolHandler, ToolOutput, ToolProperties, typed,
+            Agents, Effect, HandlerResult, JsonObject, Offer, SideEffects, Tool, ToolContext,
+            ToolError, ToolHandler, ToolOutput, ToolProperties, typed,
         },
         workspace::{FileTree, Location, WorkspaceFile},
     },
@@ -48,7 +48,7 @@ fn tools(sandbox: &Arc<Sandbox>) -> [Tool; 2] {
         "Run a shell command in a Linux sandbox, to calculate, run Python or process files. It starts in /workspace, \
          and what it leaves there is saved. {network_note}, and nothing else lasts between commands."
     );
-    let mut properties = ToolProperties::external(side_effects, Offer::OnDemand);
+    let mut properties = ToolProperties::external(side_effects, Offer::OnDemand, Agents::IfListed);
     properties.asks = sandbox.has_network();
     let script = "Run one of a skill's scripts in the sandbox, starting in /workspace. Files that it leaves there are saved.";
     let handler = || Execute(sandbox.clone());

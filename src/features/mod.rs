@@ -1,6 +1,6 @@
 //! What the agent can do. Each feature has its own tools, commands, cards, SQL and prompt text.
 //!
-//! A feature may use the engine, the store and other features. `app::feature_list` lists them all.
+//! A feature may use the engine, the store and other features. `app::feature_list` lists them.
 
 pub mod accounts;
 pub mod charts;

@@ -20,8 +20,8 @@ use crate::{
     engine::{
         feature::Feature,
         tools::{
-            Effect, HandlerResult, JsonObject, Offer, SideEffects, Tool, ToolContext, ToolHandler,
-            ToolOutput, ToolProperties, typed,
+            Agents, Effect, HandlerResult, JsonObject, Offer, SideEffects, Tool, ToolContext,
+            ToolHandler, ToolOutput, ToolProperties, typed,
         },
         workspace::{FileChanges, RESULTS, WorkspaceFile, file_name},
     },
@@ -36,7 +36,8 @@ pub struct WebFeature {
 
 impl Feature for WebFeature {
     fn tools(&self) -> Vec<Tool> {
-        let searching = ToolProperties::external(SideEffects::ReadOnly, Offer::OnDemand);
+        let searching =
+            ToolProperties::external(SideEffects::ReadOnly, Offer::OnDemand, Agents::IfListed);
         let fetching = ToolProperties { asks: true, ..searching };
         let about = "Read a web page as text, or download a file into the workspace. Use a URL exactly as it was given to you.";
         let handler = Fetch(self.hosts.clone());

@@ -49,7 +49,7 @@ macro_rules! claim_in_order {
                 losses = CASE WHEN worker IS NULL THEN losses ELSE losses + 1 END
             WHERE id IN (SELECT id FROM due)
             RETURNING id, owner, place, lineage, fencing_token, losses, summary_version,
-                (SELECT session_id FROM scheduled_runs WHERE session_id = sessions.id AND sessions.last_seq = 0) AS new_firing")
+                (SELECT session_id FROM scheduled_runs WHERE session_id = sessions.id AND sessions.last_seq = 0) AS new_run")
     };
 }
 
@@ -78,7 +78,7 @@ fn lease_from(row: &SqlRow) -> anyhow::Result<Lease> {
         session: session_from(row)?,
         fencing_token: row.int("fencing_token")?,
         losses: row.int("losses")?,
-        is_new_scheduled_run: row.maybe_int("new_firing")?.is_some(),
+        is_new_scheduled_run: row.maybe_int("new_run")?.is_some(),
         summary_version: row.maybe_text("summary_version")?.map(Into::into),
     })
 }

@@ -8,7 +8,7 @@ use anyhow::Context;
 use super::signals::{Interrupt, stop_signal};
 use crate::{app::config::Settings, features::knowledge, store::backup, text::counted};
 
-const AFTER_RESTORE: &str = "A request from before now may have been carried out since the backup was made, \
+const RESTORE_NOTICE: &str = "A request from before now may have been carried out since the backup was made, \
     so it asks a person before it changes anything in another system.";
 
 pub async fn export(settings: &Settings, file: &Path) -> anyhow::Result<()> {
@@ -32,7 +32,7 @@ pub async fn export(settings: &Settings, file: &Path) -> anyhow::Result<()> {
 pub async fn import(settings: &Settings, file: &Path) -> anyhow::Result<()> {
     let tally = backup::import(&settings.config.store, &settings.data_dir(), file).await?;
     println!("Imported {} from {}.", counted(tally.rows(), "record"), file.display());
-    println!("{AFTER_RESTORE}");
+    println!("{RESTORE_NOTICE}");
     if tally.sealed_accounts() > 0 {
         let remedy = match key_file(settings) {
             Some(file) => format!("Set the same secret_key, or copy its key to {file}"),
@@ -59,7 +59,7 @@ pub async fn restored(settings: &Settings) -> anyhow::Result<()> {
     let store = settings.open_existing_store().await?.context("there is no store in data_dir.")?;
     backup::mark_restored(&store).await?;
     store.close().await;
-    println!("The store is marked as restored. {AFTER_RESTORE}");
+    println!("The store is marked as restored. {RESTORE_NOTICE}");
     Ok(())
 }
 

@@ -21,16 +21,12 @@ use crate::{
         Amendment, ApprovalId, Choice, Completion, DatedEvent, Event, OpenInquiry, Rating,
         RequestMessage, RunStatus, RunSummary, fence,
     },
-    engine::tools::{Json, RecordedResult, RecordedTool, SideEffects, Tool},
+    engine::tools::{Json, RecordedResult, RecordedTool, ResultSource, SideEffects, Tool},
     text::{Secrets, pattern, unquoted},
 };
 
 const MAX_EARLIER_TURNS: usize = 5;
 const MAX_NEVER_SAYS_CHARS: usize = 120;
-/// The tools that wrap their own results in tags that mark untrusted text. Any other result loses
-/// its tags in a case, since a replay adds them again.
-const SELF_FENCING_TOOLS: [&str; 5] =
-    ["read_file", "history_search", "knowledge_search", "list_files", "search_files"];
 
 /// Returns the case's text. `family` has the run first, with the events of those that it continues,
 /// and then its subagents' runs. `before` is its session's earlier events, and `listed` the tools
@@ -171,7 +167,10 @@ fn record_run(case: &mut Case, run: &RunSummary, events: &[DatedEvent], built_in
                 let Some(call) = calls.get(&result.call).filter(|it| is_needed(it)) else {
                     continue;
                 };
-                let fences_itself = SELF_FENCING_TOOLS.contains(&call.name.as_str());
+                // A replay adds the tags of untrusted text again, except to a built-in result.
+                let tool = built_in.iter().find(|it| it.name() == call.name);
+                let fences_itself =
+                    tool.is_some_and(|it| it.properties.source == ResultSource::BuiltIn);
                 let text = result.text.replace(&fence::note("The tool reports a failure."), "");
                 case.results.push(RecordedResult {
                     tool: call.name.clone(),

@@ -29,13 +29,13 @@ impl ToolProperties {
     }
 
     /// The properties of a tool that reaches another system. It asks unless it only reads.
-    pub fn external(side_effects: SideEffects, offer: Offer) -> Self {
+    pub fn external(side_effects: SideEffects, offer: Offer, agents: Agents) -> Self {
         Self {
             side_effects,
             source: ResultSource::Outside,
             offer,
             asks: side_effects != SideEffects::ReadOnly,
-            agents: Agents::IfListed,
+            agents,
             in_evaluation: InEvaluation::Recorded,
         }
     }

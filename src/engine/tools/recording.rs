@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use teamhand_llm::ToolSpec;
 
 use super::{
-    CallPermit, Effect, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource, SideEffects,
-    Tool, ToolContext, ToolHandler, ToolOutput, ToolProperties, ToolSet,
+    Agents, CallPermit, Effect, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource,
+    SideEffects, Tool, ToolContext, ToolHandler, ToolOutput, ToolProperties, ToolSet,
 };
 use crate::domain::{Citation, Event, fence};
 
@@ -94,7 +94,7 @@ impl Recording {
             let RecordedTool { name, description, read_only, parameters } = tool.clone();
             let side_effects =
                 if read_only { SideEffects::ReadOnly } else { SideEffects::NonIdempotent };
-            let properties = ToolProperties::external(side_effects, offer(&name));
+            let properties = ToolProperties::external(side_effects, offer(&name), Agents::IfListed);
             let parameters = parameters.map_or(json!({"type": "object"}), |it| it.0);
             Tool::new(ToolSpec { name, description, parameters }, properties, tool.clone())
         });

@@ -185,5 +185,5 @@ impl FileTree<'_> {
 /// Logs the error, and words it for the model.
 pub fn store_failed(error: anyhow::Error) -> String {
     tracing::warn!("a tool cannot read the store: {error:#}");
-    if is_outage(&error) { STORE_OUTAGE } else { "The store could not be read." }.into()
+    if is_outage(&error) { STORE_OUTAGE } else { "The store failed." }.into()
 }

@@ -188,7 +188,8 @@ impl ToolHandler for Remove {
             )));
         }
         storage::remove_documents(tree.store, &sources).await.map_err(store_failed)?;
-        storage::purge_documents(tree.store).await.map_err(store_failed)?;
+        // They are gone for readers now, and the next purge deletes what this one leaves.
+        storage::purge_documents(tree.store).await.map_err(store_failed).ok();
         Ok(ToolOutput::text("It was removed."))
     }
 }

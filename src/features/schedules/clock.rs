@@ -47,7 +47,7 @@ async fn fire(store: &Store, schedule: Schedule, now: Timestamp) -> anyhow::Resu
         let notice = Outgoing::new(Destination::Place(place.clone()), notice);
         outbox::post(&mut tx, owner, place, &notice.once(format!("skipped/{}", earlier.0))).await?;
     } else {
-        let firing = ScheduledRun {
+        let run = ScheduledRun {
             trigger,
             task: schedule.task.clone(),
             due: *due,
@@ -56,7 +56,7 @@ async fn fire(store: &Store, schedule: Schedule, now: Timestamp) -> anyhow::Resu
             payload: None,
         };
         let key = format!("schedule/{id}/{}", due.as_millisecond());
-        scheduled_runs::enqueue(&mut tx, &key, owner, place, firing).await?;
+        scheduled_runs::enqueue(&mut tx, &key, owner, place, run).await?;
     }
     tx.commit().await
 }

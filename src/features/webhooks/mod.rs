@@ -124,7 +124,7 @@ async fn receive(
         Ok(delivery) => format!("webhook/{name}/{delivery}"),
         Err(why) => return reply(StatusCode::UNAUTHORIZED, why),
     };
-    let firing = ScheduledRun {
+    let run = ScheduledRun {
         trigger: Trigger::Webhook(name.clone()),
         task: hook.prompt.clone(),
         due: now,
@@ -132,7 +132,7 @@ async fn receive(
         typed_urls: urls(&hook.prompt).collect(),
         payload: Some(String::from_utf8_lossy(&body).into()),
     };
-    store_once(&store, &key, (hook, limiter), firing).await.unwrap_or_else(|error| {
+    store_once(&store, &key, (hook, limiter), run).await.unwrap_or_else(|error| {
         tracing::error!(webhook = name, "cannot store a delivery: {error:#}");
         retry_later(StatusCode::SERVICE_UNAVAILABLE, "it was not stored")
     })
@@ -144,11 +144,11 @@ async fn store_once(
     store: &Store,
     key: &str,
     (hook, limiter): (&WebhookConfig, &DefaultDirectRateLimiter),
-    firing: ScheduledRun,
+    run: ScheduledRun,
 ) -> anyhow::Result<Response> {
     let mut tx = store.begin().await?;
-    let open = scheduled_runs::unfinished(&mut tx, &firing.trigger).await?.len();
-    Ok(if !scheduled_runs::enqueue(&mut tx, key, &hook.owner, &hook.room, firing).await? {
+    let open = scheduled_runs::unfinished(&mut tx, &run.trigger).await?.len();
+    Ok(if !scheduled_runs::enqueue(&mut tx, key, &hook.owner, &hook.room, run).await? {
         tx.roll_back().await?;
         reply(StatusCode::OK, "already accepted")
     } else if open >= MAX_OPEN_RUNS {

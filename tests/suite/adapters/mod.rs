@@ -103,7 +103,8 @@ impl Harness {
         let adapter: Arc<dyn Adapter> = match platform.as_str() {
             "slack" => Arc::new(SlackAdapter::new(table.try_into().unwrap()).unwrap()),
             "discord" => Arc::new(DiscordAdapter::new(table.try_into().unwrap()).unwrap()),
-            _ => Arc::new(DingTalkAdapter::new(table.try_into().unwrap()).unwrap()),
+            "dingtalk" => Arc::new(DingTalkAdapter::new(table.try_into().unwrap()).unwrap()),
+            other => panic!("no adapter is known for {other}"),
         };
         let core = Arc::new(RecordingGateway::default());
         let (listener, gateway) = (adapter.clone(), core.clone());

@@ -14,8 +14,8 @@ use teamhand_text::{digest, one_line};
 
 use super::{call, call_state::CallState, server::Server};
 use crate::engine::tools::{
-    HandlerResult, JsonObject, Offer, ResultSource, SideEffects, Tool, ToolContext, ToolHandler,
-    ToolOutput, ToolProperties, ToolSet, registry::bare_name, repair::legal_name,
+    Agents, HandlerResult, JsonObject, Offer, ResultSource, SideEffects, Tool, ToolContext,
+    ToolHandler, ToolOutput, ToolProperties, ToolSet, registry::bare_name, repair::legal_name,
 };
 
 const SIGN_IN: &str = "sign_in";
@@ -46,7 +46,8 @@ pub fn from_list(server: &Arc<Server>, listed: ToolList, personal: bool) -> Vec<
             Action::Call(_) if server.trusted && tool.idempotent_hint => SideEffects::Idempotent,
             Action::Call(_) => SideEffects::NonIdempotent,
         };
-        let mut properties = ToolProperties::external(side_effects, server.config.offer);
+        let mut properties =
+            ToolProperties::external(side_effects, server.config.offer, Agents::IfListed);
         properties.asks |= !server.trusted;
         let description = server.context.secrets.scrub(&tool.description).into_owned();
         let spec = ToolSpec { name, description, parameters: tool.input_schema };
@@ -149,7 +150,7 @@ fn sign_in_tool(server: &Arc<Server>, bare: &str, offer: Offer) -> Tool {
         parameters: json!({"type": "object", "properties": {}}),
     };
     let handler = SignInRunner { server: server.clone(), is_placeholder: bare != SIGN_IN };
-    let mut properties = ToolProperties::external(SideEffects::ReadOnly, offer);
+    let mut properties = ToolProperties::external(SideEffects::ReadOnly, offer, Agents::IfListed);
     properties.source = ResultSource::BuiltIn;
     Tool { server: Some(server.identity.clone()), ..Tool::new(spec, properties, handler) }
 }

@@ -7,7 +7,8 @@ use teamhand_protocol::{PersonId, Place, RoomId};
 
 use super::{Caller, Policy, Rule, RuleAction};
 use crate::engine::tools::{
-    HandlerResult, JsonObject, Offer, SideEffects, Tool, ToolContext, ToolHandler, ToolProperties,
+    Agents, HandlerResult, JsonObject, Offer, SideEffects, Tool, ToolContext, ToolHandler,
+    ToolProperties,
 };
 
 const RULES: [&str; 6] = [
@@ -39,7 +40,8 @@ fn decision(name: &str, channel: &str, tool: &str, total: Value) -> String {
         groups: [("buyers".into(), vec![person("ANA"), person("MEI")])].into(),
     };
     let spec = ToolSpec { name: tool.into(), description: String::new(), parameters: json!({}) };
-    let properties = ToolProperties::external(SideEffects::NonIdempotent, Offer::Always);
+    let properties =
+        ToolProperties::external(SideEffects::NonIdempotent, Offer::Always, Agents::IfListed);
     let caller = Caller {
         person: person(name),
         place: Place::top_level_of(&RoomId::new(format!("slack:{channel}"))).unwrap(),
