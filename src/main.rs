@@ -1,5 +1,5 @@
-//! The entry point: builds the adapters and runs the chosen command. This is the only file that
-//! names the platform crates.
+//! The entry point: builds the adapters and runs the chosen command. After `forget`, it also has
+//! the terminal adapter erase what it keeps of the person. Only this file names platform crates.
 
 use std::{process::ExitCode, sync::Arc, time::Duration};
 
@@ -53,8 +53,7 @@ fn build_runtime(command: &CliCommand) -> anyhow::Result<tokio::runtime::Runtime
 }
 
 async fn run(cli: Cli) -> anyhow::Result<()> {
-    // Chooses the crypto provider: our dependencies enable two, and rustls panics rather than
-    // choose.
+    // Chooses the crypto provider: our dependencies enable two, and rustls would panic.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let file = cli.config.as_deref();
     let settings = || Settings::load(file);

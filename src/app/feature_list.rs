@@ -34,8 +34,7 @@ pub struct FeatureParts {
     pub sandbox: Option<Arc<Sandbox>>,
     pub secrets: Secrets,
     pub budgets: Arc<Budgets>,
-    /// The base of links to our pages. It changes when the server listens on a port that the system
-    /// chose.
+    /// The base of links to our pages. It changes if the system chooses the server's port.
     pub public_url: Arc<Mutex<Url>>,
 }
 

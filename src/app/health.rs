@@ -1,5 +1,4 @@
-//! Serves `/healthz`, `/readyz` and `/metrics`. The readiness check makes a test write to the
-//! store.
+//! Serves `/healthz`, `/metrics` and `/readyz`, which makes a test write to the store.
 
 use std::{
     collections::BTreeSet,

@@ -1,4 +1,5 @@
-//! The audience: whose data, from which rooms, a run or the reply to a command may read.
+//! Defines the *audience*: whose stored data, from which rooms, a run or a command's reply may
+//! read. It looks up a person's linked accounts in the table `links`.
 
 use teamhand_protocol::{PersonId, Place, RoomId, RoomKind};
 

@@ -1,4 +1,4 @@
-//! The audit log. Each entry is written in the same transaction as the action that it records.
+//! Writes and reads the audit log. An entry shares a transaction with the action that it records.
 
 use jiff::Timestamp;
 use serde::Serialize;

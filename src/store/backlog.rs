@@ -5,7 +5,7 @@ use teamhand_protocol::Route;
 use super::{Sql, Store};
 
 pub struct Backlog {
-    /// `runs` for a worker, `sends` for a platform, or `approvals` for a person.
+    /// What waits: `runs` for a worker, `sends` for a platform, or `approvals` for a person.
     pub queue: String,
     pub depth: i64,
     pub oldest_ms: i64,

@@ -26,6 +26,7 @@ const RETRY_AFTER: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy)]
 pub enum CacheKey<'k> {
+    /// One separately cached set of memories, by its name (its *scope*).
     Memory(&'k str),
     Summary(&'k PersonId, SessionId),
 }
@@ -97,8 +98,7 @@ impl RedisCache {
         Ok(value)
     }
 
-    /// Deletes cached memory. A stale copy is never served, but forgotten data must not stay in
-    /// Redis.
+    /// Deletes the cached memory under these keys, since forgotten data must not stay in Redis.
     pub async fn drop_memory(&self, scopes: &[String]) -> anyhow::Result<()> {
         if self.client.is_none() || scopes.is_empty() {
             return Ok(());

@@ -1,5 +1,5 @@
-//! Deletes a person's sessions, journal, messages, audit entries and search index rows. It can also
-//! rewrite a SQLite file, so that the deleted bytes are gone from the disk.
+//! Deletes a person's sessions, journal, messages, audit entries and search index rows, but keeps
+//! digests of recent event keys to drop redeliveries. It can also rewrite SQLite's file on disk.
 
 use anyhow::ensure;
 use teamhand_protocol::PersonId;

@@ -1,5 +1,4 @@
-//! Platform events to drop on delivery, although the inbox has no row that marks them as
-//! duplicates.
+//! Stores which platform events to drop, although no inbox row marks them as duplicates.
 //!
 //! Only a digest of the event's key is kept, for the week in which a platform can redeliver it.
 

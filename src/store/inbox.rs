@@ -1,4 +1,5 @@
-//! Creates and locks sessions, records platform events once each, and queues inputs for workers.
+//! Creates and locks sessions, records platform events once each, and queues inputs for workers. A
+//! A session is one person's conversation in one place. `lineage` lists a subagent's ancestors.
 
 use anyhow::Context;
 use teamhand_protocol::{PersonId, Place, RoomId, Route};

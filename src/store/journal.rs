@@ -18,7 +18,7 @@ pub enum LeaseAction {
     Wait(Duration),
 }
 
-/// The events from which the session's state is rebuilt.
+/// The events that rebuild the session's state, from its *base*: the last summary or fresh start.
 pub async fn events(store: &Store, lease: &Lease) -> anyhow::Result<Vec<Event>> {
     let (session, mut events) = (&lease.session, Vec::new());
     if let Some(version) = &lease.summary_version {

@@ -98,7 +98,7 @@ pub async fn renew(
     worker: &WorkerId,
     sessions: &[SessionId],
 ) -> anyhow::Result<(Vec<SessionId>, bool)> {
-    // A process that is paused with one row locked must not cost this one all its leases.
+    // Skips locked rows, so that a paused process that holds one cannot cost us all our leases.
     let renew = Sql::write(
         "UPDATE sessions SET due_at = TIMER_MS + $2 WHERE id IN (
             SELECT id FROM sessions WHERE id IN (SELECT CAST(value AS BIGINT) FROM ID_LIST)

@@ -188,7 +188,7 @@ pub struct Tx<'s> {
     pub is_for_this_process: bool,
     /// The metrics to count on commit.
     pub observed: Vec<Observation>,
-    /// The memory scopes to drop from the cache on commit.
+    /// The names of the cached sets of memories to drop from Redis on commit.
     pub stale_memory: Vec<String>,
 }
 

@@ -65,8 +65,7 @@ pub async fn own_queue_size(tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Resul
     Ok(QueueSize { rows: row.int("waiting")?, bytes: row.int("bytes")? })
 }
 
-/// Counts the whole queue, which is too slow to do for every message. `expected` is an estimate of
-/// the result.
+/// Counts the whole queue, which is too slow for every message. `expected` estimates the result.
 pub async fn queue_size(store: &Store, expected: QueueSize) -> anyhow::Result<QueueSize> {
     let count = Sql::read(
         "SELECT COUNT(*) AS waiting, COALESCE(SUM(octet_length(input)), 0) AS bytes

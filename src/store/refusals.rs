@@ -1,5 +1,4 @@
-//! Stores excerpts of a person's messages that the bot refused, so that one notice can list
-//! several.
+//! Stores excerpts of the messages that the bot refused, so that one notice can list several.
 
 use std::time::Duration;
 

@@ -1,4 +1,5 @@
-//! Deletes what is older than the operator wants to keep, a batch at a time.
+//! Deletes old inbox, journal and outbox rows in batches, as `[retention]` says. A conversation
+//! that has been idle for longer than its history is kept starts afresh.
 
 use std::num::NonZeroU32;
 

@@ -1,4 +1,4 @@
-//! Finds what became of a message that is edited or deleted, and changes it while it waits.
+//! Finds the queued inputs and the runs of an edited or deleted message, and drops such inputs.
 
 use super::{InboxId, Sql, Store, Tx, inbox};
 use crate::domain::{Input, Revised, RunId, Session};

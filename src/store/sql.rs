@@ -98,7 +98,7 @@ impl<A> Sql<A> {
         Ok(self)
     }
 
-    /// Binds `$1` to `$3`, for the word `IN_AUDIENCE`.
+    /// Binds `$1` to `$3` of `IN_AUDIENCE` to the owners and rooms that the audience may read.
     pub fn audience(self, audience: &Audience) -> anyhow::Result<Self> {
         Ok(self.json(&audience.accounts())?.text(audience.room()).flag(audience.sees_other_rooms()))
     }

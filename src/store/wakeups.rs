@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use teamhand_protocol::Route;
 use tokio::sync::watch;
 
-/// What a task can wait for. Wakeups are per route, since each one causes a query.
+/// What a task can wait for. Wakeups are per route (one adapter), since each one causes a query.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Wakeup {
     /// A session needs a worker.

@@ -92,8 +92,7 @@ fn read_cases(dir: &Path) -> anyhow::Result<Vec<(String, Case)>> {
     Ok(cases)
 }
 
-/// Lays the report out, with three columns for the baseline, if there is one, and three for the
-/// result.
+/// Lays the report out, with three columns for any baseline and three for the result.
 fn table(lines: &[ReportLine]) -> String {
     let width = lines.iter().map(|line| line.case.chars().count()).fold(5, usize::max);
     let columns =

@@ -41,7 +41,7 @@ pub async fn run(
         );
     }
     warn_if_key_is_local(&settings);
-    // Each run holds a connection to the model, and the usual limit is 1,024 files.
+    // Raises the limit on open files, usually 1,024, since each run holds a model connection.
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         tracing::warn!("cannot raise the limit on open files: {error}");
     }

@@ -1,5 +1,5 @@
 //! `teamhand skills`: lists and checks skills, and installs them from a folder, an archive or a git
-//! URL. Listing also reads the store. None of it needs a model.
+//! URL. Listing also reads the store for *promoted* skills, which admins gave to the whole team.
 
 use std::{
     io::{self, Write},

@@ -16,8 +16,7 @@ impl Environment {
         let text = if file.is_file() { read_text(&file)? } else { String::new() };
         let from_file = dotenvy::from_read_iter(text.as_bytes()).collect::<Result<_, _>>();
         let from_file = from_file.map_err(|error| {
-            // Reports only the line's number: the error quotes the line, which may well hold a
-            // secret.
+            // Reports only the line's number: the error quotes the line, which may hold a secret.
             let at = match &error {
                 dotenvy::Error::LineParse(line, _) => text.find(line.trim_end()),
                 _ => None,

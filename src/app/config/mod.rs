@@ -1,5 +1,5 @@
-//! Loads the operator's settings, and builds parts of the program from them. A chat service's
-//! section is read only when its adapter is built.
+//! Loads the operator's settings from `teamhand.toml`, the environment and `AGENTS.md`. From them
+//! it opens the store and builds other parts. A chat service's section is parsed by its adapter.
 
 mod chat_service;
 mod document;
@@ -225,7 +225,7 @@ impl Settings {
         self.folders(self.config.skill_dirs.as_deref(), "skills")
     }
 
-    /// Where the named subagents are.
+    /// The folders that hold the definitions of named subagents.
     pub fn agent_dirs(&self) -> Vec<PathBuf> {
         self.folders(self.config.agent_dirs.as_deref(), "agents")
     }

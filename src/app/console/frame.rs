@@ -1,4 +1,5 @@
-//! The layout around every page: its language, the navigation, and the error pages.
+//! Renders the layout around every page, and the error pages. Showing a session's one-time notice
+//! also clears it in the store.
 
 use askama::Template;
 use axum::{
@@ -98,8 +99,7 @@ struct Frame<'p> {
 }
 
 impl Visitor {
-    /// Renders `body` in the layout, and clears the session's stored notice, which is shown once.
-    /// `section` is the navigation entry that the page belongs to.
+    /// Renders `body` in the layout, under the navigation entry `section`, and clears the notice.
     pub async fn page(&self, section: &str, body: impl Template) -> Page {
         let body = body.render()?;
         if self.notice.is_some() {

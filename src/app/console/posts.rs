@@ -13,6 +13,7 @@ const MAX_UPLOAD_BYTES: i64 = 200 << 20;
 
 pub struct Post {
     pub key: String,
+    /// The person wrote or uploaded it, and not the bot.
     pub is_own: bool,
     pub content: Content,
     pub run: Option<RunId>,

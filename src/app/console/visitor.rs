@@ -1,5 +1,5 @@
-//! Authenticates requests. A page that takes a [`Visitor`] is open only to people who are signed
-//! in, and one that takes an [`Admin`] only to admins.
+//! Authenticates requests by their session cookie and the person's profile on their platform. A
+//! page that takes a [`Visitor`] needs a sign-in, and one that takes an [`Admin`] needs an admin.
 
 use std::sync::Arc;
 
@@ -59,8 +59,7 @@ impl Console {
         Ui { locale, zone: self.store.limits.budget_time_zone.clone() }
     }
 
-    /// Builds a `Set-Cookie` header. It has no path, so a browser sends the cookie only to the
-    /// console's own pages.
+    /// Builds a `Set-Cookie` header. With no path, the cookie goes only to the console's pages.
     pub(super) fn set_cookie(
         &self,
         name: &str,
@@ -74,8 +73,7 @@ impl Console {
 }
 
 impl Visitor {
-    /// Loads a session's visitor. Access is checked each time, since it can change during a
-    /// session.
+    /// Loads a session's visitor. Access is checked each time, since it can change meanwhile.
     pub async fn of(console: &Arc<Console>, session: &str, ui: Ui) -> Result<Self, PageError> {
         let Some((id, notice)) = sessions::visitor(&console.store, session).await? else {
             return Err(ui.refuse(StatusCode::UNAUTHORIZED, "signed_out"));
@@ -84,8 +82,7 @@ impl Visitor {
         if console.gateway.access.admit_person(&profile).is_err() {
             return Err(ui.refuse(StatusCode::FORBIDDEN, "no_access"));
         }
-        // A terminal's account is an admin, since only somebody who can read the configuration gets
-        // its link.
+        // A terminal's account is an admin: only a reader of the configuration gets its link.
         let is_admin = id.platform == Platform::Terminal || console.gateway.admins.contains(&id);
         let (console, session) = (console.clone(), session.into());
         Ok(Self { console, person: profile.person, is_admin, session, notice, ui })
@@ -99,6 +96,7 @@ impl Visitor {
         WebAdapter::place_of(&self.person.id)
     }
 
+    /// Which runs and audit entries the visitor may read.
     pub async fn reader(&self) -> anyhow::Result<RunReader> {
         let reach = if self.is_admin { ReadScope::Admin } else { ReadScope::Own };
         let accounts = audience::accounts(self.store().on(), &self.person.id).await?;

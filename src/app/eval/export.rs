@@ -245,8 +245,7 @@ fn response(event: &Event) -> Option<CaseResponse> {
     }
 }
 
-/// Records all the tools of the servers that the run used, so that another model has the same
-/// choice.
+/// Lists every tool of the servers that the run used, so that another model has the same choice.
 fn tools(observed: &ObservedRun, listed: &[Tool]) -> Vec<RecordedTool> {
     let server = |name: &str| name.split_once("__").map(|(server, _)| server.to_owned());
     let names = observed.calls.iter().map(|call| call.name.as_str());

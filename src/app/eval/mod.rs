@@ -20,8 +20,7 @@ use crate::{
     engine::{runs, tools::Recording},
 };
 
-/// Plays a case under the configuration in `file`. Unless it is `live`, the model's replies are the
-/// recorded ones.
+/// Plays a case under the configuration in `file`, with recorded model replies unless `live`.
 pub async fn play(case: &Case, file: Option<&Path>, live: bool) -> anyhow::Result<CaseVerdict> {
     let folder = tempfile::tempdir()?;
     let settings = || Settings::load(file)?.isolated(folder.path(), live);
@@ -34,8 +33,7 @@ pub async fn play(case: &Case, file: Option<&Path>, live: bool) -> anyhow::Resul
         // The tool exists only where a provider is named. This one is never asked.
         *search = Some(toml::from_str("provider = 'searxng'\nurl = 'http://recorded.invalid'")?);
     }
-    // Boxed, or every caller's frame would hold copies of these futures, which overflows a debug
-    // build's stack.
+    // Boxed, or copies of these futures in each caller's frame overflow a debug build's stack.
     let runtime = Box::pin(Runtime::build(replay_settings, Some(&recording))).await?;
     let replies = Replies::new(case, live);
     runtime.models.model_sets().for_each(|models| models.wrap(|real| replies.wrap(real)));

@@ -120,7 +120,7 @@ impl ScriptedPlatform {
                 _ => None,
             }));
         }
-        // Those who may decide are named last.
+        // Clicks in reverse order, since those who may decide are named last.
         for clicker in clickers.into_iter().rev() {
             let click = |value| Click {
                 id: MessageId::new(random_code(12)),

@@ -1,5 +1,4 @@
-//! Removes secrets from a case: the configured ones, well-known keys, and whatever is labelled as
-//! one.
+//! Masks secrets in an evaluation case: configured ones, well-known keys, and labelled values.
 
 use std::sync::LazyLock;
 

@@ -42,13 +42,12 @@ impl ChatGateway {
         posts_notice: bool,
     ) -> anyhow::Result<ActionResult> {
         values.iter_mut().flatten().for_each(|value| self.scrub(value));
-        // Retries the lookup, since no platform delivers a click again and a brief failure would
-        // lose it.
+        // Retries the lookup, since no platform delivers a click again after a brief failure.
         let profile =
             look_up_profile(&*self.adapter, &click.clicker, Duration::from_secs(25)).await?;
         let (clicker, mut tx) = (&profile.person, self.store.begin().await?);
-        // Only this process knows when the click has been acknowledged, and its card must not
-        // change before that.
+        // Keeps replies for this process to send: only it knows when the click has been
+        // acknowledged, and its card must not change before that.
         tx.is_for_this_process = true;
         let is_first = inbox::record_click(&mut tx, &click.clicker, click.id.as_str()).await?;
         let admitted = self.access.admit(&profile, &click.place);

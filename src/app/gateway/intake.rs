@@ -18,8 +18,7 @@ use crate::store::{ignored, is_outage};
 const MAX_MISSED_AGE: SignedDuration = SignedDuration::from_hours(24);
 
 impl ChatGateway {
-    /// Stores the message, or else ignores it and notifies its author. Only an outage makes it
-    /// wait.
+    /// Stores the message, or ignores it and notifies its author. Only an outage makes it wait.
     pub(super) async fn accept_message(
         &self,
         message: Incoming,

@@ -1,6 +1,6 @@
 //! Checks that a message is for the bot and that its author has access and is within the limits.
-//! Then it stores the message once, and queues it for the agent or runs its command. Replies and
-//! refusals are queued in the outbox.
+//! Then it stores the message once, and queues it for the agent, runs its command, or applies it as
+//! an edit to a tool call that awaits approval. Replies and refusals are queued in the outbox.
 
 use std::time::Duration;
 
@@ -88,7 +88,7 @@ impl ChatGateway {
             return Ok(());
         };
         if let Arrival::Edited(edit_key) = arrival {
-            // The message has the edit's text already.
+            // Marks the edit as handled, since the message has its text already.
             ignored::ignore_event(&mut tx, edit_key).await?;
         }
         if profile.membership == Membership::Bot && !self.throttle.admits_bot(message, key) {
@@ -147,7 +147,7 @@ impl ChatGateway {
         let profile = self.adapter.profile(&message.author).await?;
         let is_bot = profile.membership == Membership::Bot;
         match self.access.admit(&profile, &message.place) {
-            // A notice could start an exchange between two bots, and so could a follow-up.
+            // Drops a bot's denied messages and follow-ups silently, or two bots could loop.
             Err(_) if is_bot => Ok(None),
             Ok(()) if is_bot && message.addressing != Addressing::Bot => Ok(None),
             Err(why) => Box::pin(self.deny_access(message, why, arrival)).await.map(|()| None),

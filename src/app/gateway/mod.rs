@@ -1,7 +1,6 @@
-//! Accepts what adapters receive: it checks access and rate limits, interprets commands and clicks,
-//! and queues the rest. What it accepts is stored before it returns. It never runs the agent. It
-//! also stores ratings, and adapters' socket leases, rate limits and progress through missed
-//! history.
+//! Accepts what adapters receive: it checks access and rate limits, runs commands and clicks, and
+//! queues the rest, all stored before it returns. It never runs the agent. It also stores ratings,
+//! and adapters' socket leases, rate limits and *gaps* (periods of history that they missed).
 
 mod clicks;
 mod commands;

@@ -40,6 +40,7 @@ fn outcome_cache<V: Copy + Send + Sync + 'static>() -> Cache<String, V> {
 pub(super) struct Throttle {
     person: RateLimit,
     room: RateLimit,
+    /// For each recent event, when the rate limits let it through, or why they refused it.
     send_times: Cache<String, Result<Instant, RefusalReason>>,
     bots: DefaultKeyedRateLimiter<(PersonId, RoomId)>,
     bot_verdicts: Cache<String, bool>,
@@ -83,8 +84,7 @@ impl Throttle {
         })
     }
 
-    /// Like [`Self::count_shared`], for this process's own limits. Retries of an `event` count
-    /// once.
+    /// Like [`Self::count_shared`], for this process's own limits. An `event` counts once.
     pub fn count_local(&self, message: &Incoming, event: &str) -> Result<Duration, RefusalReason> {
         let reserve = || self.reserve_local(message).map(|delay| Instant::now() + delay);
         let send_time = self.send_times.get_with_by_ref(event, reserve)?;

@@ -1,4 +1,5 @@
-//! Connects the configured models, and those that named subagents ask for.
+//! Builds clients for the configured models and for those that named subagents ask for, without
+//! contacting any. It fails if a budget is in dollars and a model has no price.
 
 use std::collections::HashMap;
 
@@ -10,8 +11,10 @@ use crate::{
 };
 
 pub struct ConnectedModels {
+    /// The models of the main agent, and of each subagent that names no model of its own.
     pub shared: ModelSet,
     pub by_subagent: HashMap<String, ModelSet>,
+    /// The queues that keep requests within each provider's rate limit.
     pub providers: Providers,
 }
 
@@ -44,7 +47,6 @@ impl ConnectedModels {
     }
 }
 
-/// Fails if a budget is in dollars and the model has no price.
 pub fn check_price(settings: &Settings, endpoint: &Endpoint) -> anyhow::Result<()> {
     anyhow::ensure!(
         endpoint.price.is_some() || !settings.budgets().counts_money(),

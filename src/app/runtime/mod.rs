@@ -61,8 +61,7 @@ pub struct Runtime {
     prompts: Prompts,
     toolbox: Arc<Toolbox>,
     webhooks: Webhooks,
-    /// Set once the MCP servers have started and the tool restrictions are checked. The health
-    /// check reads it.
+    /// Set for the health check once the MCP servers have started and the policy is checked.
     working: Arc<AtomicBool>,
     tracer: Option<Tracer>,
 }
@@ -179,8 +178,7 @@ impl Runtime {
         let (slow_store, store) = (store.clone(), store.with_short_timeout());
         let (workers_done, draining) = (CancellationToken::new(), CancellationToken::new());
         let routes: Vec<_> = adapters.iter().map(|adapter| adapter.route()).collect();
-        // Fires due schedules first, so that a terminal shows what it missed before its first
-        // prompt.
+        // Fires due schedules first, so that a terminal shows what it missed before its prompt.
         ErrorLog::default().report("fire schedules", schedules::tick(&store, &routes).await);
 
         let gateway =

@@ -1,4 +1,5 @@
-//! Checks that the skills and tools that named subagents list exist.
+//! Checks that named subagents list only skills and tools that exist, and `clarify` only if they
+//! may ask people questions.
 
 use anyhow::{Context, bail};
 

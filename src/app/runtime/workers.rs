@@ -35,7 +35,7 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(20);
 /// would have stopped the run, if it could read the session at all.
 const MAX_LEASE_LOSSES: i64 = 5;
 
-/// A permit from `slots`, and for an unattended run one from `unattended_slots` too.
+/// Permission to run one session: a permit from `slots`, and if unattended from `unattended_slots`.
 type Slot = (OwnedSemaphorePermit, Option<OwnedSemaphorePermit>);
 
 pub struct Workers {
@@ -47,6 +47,7 @@ pub struct Workers {
     retries: RetrySpacing,
     tasks: TaskTracker,
     closing: CancellationToken,
+    /// Cancelled when a shutdown has waited `SHUTDOWN_TIMEOUT` for the running tasks.
     overdue: CancellationToken,
 }
 

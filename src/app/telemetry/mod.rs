@@ -38,7 +38,7 @@ const BATCH_RUNS: u32 = 32;
 /// The statuses that are retried. OTLP forbids a retry after any other.
 const RETRYABLE_STATUSES: [u16; 4] = [429, 502, 503, 504];
 const SEND_TIMEOUT: Duration = Duration::from_secs(20);
-/// The conventions' names for providers. Any other goes by its host.
+/// OpenTelemetry's names for model providers. Any other goes by its host.
 const PROVIDERS: [(&str, &str); 4] = [
     ("api.openai.com", "openai"),
     ("api.anthropic.com", "anthropic"),

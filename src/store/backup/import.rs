@@ -46,8 +46,7 @@ pub async fn import(
     Ok(counts)
 }
 
-/// Drops the tables of an empty store, which any command may have created with a later schema than
-/// the backup's.
+/// Drops an empty store's tables, which any command may have made with a later schema.
 async fn clear(tx: &mut BackupTx<'_>) -> anyhow::Result<()> {
     let tables = schema::at(tx.version().await?).await?;
     for table in &tables {

@@ -12,7 +12,7 @@ use crate::{
 /// may have continued it.
 pub const AFTER_RESTORE: &[&str] = &[
     "UPDATE sessions SET worker = NULL, due_at = TIMER_MS WHERE worker IS NOT NULL",
-    // The old store may have sent it since. After an attempt, adapters check for a duplicate.
+    // Counts one attempt, so adapters check for a duplicate: the old store may have sent it since.
     "UPDATE outbox SET due_at = TIMER_MS, attempts = CASE WHEN attempts = 0 THEN 1 ELSE attempts END
         WHERE due_at IS NOT NULL",
     "UPDATE socket_leases SET holder = NULL",

@@ -1,5 +1,5 @@
 //! Reads and writes the keyword index, which is kept in segments of one owner and one room. A
-//! search sees only the owners and rooms of an [`Audience`], or the given knowledge collections.
+//! search sees only the given collections, or the owners and rooms that an [`Audience`] may read.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 

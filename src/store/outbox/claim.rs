@@ -1,5 +1,7 @@
 //! Claims the outbox messages to send next, at a cost that does not grow with how many are waiting.
-//! A row that stays unreadable is marked as failed. [`super`] defines the terms.
+//! A row that stays unreadable is marked as failed. One owner's messages in a *lane* go in order,
+//! but none waits for an *overtaken* one. A *slot* names the versions of one message, and a *queue*
+//! limits concurrent sends to a room.
 //!
 //! A claim looks at a few due messages. One that cannot be sent yet is postponed, so that no later
 //! claim reads it until the message that it waits for wakes it.
@@ -138,7 +140,7 @@ pub async fn claim_messages(
     Ok((claimed_messages, has_more))
 }
 
-/// Lets later messages overtake a row that cannot be read.
+/// Retries an unreadable row later, or in the end marks it as failed. Later messages go on.
 async fn postpone_unreadable(
     store: &Store,
     row: &SqlRow,

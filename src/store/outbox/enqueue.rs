@@ -15,12 +15,11 @@ use crate::{
     store::{Sql, Tx, Wakeup, millis},
 };
 
-/// A message to queue.
 #[derive(Clone, Debug)]
 pub struct Outgoing {
     to: Destination,
     content: Content,
-    /// What the column `kind` says of it.
+    /// The column `kind`: `answer`, `draft`, `file`, `document`, `secret` or `other`.
     kind: &'static str,
     /// Its ordering key, if not its destination's.
     ordering_key: Option<String>,
@@ -30,6 +29,7 @@ pub struct Outgoing {
     /// How long until the name in `once` is free again.
     again_after: Option<Duration>,
     run: Option<RunId>,
+    /// It overwrites a version in its slot that is still waiting to be sent.
     is_live: bool,
 }
 
@@ -47,7 +47,7 @@ impl Outgoing {
         Self { to, content, kind, ordering_key, slot, once, again_after, run, is_live: false }
     }
 
-    /// A text to send as a file, or as messages if that fails. Nothing overtakes it.
+    /// A text to send as a file, or as messages if that fails. Later messages always wait for it.
     pub fn document(to: Destination, file: File) -> Self {
         Self { kind: "document", ..Self::new(to, Content::File(file)) }
     }
@@ -180,7 +180,7 @@ pub async fn queue(
     Ok(())
 }
 
-/// Deletes the slot's unsent drafts and overtaken edits, which a later version replaces.
+/// Deletes the slot's unsent drafts, and its stuck edits that later messages may pass (overtaken).
 async fn delete_superseded(
     tx: &mut Tx<'_>,
     owner: &PersonId,

@@ -1,4 +1,4 @@
-//! Redirects, gives up and counts the messages that their destinations refused.
+//! Redirects, gives up and counts refused outbox messages, and queues the notices about them.
 
 use std::time::Duration;
 

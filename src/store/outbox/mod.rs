@@ -1,9 +1,10 @@
 //! The outbox: queues messages for platforms, claims them, and records how each attempt went. It
 //! sends nothing itself.
 //!
-//! One owner's messages with the same *ordering key* (the column `lane`) are sent in order. A
-//! *slot* names the versions of one message, each of which replaces the last. A *queue*, such as
-//! `post slack:C0123`, limits how many messages of one type are being sent to a room at once.
+//! One owner's messages with the same *ordering key* (the column `lane`) are sent in order, but one
+//! that is stuck can be marked *overtaken*, so that later ones no longer wait for it. A *slot*
+//! names the versions of one message, each of which replaces the last. A *queue*, such as `post
+//! slack:C0123`, limits how many messages of one type are being sent to a room at once.
 
 mod claim;
 mod enqueue;
@@ -25,10 +26,9 @@ use super::Store;
 
 /// A message that this process has claimed for one attempt.
 pub struct OutboxMessage {
-    /// The store that it was claimed from.
     pub store: Store,
     id: i64,
-    /// The fencing token of this claim.
+    /// The number of this claim. Updates check it, so that they miss once another process claims.
     claim: i64,
     /// The number of attempts, including this one but none that ended at a rate limit.
     pub attempts: i64,
@@ -40,9 +40,10 @@ pub struct OutboxMessage {
     pub was_skipped_here: bool,
     room: RoomId,
     ordering_key: String,
-    /// Its queue's name, which changes when an answer is overtaken.
+    /// Its queue's name. It changes from `post` to `edit` when the message is overtaken.
     queue: Mutex<String>,
     pub slot: Option<String>,
+    /// It is a text that is sent as a file, or as messages if that fails.
     pub is_document: bool,
     /// It is a document that was refused as a file.
     pub goes_as_text: bool,

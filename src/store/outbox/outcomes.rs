@@ -101,8 +101,8 @@ impl OutboxMessage {
         update.maybe_text(checkpoint.to_json()).int(i64::from(checkpoint.unconfirmed()))
     }
 
-    /// Lets later messages go before this one. An answer that has only its draft left to remove
-    /// joins the edits, and frees its place among the room's posts.
+    /// Marks it as *overtaken*, so that later messages no longer wait for it. An answer that has
+    /// only its draft left to remove joins the edits, and frees its place among the room's posts.
     pub async fn overtake(&self) -> anyhow::Result<()> {
         let old = self.queue.lock().clone();
         let queue = old.strip_prefix("post ").map(|room| format!("edit {room}")).unwrap_or(old);

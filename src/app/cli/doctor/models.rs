@@ -1,4 +1,4 @@
-//! Checks each model with one tiny request that offers a tool.
+//! Sends each model one tiny request with a tool, and checks that it has any price a budget needs.
 
 use std::sync::Arc;
 

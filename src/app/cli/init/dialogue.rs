@@ -10,7 +10,6 @@ pub enum Echo {
     Hidden,
 }
 
-/// Prints a paragraph.
 pub fn say(text: &str) -> anyhow::Result<()> {
     Ok(writeln!(io::stdout(), "\n{}", text.trim_end())?)
 }

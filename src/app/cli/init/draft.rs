@@ -50,8 +50,7 @@ impl Draft {
         self.settings += &format!("{key} = {}\n", value.into());
     }
 
-    /// Sets a key to typed text. Text that holds `${` goes through `variable`, since the
-    /// configuration has no escape for it.
+    /// Sets a key to typed text. The file cannot escape `${`, so such text goes through `variable`.
     pub fn set_typed(&mut self, key: &str, variable: &str, text: &str) {
         if text.contains("${") { self.set_secret(key, variable, text) } else { self.set(key, text) }
     }

@@ -57,6 +57,7 @@ impl Tally {
         self.progress.show(done as u64, total as u64);
     }
 
+    /// Embeds the new documents and prints the counts. Fails if any source could not be added.
     async fn conclude(self, knowledge: &Knowledge, more: &str) -> anyhow::Result<()> {
         let Self { progress, added, replaced, unchanged, failed } = self;
         drop(progress);

@@ -93,8 +93,7 @@ pub async fn run(command: KnowledgeCommand, settings: &Settings) -> anyhow::Resu
     outcome
 }
 
-/// Embeds the documents that lack vectors. A failure is only a warning, since they can still be
-/// searched by keyword.
+/// Embeds the documents that lack vectors. A failure only warns, since keyword search still works.
 async fn embed(knowledge: &Knowledge, timeout: Duration) {
     let Some(embedder) = &knowledge.embedder else { return };
     let mut progress = Progress::new("Embedding");

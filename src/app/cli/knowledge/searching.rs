@@ -1,4 +1,5 @@
-//! `teamhand knowledge search`: prints the passages that match a query best.
+//! `teamhand knowledge search`: prints the passages that match a query best. It calls any embedding
+//! and reranking models, and first stores the vectors that documents lack.
 
 use std::{
     collections::HashSet,
@@ -16,8 +17,7 @@ use crate::{
     text::printable,
 };
 
-/// Embeds and stores any missing document vectors, then searches. If `query` is `-`, each line of
-/// standard input is a query.
+/// Searches for `query`. If that is `-`, each line of standard input is a query.
 pub async fn search(
     knowledge: &Knowledge,
     readable: &ReadableCollections,

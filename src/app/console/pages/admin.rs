@@ -22,6 +22,7 @@ const DAYS: i64 = 30;
 struct Chart {
     title: String,
     headline: String,
+    /// The highest bar's value, formatted.
     top: String,
     /// Each bar's offset from the left, its height out of 100, and its label.
     bars: Vec<(i64, i64, String)>,

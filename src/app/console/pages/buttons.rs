@@ -52,8 +52,7 @@ impl FormView<'_> {
     }
 }
 
-/// Returns `back` if it is a plain page name, with at most a run's id, and else `chat`. So no
-/// redirect leaves the console.
+/// Keeps redirects in the console: `back` if it is a page name with at most a run id, else `chat`.
 fn own_page(back: &str) -> &str {
     let is_plain = back.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"?=".contains(&byte));
     if is_plain && !back.is_empty() { back } else { "chat" }

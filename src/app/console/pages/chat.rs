@@ -128,8 +128,7 @@ impl UpdateStream {
                 self.versions = versions.into_iter().collect();
                 return Some(Event::default().data(update.to_string()));
             }
-            // Wakeups come for everybody's work, so they are followed closely only while this
-            // person waits.
+            // Polls closely only while this person waits, since wakeups come for everybody's work.
             sleep(if is_busy { MIN_POLL_DELAY } else { POLL_INTERVAL / 2 }).await;
             timeout(POLL_INTERVAL / 2, wakeup.changed()).await.ok();
         }

@@ -134,7 +134,7 @@ struct RunPage<'o> {
     view: RunView,
     steps: Vec<StepView>,
     is_own: bool,
-    /// The card that says what sharing it would open, as HTML.
+    /// The card that says what others could read if the run were shared, as HTML.
     sharing: Option<String>,
 }
 

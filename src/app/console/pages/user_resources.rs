@@ -1,5 +1,6 @@
 //! The pages that list a person's approval requests, memory, skills, schedules and linked accounts.
-//! Each reads them from the store as cards (messages with buttons).
+//! Each reads them from the store as cards (messages with buttons). An `Audience` limits a read to
+//! what that person may see.
 
 use std::time::Duration;
 

@@ -1,4 +1,5 @@
-//! Makes one attempt to send an outbox message, and records the outcome: sent, retried or failed.
+//! Makes one attempt to send an outbox message, and records the outcome: sent, retried, redirected
+//! or failed. A *claim* reserves the message for this process. `overtake` lets later ones pass it.
 
 use std::{future::poll_fn, pin::pin, task::Poll, time::Duration};
 

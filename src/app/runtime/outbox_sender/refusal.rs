@@ -77,7 +77,7 @@ async fn send_by_dm(message: &OutboxMessage, failure: &Failure) -> anyhow::Resul
     let notice = t!("session.sent_by_dm", cause = explain(failure));
     let notice = Outgoing::new(dm.clone(), Content::Failure(notice.into()));
     let mut tx = message.store.begin().await?;
-    // This locks the request's session, which has to be locked before any other row.
+    // Sends an approval card to its approvers too. That locks a session, which must come first.
     if let Some(slot) = &message.slot {
         approvals::copy_to_deciders(&mut tx, slot).await?;
     }
