@@ -1,4 +1,4 @@
-//! Creates and locks sessions, records platform events once each, and queues inputs for workers. A
+//! Creates and locks sessions, records platform events once each, and queues inputs for workers.
 //! A session is one person's conversation in one place. `lineage` lists a subagent's ancestors.
 
 use anyhow::Context;
