@@ -16,7 +16,7 @@ pub enum ButtonValue {
     Edit { approval: ApprovalId, argument: Option<usize> },
     /// The Stop button of a run's status card.
     Stop { session: SessionId, run: RunId },
-    /// Acts on a subagent. `round` is the attempt that the button was shown for.
+    /// Acts on subagent `number` of the group `fan_out`. `round` is the attempt it was shown for.
     Subagent { verb: String, fan_out: FanOutId, number: usize, round: u32 },
     /// Rates or shares a run. `messages` is how many the person was told that sharing reveals.
     Run { verb: String, run: RunId, messages: Option<usize> },

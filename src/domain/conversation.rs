@@ -1,4 +1,6 @@
-//! The state of a session, and queries on it. [`fold`](super::fold) builds it from the events.
+//! The state of a session in memory, which [`fold`](super::fold) builds from its events, and
+//! queries on it. A *run* is the work on one request, and a *step* is one reply of the model. A
+//! *compaction* shortens the messages, and an *outbox slot* names a chat message that is updated.
 
 use std::collections::BTreeMap;
 
@@ -39,7 +41,7 @@ pub struct Conversation {
     pub fingerprint: String,
     /// How many of the messages the provider last counted, and as how many tokens.
     pub measured: Option<(usize, u64)>,
-    /// On-demand tools that the model has asked to see.
+    /// The tools that are described to the model only because it asked to see them.
     pub offered: Vec<String>,
     /// The loaded skills, oldest first.
     pub skills: Vec<LoadedSkill>,
@@ -65,17 +67,18 @@ pub struct Conversation {
     pub draft_slot: Option<String>,
     /// The person's latest message. The model has not seen the thread after it.
     pub last_message: Option<ThreadPosition>,
+    /// Set if a schedule or a webhook started the conversation.
     pub unattended: Option<Unattended>,
     /// The answers of scheduled runs here since the person last wrote.
     pub(super) relayed: Vec<String>,
-    /// The person's first message and their latest few, word for word. The very last is often only
-    /// a reply to a question.
+    /// The person's first message and their latest few, since the last is often only a reply.
     pub opening_request: String,
     pub latest_requests: Vec<String>,
     /// The latest compaction's summary, which the first message also contains.
     pub summary: Option<String>,
     /// The focus of a compaction that was asked for.
     pub compaction_wanted: Option<String>,
+    /// The prompt's size in tokens when a compaction last would have saved too little.
     pub compaction_skipped_at: Option<u64>,
     /// The signatures of calls whose outcome is unknown. Repeating one takes a click, whatever the
     /// policy says.

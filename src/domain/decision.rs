@@ -1,4 +1,4 @@
-//! The choices on an approval request or a question, and the decision that was made.
+//! The choices on an approval request or a question (an *inquiry*), and the decision that was made.
 
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
@@ -18,7 +18,7 @@ pub struct Decision {
 #[strum(serialize_all = "snake_case")]
 pub enum Choice {
     Approve,
-    /// Approves this call, and the conversation's later calls to this tool under this rule.
+    /// Approves this call, and the conversation's later calls to this tool under this policy rule.
     AllowHere,
     Reject,
     Edit,

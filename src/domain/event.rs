@@ -70,7 +70,7 @@ pub enum Event {
     RunResumed { run: RunId },
     /// The run's request is older than a restored backup, so it may have been carried out before.
     PredatesRestore,
-    /// The start of the prompt changed, so providers see a new conversation.
+    /// The start of the prompt changed, so providers see a new conversation: a new *epoch*.
     EpochStarted { fingerprint: String },
     /// The model took one step: text, tool calls, or both.
     ModelReplied { model: String, message: AssistantMessage, usage: Usage, worked_ms: u64 },

@@ -94,8 +94,8 @@ pub struct ThreadPosition {
 }
 
 impl Input {
-    /// Marks a revision as applied if its message is among `read_with`. The two are changed in one
-    /// transaction, so that message already has the new text.
+    /// Marks an edit as applied if its message is among `read_with`, the inputs read together with
+    /// it. The two are changed in one transaction, so that message already has the new text.
     pub fn mark_if_applied<'i>(&mut self, mut read_with: impl Iterator<Item = &'i Self>) {
         if let Self::Revised(revised) = self {
             let id = Some(&revised.message);

@@ -1,4 +1,5 @@
-//! Past runs as people and operators see them, and who may see what of each.
+//! The types in which past runs are listed, filtered and totalled, and the levels of access to
+//! them. A run is the agent's work on one request. Nothing here enforces that access.
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -142,7 +143,6 @@ pub struct RunFilter {
     pub outcome: Option<RunStatus>,
     pub rating: Option<Rating>,
     pub skip: u32,
-    /// The maximum number of runs to return.
     pub limit: u32,
 }
 

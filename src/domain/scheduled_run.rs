@@ -76,7 +76,7 @@ pub struct Relay {
 }
 
 impl ScheduledRunEnd {
-    /// `owner` is the person that the run was for.
+    /// Classifies the outcome, and shortens an answer for `owner`, the person the run was for.
     pub fn of(outcome: RunOutcome, state: &Conversation, owner: Person) -> Self {
         const MAX_RELAYED_TOKENS: u64 = 1_000;
         match (outcome, state.messages.last()) {

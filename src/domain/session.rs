@@ -1,4 +1,4 @@
-//! A session is one person's conversation in one place. These are its ids and its queues.
+//! A session is one person's conversation in one place. These are its ids, queues and random codes.
 
 use rand::Rng;
 use serde::{Deserialize, Serialize};

@@ -43,7 +43,7 @@ pub fn best<'t, T>(
     let mut scored: Vec<_> =
         table.iter().map(score).zip(items).filter(|(score, _)| *score > 0.0).collect();
     scored.sort_by(|a, b| b.0.total_cmp(&a.0));
-    // A match on one common word is noise beside a good one.
+    // Drops matches under a quarter of the best score, since one common word is only noise.
     let min_score = scored.first().map_or(0.0, |(top, _)| top / 4.0);
     let good = scored.into_iter().take_while(|(score, _)| *score >= min_score);
     good.take(limit).map(|(_, item)| item).collect()

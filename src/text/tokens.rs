@@ -1,5 +1,5 @@
-//! Estimates tokens without a tokenizer: four ASCII bytes or one other character to a token. The
-//! provider's own counts correct it.
+//! Estimates tokens without a tokenizer, and cuts text to a number of them. Four ASCII bytes or one
+//! other character make a token. The provider's own counts correct the estimate.
 
 use teamhand_llm::{Message, ToolCall, ToolSpec};
 

@@ -58,7 +58,7 @@ pub async fn retry_outages<T, Attempt: Future<Output = anyhow::Result<T>>>(
     attempt: impl FnMut() -> Attempt,
 ) -> anyhow::Result<T> {
     let started = Instant::now();
-    // A full disk waits for a person, however long that takes.
+    // Refused writes are retried without a time limit, since a full disk waits for a person.
     let is_worth_retrying = |error: &anyhow::Error| {
         is_write_refusal(error) || is_outage(error) && started.elapsed() < MAX_OUTAGE
     };

@@ -1,7 +1,7 @@
-//! The pool of connections to Postgres.
+//! Keeps a pool of connections to Postgres, and runs statements and transactions on them.
 //!
 //! sqlx's own pool pings a connection after each use, with no timeout, which doubles the round
-//! trips. Here a connection is reused only if its last statement succeeded, and needs no ping.
+//! trips. This one reuses a connection only after a success, and pings only one that sat idle.
 
 use std::{io::ErrorKind, time::Duration};
 

@@ -26,7 +26,6 @@ pub use self::{
 const MAX_UNPACKED_BYTES: usize = 256 << 20;
 const MAX_TEXT_BYTES: usize = 32 << 20;
 
-/// A document format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Kind {
     Pdf,

@@ -1,4 +1,4 @@
-//! Tells Office files apart, checks what they unpack to, and reads DOCX.
+//! Reads a DOCX or XLSX file as Markdown, after checking its kind and its unpacked size.
 
 use std::io::{self, Cursor, Read};
 
@@ -41,7 +41,7 @@ fn check_size(bytes: &[u8]) -> Result<(), ReadError> {
         let part = archive.by_index(index).map_err(|_| ReadError::Damaged)?;
         let declared = part.size();
         left = left.checked_sub(declared).ok_or(ReadError::TooLarge)?;
-        // A part may be larger than it says.
+        // Unpacks the part and counts its bytes, since it may be larger than it says.
         if io::copy(&mut part.take(declared + 1), &mut io::sink()).ok() != Some(declared) {
             return Err(ReadError::Damaged);
         }

@@ -33,7 +33,7 @@ pub fn read(bytes: &[u8]) -> Result<Document, ReadError> {
             PdfError::Encrypted => ReadError::Encrypted,
             _ => ReadError::Damaged,
         })?;
-    // The extraction omits a page that it would send to OCR, even a slide with a backdrop.
+    // Loose text is the fallback for pages omitted as needing OCR, such as slides with a backdrop.
     let items =
         LazyCell::new(|| pdf_inspector::extract_text_with_positions_mem(bytes).unwrap_or_default());
     let written_on = |page: u32| {

@@ -1,6 +1,6 @@
-//! Runs a reader in a child process, `teamhand read-document`: the file goes to its standard input,
-//! and the outcome comes back as JSON. A reader that panics, hangs or runs out of memory ends only
-//! that process. Where bubblewrap works, it runs in a sandbox.
+//! Parses a document in a child process, `teamhand read-document`, and caches the outcome. The file
+//! goes to its standard input, and JSON comes back. A reader that panics, hangs or runs out of
+//! memory ends only that process. Where bubblewrap works, it runs in a sandbox.
 
 use std::{
     io::{self, Read, Write},
@@ -95,11 +95,11 @@ async fn run(kind: Kind, bytes: &[u8], sandbox: Option<&ReaderSandbox>) -> io::R
     };
     let mut child = command
         .current_dir("/")
-        // Ctrl-C in a terminal is not meant for it.
+        // Its own process group keeps Ctrl-C in a terminal from reaching it.
         .process_group(0)
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
-        // A panic's message may quote the document.
+        // Its errors are discarded, since a panic's message may quote the document.
         .stderr(Stdio::null())
         .kill_on_drop(true)
         .spawn()?;

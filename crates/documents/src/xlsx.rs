@@ -63,7 +63,7 @@ fn cells(book: &mut Xlsx<Cursor<&[u8]>>, sheet: &str) -> Result<Table, XlsxError
         set(cell.get_position(), &text);
     }
     drop(reader);
-    // A workbook that a program wrote has formulas that nothing has worked out yet.
+    // Shows the formula of a cell with no value, as in a workbook that a program wrote.
     if !valueless.is_empty() {
         let mut reader = book.worksheet_cells_reader(sheet)?;
         while let Some(cell) = reader.next_formula()? {
@@ -77,7 +77,7 @@ fn cells(book: &mut Xlsx<Cursor<&[u8]>>, sheet: &str) -> Result<Table, XlsxError
 
 fn number_format(style: &Style) -> Option<NumberFormat> {
     let code = &style.number_format.as_ref()?.format_code;
-    // A comma after the last digit shows thousands, which the library cuts off instead of rounding.
+    // Skips formats that scale to thousands (`0,`), since the library cuts instead of rounding.
     let is_scaled = code.match_indices(',').any(|(at, _)| {
         code[..at].ends_with(['0', '#']) && !code[at + 1..].starts_with(['0', '#', '?'])
     });
@@ -86,7 +86,7 @@ fn number_format(style: &Style) -> Option<NumberFormat> {
 }
 
 fn number(value: f64, format: Option<&NumberFormat>, options: &FormatOptions) -> String {
-    // Excel rounds 1.005 up, though in binary it is a shade less.
+    // Nudges fractions up, since Excel rounds 1.005 up though in binary it is a shade less.
     let nudged = if value.fract() == 0.0 { value } else { value * (1.0 + f64::EPSILON) };
     let shown = format.map(|format| format.format(nudged, options));
     // The library shows nothing for some formats, such as Chinese numerals.

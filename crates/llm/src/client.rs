@@ -129,7 +129,7 @@ impl HttpModel {
         let body = self.encoder.encode(request, self.alternates.load(Ordering::Relaxed));
         let body = body
             .map_err(|why| ModelError::bad_request(format!("cannot write the request: {why}")))?;
-        // reqwest frees a stream once it is written, but a plain body only at the response.
+        // Sends the body as a stream, which reqwest frees once written and not at the response.
         let post = post.header(header::CONTENT_LENGTH, body.len());
         Ok(post.body(Body::wrap_stream(stream::iter([Ok::<_, Infallible>(body)]))))
     }

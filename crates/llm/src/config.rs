@@ -1,4 +1,4 @@
-//! The `[model]` table, and how it becomes an endpoint.
+//! Checks the `[model]` table, and fills it in from provider presets and environment variables.
 
 use std::{num::NonZeroU32, time::Duration};
 

@@ -67,7 +67,6 @@ pub struct Request<'a> {
     pub cache_key: &'a str,
 }
 
-/// The result of one model call.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Reply {
     pub message: AssistantMessage,

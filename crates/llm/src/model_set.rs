@@ -1,4 +1,4 @@
-//! The configured models, and what this process has learned about them.
+//! Holds the configured models' clients, and what their replies have shown. It sends no request.
 
 use std::sync::{
     Arc,
@@ -106,7 +106,7 @@ impl ConfiguredModel {
         }
         let name = &self.endpoint.name;
         tracing::warn!("{name} has a window of only {stated} tokens. Set context_window to that.");
-        // Some servers count the output limit against the window, which it alone can fill.
+        // Rebuilds the client with a lower output limit, which some servers count in the window.
         let mut endpoint = self.endpoint.clone();
         endpoint.max_output_tokens = endpoint.max_output_tokens.min(stated / 4);
         if let Ok(model) = connect(endpoint) {

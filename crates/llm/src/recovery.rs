@@ -1,5 +1,6 @@
 //! Decides what follows a failed model call: a retry, a smaller prompt, a fallback model, or giving
-//! up. Each has a limit. The caller does the waiting, since it may store the wait.
+//! up. Each has a limit. It also lowers a model's known window, or puts the model last in the
+//! order, for the whole process. The caller does the waiting, since it may store the wait.
 
 use std::time::Duration;
 

@@ -26,7 +26,7 @@ impl Vector {
         }
         for number in numbers.iter_mut().filter(|_| length > 0.0) {
             *number /= length;
-            // pgvector refuses what is too small to be written as a float.
+            // Zeroes numbers too small to be written as a float, which pgvector refuses.
             *number = if number.is_normal() { *number } else { 0.0 };
         }
         Some(Self(numbers))

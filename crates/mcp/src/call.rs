@@ -1,4 +1,5 @@
-//! Sends one round of a call: the request, or the answers to the server's questions about it.
+//! Sends one round of a call to an MCP server: the request, or the answers to its questions. A
+//! *legacy* server keeps the call open while it asks, and a *modern* one is sent it again.
 
 use std::collections::BTreeMap;
 
@@ -73,7 +74,6 @@ pub enum Response {
     Unusable,
 }
 
-/// One round of a call.
 pub struct Call<'a> {
     pub request: &'a Request,
     /// Names the caller's conversation, so that a question never goes to another one.

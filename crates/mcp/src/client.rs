@@ -1,4 +1,4 @@
-//! A client of one server under one identity. It connects when it is used, and again after a
+//! A client of one MCP server under one identity. It connects when it is used, and again after a
 //! connection has ended or the token has changed.
 
 use std::sync::Arc;

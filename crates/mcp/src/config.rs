@@ -7,7 +7,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Deserializer, de::Error};
 use url::Url;
 
-/// A checked section. `Offer` is the caller's setting for when the model is offered the tools.
+/// A checked section. `Offer` is the caller's setting for when the model is shown the tools.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "RawConfig<Offer>", bound = "Offer: Default + Deserialize<'de>")]
 pub struct ServerConfig<Offer> {
@@ -16,7 +16,6 @@ pub struct ServerConfig<Offer> {
     pub offer: Offer,
 }
 
-/// How a server is reached.
 #[derive(Clone, Debug)]
 pub enum Transport {
     Process(Program),

@@ -1,4 +1,5 @@
-//! One connection to a server, over whichever transport and protocol era it speaks.
+//! Opens a connection to an MCP server, pings it, lists and watches its tools, and classifies its
+//! errors. A *modern* server has no sessions, and a *retired* connection takes no more requests.
 
 use std::{
     sync::{
@@ -32,7 +33,6 @@ const RELIST_INTERVAL: Duration = Duration::from_secs(15 * 60);
 /// The least time between two listings, so that endless announcements cannot keep us busy.
 const MIN_RELIST_INTERVAL: Duration = Duration::from_millis(100);
 
-/// What a server offers.
 pub struct ToolList {
     pub tools: Vec<ToolInfo>,
     pub has_resources: bool,

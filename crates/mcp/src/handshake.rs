@@ -1,5 +1,5 @@
-//! Opens a connection. It finds out which transport and protocol era a server speaks by trying
-//! them, newest first.
+//! Starts an MCP server's process or reaches it over HTTP, trying transports and protocol *eras*
+//! newest first. The legacy era starts a session with `initialize`, and the modern one has none.
 
 use std::{sync::Arc, time::Duration};
 
@@ -23,7 +23,6 @@ use crate::{
 
 type Running = RunningService<RoleClient, Arc<Router>>;
 
-/// What opening one connection needs.
 pub struct Handshake<'a> {
     pub server: &'a RemoteServer,
     pub token: &'a Option<String>,

@@ -1,5 +1,5 @@
-//! Tracks requests in flight, and routes to them the questions that a legacy server asks while
-//! it works.
+//! Sends requests to an MCP server, and cancels those that are dropped. A legacy server may ask a
+//! question in mid-call: that goes to its call, which is *parked* (kept open) until the answer.
 
 use std::{
     collections::HashMap,

@@ -8,7 +8,6 @@ const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/w
 const MAX_IMAGE_BYTES: usize = 5_000_000;
 const MAX_IMAGES: usize = 4;
 
-/// The result of a call.
 pub struct Output {
     pub text: String,
     pub images: Vec<Image>,
@@ -60,7 +59,6 @@ pub fn without_token(text: &str, token: Option<&str>) -> String {
     token.map_or_else(|| text.to_owned(), |token| text.replace(token, "[secret]"))
 }
 
-/// Collects the pieces of a result.
 #[derive(Default)]
 struct Parts {
     texts: Vec<String>,

@@ -1,4 +1,5 @@
-//! Starts a server's process, with a clean environment and without sight of our secrets and data.
+//! Starts an MCP server's process with a clean environment. A sandbox hides our secrets and data
+//! from it, unless the sandbox is switched off or does not work here.
 
 use std::{ffi::OsString, io::ErrorKind, path::Path, process::Stdio};
 

@@ -1,4 +1,4 @@
-//! Where a server is, and what the connections to all servers share.
+//! Holds where each MCP server is, and the HTTP client, sandbox and shutdown that all share.
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
@@ -56,7 +56,7 @@ impl Connector {
         let options = ClientOptions { use_proxy: true, allow_http2: true, ..Default::default() };
         let configure = |client: ClientBuilder| {
             let client = client.redirect(redirect::Policy::custom(within_origin));
-            // A kept connection that the server has just closed would make an outcome unknown.
+            // Never reuses a connection: one that was just closed would leave an outcome unknown.
             let client = client.pool_max_idle_per_host(0).retry(reqwest::retry::never());
             client.connect_timeout(CONNECT_TIMEOUT)
         };

@@ -20,7 +20,7 @@ pub struct ClientOptions {
     pub pinned_addresses: Option<(String, Vec<SocketAddr>)>,
 }
 
-/// Which servers a client trusts.
+/// Which certificates a client trusts.
 #[derive(Default)]
 pub enum Tls {
     /// Those that the system's root certificates sign. Loading them costs more than a request.

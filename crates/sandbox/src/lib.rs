@@ -48,7 +48,6 @@ pub struct Setup<'a> {
     pub save_rules: SaveRules,
 }
 
-/// A file in memory.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct File {
     pub path: String,

@@ -18,7 +18,6 @@ const FETCH_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_BODY_BYTES: usize = 10 << 20;
 const MAX_REDIRECTS: usize = 5;
 
-/// The result of a fetch.
 pub struct Fetched {
     /// Where the redirects ended.
     pub url: Url,

@@ -62,7 +62,6 @@ impl TryFrom<RawSearch> for Search {
     }
 }
 
-/// One search result.
 pub struct Hit {
     pub title: String,
     pub url: Url,

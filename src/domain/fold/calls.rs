@@ -77,6 +77,7 @@ impl Conversation {
         self.servers.insert(tool, server);
     }
 
+    /// Adds a subagent's spending to the run, and its uncertain calls to this conversation's.
     pub(super) fn collected(&mut self, effort: Effort, uncertain: &[String]) {
         self.update_run(|run| run.uncharged = run.uncharged.plus(effort));
         uncertain.iter().for_each(|call| self.mark_uncertain(call.clone()));
@@ -102,14 +103,14 @@ impl Conversation {
             open.stage = CallStage::Ready;
             open.granted_by.extend(decision.by.iter().map(|person| person.id.clone()));
         }
-        // The allowance that follows is for the server that the card was about.
+        // Ties the coming allowance to the MCP server that the approval request was about.
         if let (Choice::AllowHere, Some(server)) = (decision.choice, open.server.clone()) {
             let tool = open.call.name.clone();
             self.drop_allowances_unless_for(tool, server);
         }
     }
 
-    /// Gives each open call a placeholder result, since every call in a prompt needs one.
+    /// Gives each open call a placeholder result, since a prompt needs one, and marks it `late`.
     pub(super) fn add_placeholder_results(&mut self) {
         let waiting = self.calls.iter_mut().filter(|open| !open.late).map(|open| {
             open.late = true;

@@ -53,6 +53,7 @@ impl Conversation {
         self.update_run(|run| (run.recent_steps, run.unsent, run.was_resumed) = Default::default());
     }
 
+    /// Appends a subagent's task, and takes over what it inherits from its parent.
     pub(super) fn briefed(&mut self, request: &RequestMessage, inherited: &InheritedContext) {
         self.push_request(request);
         // A model wrote the task, so the addresses in it do not count as typed.
@@ -70,6 +71,7 @@ impl Conversation {
         (self.unattended, self.known_urls) = (Some(unattended.clone()), typed_urls.to_vec());
     }
 
+    /// Keeps a scheduled run's answer, for the model to read with the person's next message.
     pub(super) fn relay(&mut self, text: &str) {
         let heading = fence::note("Meanwhile a schedule of the person's ran, and posted here:");
         self.relayed.push(format!("{heading}\n{}\n", fence::data("schedule", text)));
@@ -87,7 +89,7 @@ impl Conversation {
         self.epoch += 1;
         self.pinned.get_or_insert_default();
         self.fingerprint = fingerprint.to_owned();
-        // Providers refuse signed reasoning once anything before it has changed.
+        // Drops all reasoning, since providers refuse it once anything before it has changed.
         for message in &mut self.messages {
             if let Message::Assistant(assistant) = message {
                 assistant.reasoning = None;

@@ -1,7 +1,7 @@
 //! Builds a conversation's state in memory by applying its journal's events one at a time.
 //!
 //! Two things hold after any event. Each call's result sits straight after its call, and nothing
-//! that a model was sent changes until a new epoch starts, as after a compaction.
+//! that a model was sent changes until a new *epoch* of the prompt starts, as after a compaction.
 
 mod calls;
 mod messages;
@@ -16,6 +16,7 @@ use super::{
     Note, OpenCall, OwnSkills, Plan, Run, RunId, RunOutcome, Snapshot, SubagentReport, fence,
 };
 
+/// How many answers of scheduled runs are kept for the model to read with the next message.
 pub const MAX_RELAYS: usize = 3;
 const MAX_LOADED_SKILLS: usize = 8;
 const MAX_SOURCES: usize = 120;

@@ -1,4 +1,4 @@
-//! Splits a call's arguments into values that a person can give or change one by one.
+//! Splits a tool call's arguments into *slots*: values that a person can give or change one by one.
 
 use serde::Deserialize;
 use serde_json::{Map, Value};

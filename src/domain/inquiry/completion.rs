@@ -1,4 +1,4 @@
-//! Asks the person for the required arguments that a call lacks.
+//! Builds a form for the required arguments that a tool call lacks, and merges the answers in.
 
 use rust_i18n::t;
 use serde::{Deserialize, Serialize};

@@ -1,4 +1,4 @@
-//! The SQLite connections of a serving process: one writer, and two readers of committed data.
+//! Runs statements on a SQLite file, through one writer and two readers, and vacuums that file.
 //!
 //! Most statements take microseconds, far less than handing them to another thread and back. So
 //! they run where they are awaited, and only what may wait or take long goes to the blocking pool.

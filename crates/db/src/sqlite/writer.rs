@@ -1,5 +1,5 @@
 //! Group commit: transactions queue for the one connection that writes, and those that queue
-//! together share one sync of the disk.
+//! together share one sync of the disk. That connection also vacuums the file.
 //!
 //! Each is a savepoint in a batch. Whoever opens a batch puts its commit at the back of the queue,
 //! which is fair, after those that it wakes have had a moment to join.
@@ -152,14 +152,14 @@ impl Savepoint {
         Ok(outcome?)
     }
 
-    /// Commits with the batch. `on_visible` runs before that is on the disk.
+    /// Keeps the changes and waits for the batch to reach the disk. `on_visible` runs in between.
     pub(crate) async fn commit(mut self, on_visible: impl FnOnce()) -> anyhow::Result<()> {
         self.write_lock.take().context("the transaction was given up")?.is_kept = true;
         on_visible();
         self.roll_back().await
     }
 
-    /// Rolls back, and still waits for the batch to end.
+    /// Rolls back unless `commit` has kept the changes, and waits for the batch to end.
     pub(crate) async fn roll_back(self) -> anyhow::Result<()> {
         drop(self.write_lock);
         Ok(self.result.wait().await.clone()?)

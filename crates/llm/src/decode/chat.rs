@@ -67,7 +67,7 @@ impl ReplyReader for ChatReader {
             self.reasoning.insert("calls".into(), issued.collect());
         }
         if !self.details.is_empty() {
-            // The details repeat the plain text.
+            // Drops the plain reasoning text, which the details repeat.
             self.reasoning.shift_remove("reasoning");
             self.reasoning.insert("reasoning_details".into(), self.details.into());
         }
@@ -92,7 +92,7 @@ impl ChatReader {
             out.reply.ending = FinishReason::Refused;
             emit_text(answer, refusal, out.on_text);
         }
-        // A server that is changing the field's name sends both.
+        // Takes only the first field, since a server that is renaming it sends both.
         let field = ["reasoning_content", "reasoning"].map(|field| (field, text(&delta[field])));
         let thought = field.into_iter().find(|(_, thought)| !thought.is_empty());
         if let Some((field, thought)) = thought {

@@ -77,7 +77,7 @@ impl ReplyReader for MessagesReader {
                     let call = ToolCall::new(text(&start["id"]), text(&start["name"]), input);
                     reply.message.calls.push(call);
                 }
-                // Thinking that was cut short has no signature yet, and would be refused.
+                // Drops thinking that was cut short: it has no signature, and would be refused.
                 "thinking" if signature.is_empty() && Some(index) == last => {}
                 "thinking" => slots.push(layout::reasoning_slot(
                     json!({ "type": "thinking", "thinking": written, "signature": signature }),

@@ -37,7 +37,6 @@ const SPARE_CONTENT_BYTES: usize = 256 * 1024;
 /// How long to wait for the body's end after the last event, so that the connection can be reused.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(100);
 
-/// Decodes the responses of one endpoint.
 pub struct Decoder<'a>(pub &'a Endpoint);
 
 impl Decoder<'_> {
@@ -137,7 +136,7 @@ impl Decoder<'_> {
         let Endpoint { api, origin, max_output_tokens, price, .. } = self.0;
         let reasoning = reader.finish(&mut reply);
         reply.message.reasoning = reasoning.map(|data| Reasoning { origin: origin.clone(), data });
-        // llama.cpp calls a response completed even when the limit ended it.
+        // Infers the cut from the count, since llama.cpp calls even a cut response completed.
         if *api == Api::Responses && reply.usage.is_some_and(|it| it.output == *max_output_tokens) {
             reply.ending = FinishReason::Length;
         }

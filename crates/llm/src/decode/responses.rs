@@ -27,7 +27,7 @@ impl ReplyReader for ResponsesReader {
         let id = &event["item_id"];
         match text(&event["type"]) {
             "response.output_item.added" => {
-                // Commentary and the answer come as two messages, and must not run together.
+                // Puts a blank line between messages, so commentary and answer stay apart.
                 let has_text = |it: &Item| it.value["type"] == "message" && !it.written.is_empty();
                 if event["item"]["type"] == "message"
                     && let Some(before) = self.items.iter_mut().rfind(|item| has_text(item))
@@ -83,7 +83,7 @@ impl ReplyReader for ResponsesReader {
                     call.cut_off = value["status"] == "incomplete";
                     reply.message.calls.push(call);
                 }
-                // Nothing is stored, so an item that is only an id cannot be looked up again.
+                // Reasoning that is only an id is dropped, since the provider stores nothing.
                 "reasoning" if has_content(&value) => {
                     slots.push(layout::reasoning_slot(as_input(value)))
                 }

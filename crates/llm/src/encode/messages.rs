@@ -74,7 +74,7 @@ fn write_assistant(
     if !content.is_empty() {
         body.push(WireMessage { role: "assistant", content })?;
     }
-    // As text in the assistant's own turn, a call would be an example for it to copy.
+    // Without tools, calls are told in user turns: in its own turn the model would copy them.
     turn.calls.iter().filter(|_| !has_tools).try_for_each(|call| {
         let text = format!("[You called {} with {}]", call.name, call.arguments);
         body.push(WireMessage { role: "user", content: [Block::text(text)] })

@@ -23,7 +23,6 @@ use crate::{Api, AssistantMessage, Endpoint, Request, ToolSpec};
 
 const MAX_CACHED_TOOLS: usize = 2048;
 
-/// Encodes requests for one endpoint.
 pub struct Encoder {
     endpoint: Endpoint,
     /// The fields that never change, as a JSON object without its closing brace.
@@ -66,7 +65,7 @@ impl Encoder {
             Api::Anthropic => messages::write(self, request, &mut body)?,
         }
         body.0.extend(b"]}");
-        // The buffer may be kept until the model starts to reply.
+        // Frees spare capacity, since the buffer may be kept until the model starts to reply.
         body.0.shrink_to_fit();
         Ok(body.0)
     }

@@ -39,7 +39,7 @@ pub fn write(encoder: &Encoder, request: Request, body: &mut Body) -> Result<()>
 }
 
 fn write_assistant(turn: &AssistantMessage, layout: &Value, body: &mut Body) -> Result<()> {
-    // An item's id refers to the reasoning before it, and is refused without that reasoning.
+    // An item's id is sent only after the reasoning that it refers to, or it would be refused.
     let mut has_reasoning = false;
     for part in arrange(turn, layout) {
         match part {

@@ -24,7 +24,6 @@ pub(crate) enum SchemaStyle {
     Grammar,
 }
 
-/// Returns `source` rewritten in the given style.
 pub(crate) fn adapt(source: &Value, style: SchemaStyle) -> Value {
     let mut rewriter = Rewriter { source, style, expanding: Vec::new(), expansions: 0 };
     let mut root = source.as_object().cloned().unwrap_or_default();

@@ -13,7 +13,6 @@ use crate::{Setup, own_program};
 /// The variable in which the stage gets its [`Isolation`] and the reader's command, as JSON.
 const PLAN: &str = "TEAMHAND_READER_PLAN";
 
-/// Starts document readers in a sandbox.
 pub struct ReaderSandbox(Isolation);
 
 impl ReaderSandbox {
@@ -39,9 +38,9 @@ pub fn confine_reader(cpu_time: Duration) -> std::io::Result<()> {
         (Resource::Cpu, cpu_time.as_secs()),
         (Resource::Data, 1 << 30),
     ])?;
-    // Where memory runs short below that limit, the kernel should pick us and not the bot.
+    // Asks the kernel to kill this process before the bot when memory runs short.
     let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
-    // A system that has no such filters still reads documents.
+    // A failure is ignored, so that a system without such filters still reads documents.
     syscalls::restrict().ok();
     Ok(())
 }

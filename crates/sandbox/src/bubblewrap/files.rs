@@ -38,12 +38,12 @@ pub fn write_workspace(paths: &[String], socket: &mut StageSocket) -> anyhow::Re
     Ok(())
 }
 
-/// Lists the workspace after the command has ended.
+/// Lists the workspace after the command has ended, and sets its files and folders to mode 700.
 pub fn list() -> io::Result<Listing> {
     let mut listing = Listing::default();
     let mut pending = vec![PathBuf::from(WORKSPACE)];
     let mut seen = 0;
-    // The command may have taken away our right to read what it left.
+    // Resets permissions, since the command may have taken away our right to read its files.
     let unlock = |path: &Path| fs::set_permissions(path, Permissions::from_mode(0o700));
     unlock(Path::new("/"))?;
     while let Some(path) = pending.pop() {

@@ -1,7 +1,7 @@
 //! The launcher stage, which runs on the host, gives up root and starts `bwrap`.
 //!
-//! `bwrap` takes files as inherited descriptors. In Teamhand itself, every other child that started
-//! at that moment would inherit them too.
+//! It is a process of its own because `bwrap` takes the skills' files as inherited descriptors. In
+//! Teamhand itself, every other child that started at that moment would inherit them too.
 
 use std::{
     fs::File,

@@ -1,4 +1,4 @@
-//! Hides Teamhand's secrets and data from an MCP server's process.
+//! Builds and probes the `bwrap` command that hides our secrets and data from an MCP server.
 //!
 //! A server is the operator's own program, so it keeps its user, the network and the rest of the
 //! host's files. It gets a process namespace too, or `/proc` would lead it to ours.
@@ -23,7 +23,6 @@ const AS_USER: &[&str] = &["--unshare-user"];
 /// How the names of our own files in `data_dir` begin.
 const DATA_FILES: [&str; 3] = ["teamhand.db", "secret.key", "chat-"];
 
-/// Starts MCP servers in a sandbox.
 pub struct ServerSandbox {
     base_dir: PathBuf,
     data_dir: PathBuf,
@@ -57,8 +56,8 @@ impl ServerSandbox {
         let data_dir = self.data_dir.canonicalize().ok();
         // These can be links to somewhere else.
         files.extend(real_paths(&DATA_FILES.map(|name| self.data_dir.join(name))));
-        // A mount point cannot be renamed. Otherwise a server could move a folder above these
-        // files, and find them uncovered after its next start.
+        // Makes each folder above these files a mount point, which cannot be renamed. Otherwise a
+        // server could move one, and find the files uncovered after its next start.
         let above = files.iter().chain(&data_dir).flat_map(|path| path.ancestors().skip(1));
         for folder in above.filter(|folder| folder.parent().is_some()).collect::<BTreeSet<_>>() {
             bwrap.arg("--dev-bind").args([folder, folder]);
@@ -112,7 +111,7 @@ fn on_host_files(program: &Path, options: &[&str]) -> Command {
 }
 
 fn fresh_proc_and_dev(bwrap: &mut Command) -> &mut Command {
-    // Root owns the disks' device files, and could read our files from those.
+    // Root gets a new /dev, since it could read our files from the disks' device files.
     if geteuid().is_root() {
         bwrap.args(["--dev", "/dev"]);
     }

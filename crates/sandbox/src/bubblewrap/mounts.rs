@@ -49,7 +49,7 @@ impl Mounts {
             if is_reserved || Path::new("/tmp").starts_with(&real) {
                 return Err(refusal("which a sandbox cannot share. Name another folder"));
             }
-            // Programs remember the path that they were installed under, links and all.
+            // Keeps links in the path, since programs remember where they were installed.
             read_only.push(if folder.iter().any(|name| name == "..") { real } else { folder });
         }
         let mut private = vec![setup.data_dir.clone(), setup.base_dir.join(".env")];

@@ -1,5 +1,6 @@
-//! The first process in the sandbox. It starts the command, holds it to its limits and ends it.
-//! The kernel shields a first process from the others' signals, and kills them all when it ends.
+//! The first process in the sandbox. It writes the workspace, runs the command within its limits,
+//! and sends back the output and files. The kernel shields a first process from the others'
+//! signals, and kills them all when it ends.
 
 use std::{
     io::{self, PipeReader, Read},
@@ -45,7 +46,7 @@ pub fn supervise() -> anyhow::Result<()> {
     // Outside a sandbox, signalling every process would hit all of the user's programs.
     ensure!(std::process::id() == 1, "the supervisor runs only as a sandbox's first process");
     close_inherited()?;
-    // The command runs as our user, and could otherwise reach our memory, socket and program file.
+    // Keeps the command, which runs as our user, out of our memory, socket and program file.
     nix::sys::prctl::set_dumpable(false)?;
     let mut socket = StageSocket::open()?;
     let request: RunRequest = socket.receive()?;

@@ -48,10 +48,10 @@ pub fn restrict() -> anyhow::Result<()> {
         SeccompRule::new(values.iter().map(differs).collect::<Result<_, _>>()?)
     };
     let mut rules: BTreeMap<i64, _> = REFUSED.into_iter().map(|call| (call, Vec::new())).collect();
-    // A network namespace does not confine every family: vsock reaches a virtual machine's host.
+    // Allows only these families, since vsock, for one, escapes a network namespace to a VM host.
     let families = [libc::AF_UNIX, libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
     rules.insert(libc::SYS_socket, vec![first_is_none_of(&families)?]);
-    // The supervisor's limits are not the command's to lower.
+    // Allows `prlimit` only on the caller itself, so the supervisor's limits cannot be lowered.
     rules.insert(libc::SYS_prlimit64, vec![first_is_none_of(&[0])?]);
     if cfg!(target_arch = "x86_64") {
         rules.extend(rules.clone().into_iter().map(|(call, rule)| (call | X32, rule)));

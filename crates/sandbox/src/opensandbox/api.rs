@@ -147,7 +147,7 @@ impl Daemon {
             "command": line,
             "cwd": "/",
             "timeout": time.as_secs() * 1000,
-            // With the token, a command could ask the daemon to run something as root.
+            // Blanks the token, with which a command could have the daemon run things as root.
             "envs": {TOKEN_VARIABLE: "", "HOME": "/tmp", "PYTHONUNBUFFERED": "1"},
         });
         if let Some(user) = user {

@@ -1,7 +1,7 @@
 //! The remote back end: a container for each command, on an OpenSandbox server.
 //!
-//! File names and the command travel inside files. The daemon expands `$NAME` in the
-//! paths that it is given, and logs the commands.
+//! File names and the command travel inside files, since the daemon that serves us in the container
+//! expands `$NAME` in the paths that it is given, and logs the commands.
 
 mod api;
 mod container;
