@@ -39,7 +39,7 @@ const MAX_SKILL_BYTES: u64 = 50 << 20;
 const MAX_FILES_NAMED: usize = 30;
 
 fn tools(sandbox: &Arc<Sandbox>) -> [Tool; 2] {
-    // Without a network, all that a command can change is saved with its result, or not at all.
+    // Offline, a command is safe to retry: its changes are saved with its result, or not at all.
     let (side_effects, network_note) = match sandbox.has_network() {
         true => (SideEffects::NonIdempotent, "It can reach only listed hosts"),
         false => (SideEffects::Idempotent, "It has no network"),
@@ -166,7 +166,7 @@ fn script_name(skill: &str, script: &str) -> Option<String> {
     is_inside.then(|| inside.trim_start_matches("scripts/").to_owned())
 }
 
-/// The interpreter and the script. Its arguments follow as words, which no shell reads.
+/// Returns the interpreter and the script's path. Arguments are appended, and no shell reads them.
 async fn script_command(
     tree: &FileTree<'_>,
     skill: &str,

@@ -65,8 +65,7 @@ impl Feature for RequestsFeature {
     }
 }
 
-/// Makes a command that takes a request's code, and turns the rest into a vote. Without a code it
-/// lists the requests.
+/// Makes a command that votes on the request whose code is typed, or else lists the requests.
 fn vote_command(name: &'static str, vote: fn(&str) -> Vote) -> Command {
     Command::new(name, move |typed| match typed.code() {
         _ if typed.arguments.is_empty() => Response::act(ListPending),

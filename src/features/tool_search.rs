@@ -22,8 +22,7 @@ use crate::{
 
 const MAX_TOOLS: usize = 8;
 const MAX_SKILLS: usize = 5;
-/// Limits the found tools that stay offered. The oldest go, so a long conversation's prompt stays
-/// small.
+/// Limits the found tools that stay callable. The oldest go, so that the prompt stays small.
 const MAX_OFFERED: usize = 32;
 
 pub struct ToolSearchFeature;

@@ -1,4 +1,4 @@
-//! `!usage`: what a person has used of their budget.
+//! `!usage`: reads how much of their budget a person has used, and replies with a report.
 
 use std::sync::Arc;
 

@@ -28,8 +28,8 @@ use crate::{
     text::{pattern, urls},
 };
 
-/// `web_fetch`, and `web_search` if a search service is configured.
 pub struct WebFeature {
+    /// The hosts that the operator has listed, which need no approval by default.
     pub hosts: Hosts,
     pub search: Option<Search>,
 }
@@ -78,8 +78,7 @@ pub fn normalise_url(arguments: &mut Value) {
     }
 }
 
-/// Decodes the escapes that change nothing (RFC 3986, 2.3), behind which `/%61dmin` could bypass a
-/// rule.
+/// Decodes needless escapes (RFC 3986, 2.3), with which `/%61dmin` could bypass a policy rule.
 fn decode_unreserved(url: &str) -> String {
     static ESCAPE: LazyLock<Regex> = LazyLock::new(|| pattern("%([0-9A-Fa-f]{2})"));
     let is_unreserved = |byte: u8| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte);

@@ -26,7 +26,6 @@ use crate::{
     text::inline_code,
 };
 
-/// `!link` and `!unlink`, and their buttons.
 pub struct AccountsFeature;
 
 #[async_trait]
@@ -207,7 +206,7 @@ impl LinkRequest {
     }
 }
 
-/// The person's linked accounts as a card, for the console.
+/// Returns a card of the person's linked accounts, for the web console.
 pub async fn accounts_card(tx: &mut Tx<'_>, by: &Person) -> anyhow::Result<Card> {
     let accounts = audience::accounts(tx.on(), &by.id).await?;
     let unlink = (accounts.len() > 1).then(|| Button {

@@ -1,4 +1,4 @@
-//! SQL for linked accounts and pending link requests.
+//! SQL for pending link requests and for linked accounts, which share one random `human` id.
 
 use teamhand_protocol::PersonId;
 

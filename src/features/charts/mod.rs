@@ -1,4 +1,4 @@
-//! The `chart` tool: draws a bar, line or pie chart, keeps it in the workspace and sends it.
+//! The `chart` tool: draws a PNG, posts it in the chat, and saves it in the workspace if it fits.
 
 mod drawing;
 

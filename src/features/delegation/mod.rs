@@ -1,4 +1,5 @@
-//! Handing work to subagents, and what people can do about one: View, Retry and Cancel.
+//! Registers the `delegate_task` tool, which starts subagents, and the View, Retry and Cancel
+//! commands and buttons. They name a subagent by its fan-out (the group of one call) and number.
 
 mod commands;
 mod tool;
@@ -14,7 +15,6 @@ use crate::{
     },
 };
 
-/// The `delegate_task` tool, and the buttons and commands of its card.
 pub struct DelegationFeature(pub SubagentDefinitions);
 
 impl Feature for DelegationFeature {

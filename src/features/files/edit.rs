@@ -1,4 +1,5 @@
-//! `list_files`, `search_files`, `write_file`, `edit_file` and `delete_file`.
+//! `list_files`, `search_files`, `write_file`, `edit_file` and `delete_file`, which work on the
+//! model's virtual `FileTree`. Only its workspace is writable, within a quota that `admit` checks.
 //!
 //! A change is stored in one transaction with the call's result, so none can half happen or
 //! happen twice.

@@ -1,4 +1,4 @@
-//! The tools that read, write and send the model's files.
+//! Registers the tools that read, search, write, delete and send the model's stored files.
 
 mod edit;
 mod read;
@@ -51,7 +51,6 @@ impl Feature for FilesFeature {
     }
 }
 
-/// The handler of each file tool.
 enum Files {
     Read,
     Send(Secrets),

@@ -1,4 +1,4 @@
-//! `read_file`: pages through a stored file.
+//! `read_file`: returns one page of a stored file's text, or its picture, to the model.
 
 use schemars::JsonSchema;
 use serde::Deserialize;

@@ -1,5 +1,5 @@
-//! Searches a person's past conversations, which a background job copies from the journal and
-//! indexes.
+//! Registers `history_search`, a job that copies past conversations from the journal (the event
+//! log) into a search index, and their deletion on erasure or expiry.
 
 mod excerpt;
 mod search;
@@ -28,7 +28,6 @@ const INDEX_INTERVAL: Duration = Duration::from_secs(10);
 /// After a batch the job pauses this many times as long as the batch took, up to a cap.
 const PAUSE_FACTOR: u32 = 4;
 
-/// The `history_search` tool and its index.
 pub struct HistoryFeature;
 
 #[async_trait]

@@ -1,5 +1,6 @@
 //! Searches a person's past exchanges with the agent, after indexing any that are not yet indexed.
-//! Exchanges behind a memory entry that was forgotten on request are left out.
+//! The `Audience` (who asks, and in which room) limits what is read. Exchanges behind a memory
+//! entry that was forgotten on request are left out.
 
 use itertools::Itertools;
 use jiff::tz::TimeZone;

@@ -1,4 +1,5 @@
-//! SQL for the history: messages and answers, copied from the journal and indexed outside any turn.
+//! Copies messages and answers from the journal into the history table and its search index, reads
+//! them, and deletes old ones. An `Audience` (who asks, and in which room) limits a search's reads.
 //!
 //! Each session has a watermark, the last journal event indexed. A batch is analysed with no lock
 //! held, and stored only if the watermark has not moved, so processes may do this concurrently.
@@ -177,7 +178,7 @@ async fn store_batch(tx: &mut Tx<'_>, session: &Session, batch: &Batch) -> anyho
     }
     let (owner, room) = (&session.owner, session.place.room());
     index::index_new(tx, Corpus::History, owner, &room, &batch.documents).await?;
-    // Words that the provider refused would fail any request that a search brought them into.
+    // Deletes input that the provider refused, since it would fail any request that quoted it.
     for (run, seq) in &batch.refusals {
         let delete = Sql::write(
             "DELETE FROM history WHERE run_id = $1 AND seq < $3 AND seq > COALESCE((
@@ -202,7 +203,7 @@ fn analyse(session: &Session, rows: &[SqlRow]) -> anyhow::Result<Batch> {
         let (seq, run) = (row.int("seq")?, row.maybe_text("run_id")?.map(RunId::new));
         let event = match row.event()?.decode() {
             Err(error) if error.is::<NewerFormat>() => return Err(error),
-            // One damaged event must not keep everything after it out of the index.
+            // A damaged event is skipped, so that it does not keep later ones out of the index.
             event => event.inspect_err(|error| {
                 tracing::warn!(session = session.id.0, seq, "left out of the history: {error}");
             }),

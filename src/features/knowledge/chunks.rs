@@ -10,8 +10,7 @@ use teamhand_text::one_line;
 use super::DocumentInfo;
 use crate::text::{LineIndex, pattern, tokens};
 
-/// The target size of a chunk. Small embedding models take 512 of their own tokens, with the
-/// heading.
+/// The target size of a chunk. With its heading, it must fit a small embedding model's 512 tokens.
 const CHUNK_TOKENS: u64 = 300;
 /// Limits the table header repeated in each chunk. A wide table's header makes its chunks larger.
 const MAX_TABLE_HEADER_TOKENS: u64 = 600;
@@ -54,8 +53,7 @@ struct Block {
     heading: Option<(usize, String)>,
 }
 
-/// Splits a document into chunks. In a plain text file `#` starts no heading, since it is as likely
-/// to start a shell comment.
+/// Splits a document into chunks. In plain text `#` starts no heading, as it may start a comment.
 pub fn split(name: &str, markdown: &str) -> Vec<Chunk> {
     let (mut blocks, lines) = (blocks(markdown), LineIndex::of(markdown));
     if [".txt", ".text", ".log"].iter().any(|end| name.to_ascii_lowercase().ends_with(end)) {

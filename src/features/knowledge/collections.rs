@@ -32,7 +32,7 @@ fn some_rooms<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<Vec<R
 
 enum Readers {
     Team,
-    /// Empty lists open it to nobody.
+    /// Anybody in these rooms, and these people in their DMs. Empty lists open it to nobody.
     Named {
         rooms: Vec<RoomId>,
         people: Vec<PersonId>,
@@ -113,8 +113,8 @@ impl Collections {
         Ok(())
     }
 
-    /// Returns the collections that the audience may read. `is_team` says that the person is no
-    /// guest or outsider, and the room is shared with no other organisation.
+    /// Returns the collections that the audience, one person in one room, may read. `is_team` says
+    /// that the person is no guest or outsider, and the room is shared with no other organisation.
     pub fn open_to(&self, audience: &Audience, is_team: bool) -> ReadableCollections {
         let is_open = |readers: &Readers| match readers {
             Readers::Team => is_team,

@@ -78,7 +78,7 @@ impl SessionState for SessionKnowledge {
         _: &mut TaskContext,
     ) -> anyhow::Result<()> {
         if let TaskOrigin::ScheduledRun(room) = task.origin {
-            // The first look-up may have timed out.
+            // Membership is looked up again, since the first look-up may have timed out.
             let is_team =
                 room != RoomKind::Shared && (self.is_member || is_full_member(session).await);
             self.readable = self.knowledge.collections.open_to(&session.audience, is_team);

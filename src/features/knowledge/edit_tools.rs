@@ -144,8 +144,7 @@ async fn content(tree: &FileTree<'_>, path: &str) -> Result<(SourceContent, Memo
     Ok((SourceContent::new(path, bytes).await?, memory))
 }
 
-/// Chooses among the collections that are readable here. With none named, it prefers a restricted
-/// one to the team's.
+/// Chooses a collection that is readable here. With none named, it prefers a restricted one.
 fn choose(session: &SessionKnowledge, wanted: &str) -> Result<String, String> {
     let (open, collections) = (session.readable.names(), &session.knowledge.collections);
     let narrow = Vec::from_iter(open.iter().filter(|name| !collections.is_open_to_team(name)));

@@ -23,8 +23,7 @@ use crate::{
 const EMBED_INTERVAL: Duration = Duration::from_secs(5);
 const VECTOR_CLEANUP_INTERVAL: Duration = Duration::from_secs(3_600);
 
-/// The knowledge tools and jobs. `access` tells who may be a guest, and so may not read team
-/// collections.
+/// `access` tells who may be a guest, and so may not read the team's collections.
 pub struct KnowledgeFeature {
     /// None in a process that runs no agent.
     pub knowledge: Option<Arc<Knowledge>>,

@@ -8,8 +8,7 @@ use std::{
 
 use walkdir::{DirEntry, WalkDir};
 
-/// The file types to read. The old Office formats are listed so that each is reported with a
-/// remedy.
+/// The file types to read. Old Office formats are listed so that each is reported with a remedy.
 const EXTENSIONS: [&str; 18] = [
     "md", "markdown", "mdx", "txt", "text", "rst", "adoc", "html", "htm", "xhtml", "pdf", "docx",
     "csv", "tsv", "xlsx", "xlsm", "doc", "xls",
@@ -43,8 +42,7 @@ fn is_document(path: &Path) -> bool {
     EXTENSIONS.iter().any(|known| extension == *known)
 }
 
-/// Whether a walk would find this path, which is relative to the folder, and empty if the folder is
-/// really a file.
+/// Whether a walk would find this relative path, which is empty if the folder is really a file.
 pub(super) fn is_found_in_a_walk(inside: &Path) -> bool {
     inside.as_os_str().is_empty() || is_document(inside) && !inside.iter().any(is_hidden)
 }

@@ -92,7 +92,6 @@ impl Knowledge {
         Ok(gone.len())
     }
 
-    /// [`Self::sync_folders`], reporting to the log.
     pub async fn sync_folders_and_log(&self) -> anyhow::Result<()> {
         let mut stored = 0;
         let log = |path: &Path, outcome: &IntakeOutcome, _| match outcome {

@@ -1,4 +1,5 @@
-//! Ingests documents: skips what has not changed, and chunks and stores the rest in batches.
+//! Ingests documents: skips what has not changed, and chunks and stores the rest in batches. It
+//! deletes the versions that they replace, and may delete that of a document that fails to load.
 
 use std::collections::HashMap;
 
@@ -35,7 +36,6 @@ impl<'k> Intake<'k> {
         Self { knowledge, existing, waiting: Vec::new() }
     }
 
-    /// The collection that a document is in now.
     pub fn collection_of(&self, source: &str) -> Option<&str> {
         self.existing.get(source).map(|existing| existing.document_info.collection.as_str())
     }

@@ -1,4 +1,4 @@
-//! The team's documents: ingesting them, finding passages, and citing them.
+//! Types of the knowledge base: the team's documents, split into chunks for search and citation.
 
 mod breaker;
 mod chunks;

@@ -1,5 +1,5 @@
-//! Decides which collection a file goes to, so that no oversight opens a restricted file to the
-//! team.
+//! Decides which collection (a set of documents with the same readers) a file goes to, so that no
+//! oversight opens a restricted file to the team. It checks that folders exist, and writes nothing.
 
 use std::{
     collections::HashMap,

@@ -13,7 +13,7 @@ use crate::store::Outgoing;
 pub fn announcement(change: &MemoryChange, by: &Person, code: &str, place: &Place) -> Outgoing {
     let mut card = announcement_card(change, by);
     let undo = button("undo", code);
-    // A terminal would take a card with a button for a question, and wait for the answer.
+    // A terminal gets the command as text, since it would wait for an answer to a button.
     match place.platform {
         Platform::Terminal => card.rows.push(Row::text(format!("{}: {}", undo.label, undo.typed))),
         _ => card.buttons.push(undo),

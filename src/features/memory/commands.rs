@@ -99,7 +99,7 @@ impl MemoryCommandRunner<'_, '_> {
         self.send_privately(contents).await
     }
 
-    /// Cards cannot be shown to one person in a room, so they go by DM.
+    /// Sends the contents by DM, since cards cannot be shown to one person in a room.
     async fn send_privately(&mut self, contents: Vec<Content>) -> anyhow::Result<ActionResult> {
         for content in contents {
             let outgoing = Outgoing::new(Destination::private(&self.by.id, self.place), content);

@@ -1,6 +1,7 @@
-//! Loads stored memory into the prompt and serves it under `/memories/`. Entries are pinned at the
-//! prompt's start, added as news, or recalled by search; the journal records only their ids. Also
-//! asks the model to draft a skill after repeated corrections.
+//! Loads the memory that an `Audience` (one person in one room) may read into the prompt, and
+//! serves it under `/memories/`. Entries are pinned at the prompt's start, added as news, or
+//! recalled by search; the journal records only their ids. Also asks the model to draft a skill
+//! after repeated corrections.
 
 use std::{borrow::Cow, collections::HashSet};
 

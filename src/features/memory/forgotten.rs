@@ -1,7 +1,7 @@
-//! What is kept of a forgotten entry, so that a search of the history cannot bring it back.
+//! Decides which past exchanges a history search hides, so that it cannot bring a forgotten memory
+//! entry back. It only reads the database, for one `Audience`: a person in a room.
 //!
-//! It is applied when a search reads an exchange. It therefore also covers what was not indexed, or
-//! not even answered, when the entry was forgotten.
+//! The check runs at search time, so it also covers exchanges that were indexed or answered later.
 
 use std::{ops::RangeInclusive, sync::Arc};
 

@@ -1,4 +1,4 @@
-//! Loads a person's memory entries and settings, and renders them as cards with buttons.
+//! Loads the memory and settings that an `Audience` (a person in a room) may read, as chat cards.
 
 use rust_i18n::t;
 use teamhand_protocol::{Button, ButtonStyle, Card, Content, PersonId, Row};

@@ -1,4 +1,5 @@
-//! What the agent keeps about a person, and about a room, from one conversation to the next.
+//! Types for what the agent remembers about a person or a room between conversations. An audience
+//! is the person who asks and the room that they ask in, which decide what may be read.
 
 mod announcement;
 mod change;
@@ -147,8 +148,8 @@ impl MemoryEntry {
         self.kind == EntryKind::Fact(MemoryTarget::Room)
     }
 
-    /// Whether its owner's entry applies in the audience's room. It is the room part of
-    /// `IN_AUDIENCE`, for entries that come from the cache or were read by id.
+    /// Whether its owner's entry applies in the audience's room. It repeats the room check of the
+    /// SQL filter `IN_AUDIENCE`, for entries that come from the cache or were read by id.
     fn reaches(&self, audience: &Audience) -> bool {
         self.everywhere || audience.sees_other_rooms() || self.room == *audience.room()
     }

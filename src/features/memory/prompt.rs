@@ -48,14 +48,13 @@ pub fn mentioned(messages: &[Message]) -> impl Iterator<Item = EntryId> {
     markers.flat_map(|marker| marker[2].split_whitespace().map(EntryId::new).collect::<Vec<_>>())
 }
 
-/// The entries that a conversation names. None for one that is gone, or that the audience cannot
-/// read.
+/// The entries that a conversation names. None for one that is gone or may not be read here.
 #[derive(Default)]
 pub struct ResolvedEntries(pub HashMap<EntryId, Option<MemoryEntry>>);
 
 impl ResolvedEntries {
-    /// Puts the pinned entries after the introduction, and words for every marker. `filled` is the
-    /// conversation's messages, or a copy of them.
+    /// Inserts the pinned entries, which lead the prompt, into the first message, and replaces each
+    /// marker with its entries' text. `filled` is the conversation's messages, or a copy of them.
     pub fn fill_in(&self, conversation: &Conversation, filled: &mut Cow<'_, [Message]>) {
         let pinned = conversation.pinned.as_deref().unwrap_or_default();
         let words = |marker: &Captures<'_>| {

@@ -87,6 +87,7 @@ impl MemoryCall<'_> {
         if target == MemoryTarget::Room && tree.audience.sees_other_rooms() {
             return Err("a direct message has no room notes. Use `notes`.".into());
         }
+        // Once this run has found a store full, what it takes out is archived instead of deleted.
         let is_consolidating = conversation.run.as_ref().is_some_and(|run| run.found_memory_full);
         let mut change = MemoryChange::default();
         let Arguments { action, content, old_text, .. } = arguments;
@@ -173,7 +174,7 @@ impl MemoryCall<'_> {
     fn output(&self, text: String, change: MemoryChange) -> ToolOutput {
         let Self { memory, context, .. } = self;
         let ToolContext { session, conversation, tree, .. } = context;
-        // Somebody else's entry that the model has read may be gone from the store by now.
+        // Checks the prompt's entries too, as somebody else's may have been deleted since.
         let prompted = context.state::<SessionMemory>().map_or(memory, SessionMemory::as_prompted);
         let mut entries = prompted.entries.iter().chain(&memory.entries);
         let after_untrusted = entries.any(|it| !tree.audience.accounts().contains(&it.by.id))
@@ -204,8 +205,7 @@ fn memory_full(over: usize) -> ToolOutput {
     output.with(Effect::Record(Event::MemoryFull.into()))
 }
 
-/// Finds the one entry that holds `part`. Errors quote no entry, since the journal must not keep a
-/// copy of one.
+/// Finds the one entry that holds `part`. Errors quote no entry, to keep them out of the journal.
 fn only_match<'e>(
     among: impl Iterator<Item = &'e MemoryEntry>,
     part: &str,

@@ -74,8 +74,7 @@ impl Action for ScheduleCommand {
     }
 }
 
-/// Updates a list's cards. Its name comes from the client, so only cards that were sent to this
-/// person are touched.
+/// Updates a list's cards. The client names the list, so only this person's cards are touched.
 async fn redraw(
     tx: &mut Tx<'_>,
     list: &str,

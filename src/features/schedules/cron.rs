@@ -1,4 +1,4 @@
-//! Five-field cron, on the wall clock of a time zone.
+//! Parses five-field cron patterns, and computes their next times on a time zone's wall clock.
 
 use croner::{
     Cron,

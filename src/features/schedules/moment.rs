@@ -35,7 +35,7 @@ pub fn moment(text: &str, now: Timestamp, zone: Option<&TimeZone>) -> Result<Tim
     let time = if let Some(delay) = delay(text) {
         now.to_zoned_datetime(any_zone.clone()).checked_add(delay).ok().map(|it| it.timestamp())
     } else if let Ok(instant) = text.parse::<Timestamp>() {
-        // A model that knows no zone is shown the time in UTC, and so writes that.
+        // Refuses UTC when no zone is known: the model was shown the time in UTC, and copies that.
         if zone.is_none() && (text.ends_with(['Z', 'z']) || text.ends_with("+00:00")) {
             return Err(NO_ZONE.into());
         }
@@ -54,7 +54,7 @@ pub fn moment(text: &str, now: Timestamp, zone: Option<&TimeZone>) -> Result<Tim
 fn without_zone(text: &str) -> (&str, Option<TimeZone>) {
     let (rest, last) = text.rsplit_once([' ', '[', '(']).unwrap_or_default();
     let name = last.trim_end_matches([']', ')']);
-    // Abbreviations such as EST are in the database too, but without daylight saving.
+    // Abbreviations such as EST are ignored, since the database gives them no daylight saving.
     let is_a_name = name.contains('/') || name.eq_ignore_ascii_case("utc");
     match TimeZone::get(name).ok().filter(|_| is_a_name) {
         Some(zone) => (rest.trim_end(), Some(zone)),
@@ -81,7 +81,7 @@ fn delay(text: &str) -> Option<Span> {
         LazyLock::new(|| pattern(r"^(?:in |after |now ?\+)|(?: from now| later|[以之]?后)$"));
     let bare = AROUND.replace_all(&text.to_lowercase(), "").into_owned();
     let bare = spellings.iter().fold(bare, |text, (long, short)| text.replace(long, short));
-    // A span can be written like a time of day, and here that is never meant.
+    // Refuses a span with a colon, since that always means a time of day here.
     bare.trim().parse().ok().filter(|_| !bare.contains(':'))
 }
 

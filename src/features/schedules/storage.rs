@@ -1,4 +1,5 @@
-//! SQL for schedules.
+//! SQL that reads, adds, advances, pauses and deletes schedules. An `Audience` is one person in one
+//! room: it reads their schedules from that room or, in a DM, from every room.
 //!
 //! Rows are locked in this order: the owner's session, the scheduled run's session, the schedule.
 

@@ -16,8 +16,7 @@ macro_rules! bundle {
     };
 }
 
-/// The bundled skills, by name. Cargo rebuilds when a listed file changes, and a test finds
-/// unlisted files.
+/// Cargo rebuilds when a file listed here changes, and a test finds unlisted files.
 static ALL: [Bundled; 5] = [
     bundle!("analyse-data":
         "SKILL.md",

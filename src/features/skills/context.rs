@@ -107,7 +107,7 @@ impl SessionState for SessionSkills {
         context: &mut TaskContext,
     ) -> anyhow::Result<()> {
         let ActiveSession { journal, audience, .. } = session;
-        // A worker can outlast a run, and the person can change their skills meanwhile.
+        // Reloads the person's skills, which they can change while a worker outlasts a run.
         if !std::mem::take(&mut self.is_fresh) {
             let own = storage::skills_in_use(journal.store(), audience).await?.own;
             *self.catalogue.get_mut() = self.catalogue().with_own(own);

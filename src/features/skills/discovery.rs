@@ -22,8 +22,7 @@ pub struct SkillFolders {
     pub obstacles: Vec<String>,
 }
 
-/// Searches under `root`, which may be a skill itself, or not exist. A skill's own folders are not
-/// searched.
+/// Searches under `root`, which may be missing or a skill itself. It does not look inside skills.
 pub fn search(root: &Path) -> SkillFolders {
     let mut found = SkillFolders::default();
     let (mut waiting, mut folders_left) = (VecDeque::from([(root.to_owned(), 0)]), MAX_FOLDERS);

@@ -22,7 +22,7 @@ const MAX_NAMED: usize = 50;
 impl SkillPackage {
     /// Reads the downloaded bytes. `wanted` names one of an archive's several skills.
     pub fn from_download(bytes: Vec<u8>, wanted: Option<&str>) -> anyhow::Result<Self> {
-        // Every kind of archive has NUL bytes in its first header.
+        // Without NUL bytes it is a lone SKILL.md, since every archive has some in its header.
         if !bytes.contains(&0) {
             let content = String::from_utf8(bytes).ok().context("it is not UTF-8 text")?;
             return Ok(Self { content, ..Self::default() });

@@ -1,4 +1,4 @@
-//! What skills give the engine: their tools, commands, session state and erasure.
+//! Registers the skills' tools, commands and session state, and deletes a person's on erasure.
 
 use async_trait::async_trait;
 use teamhand_protocol::PersonId;

@@ -1,4 +1,4 @@
-//! Reads each key of the front matter, and reports where it departs from the specification.
+//! Reads each key of a SKILL.md's front matter, and reports departures from the Agent Skills spec.
 
 use serde_json::Value;
 use url::Url;

@@ -1,5 +1,4 @@
-//! Reads a skill's folder through a handle that neither a link nor `..` can leave. It does blocking
-//! I/O.
+//! Reads a skill's folder, with blocking I/O, through a handle that no link or `..` can leave.
 
 use std::{
     collections::VecDeque,
@@ -44,7 +43,7 @@ pub enum FolderError {
 pub fn read(folder: &Path, inside: &str, limit: u64) -> Result<Vec<u8>, FolderError> {
     let root = open(folder)?;
     let (path, _) = resolve(&root, inside, limit)?;
-    // Should the file have become a pipe since, opening it would wait for a writer.
+    // Opens without blocking, since a file that has become a pipe would wait for a writer.
     let mut options = OpenOptions::new();
     let file = root.open_with(path, options.read(true).custom_flags(libc::O_NONBLOCK))?;
     let mut content = Vec::new();
@@ -93,8 +92,7 @@ pub fn list(folder: &Path) -> Listing {
     listing
 }
 
-/// Opens the folder, which may itself be a link. No handle is kept, since there may be hundreds
-/// of skills.
+/// Opens the folder, which may be a link. No handle is kept, as there may be hundreds of skills.
 fn open(folder: &Path) -> io::Result<Dir> {
     Dir::open_ambient_dir(folder, ambient_authority())
 }

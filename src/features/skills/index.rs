@@ -18,7 +18,7 @@ use crate::text::printable;
 
 /// Runs that start within this time of a scan of the disk share it. Nothing scans while idle.
 const RESCAN_INTERVAL: Duration = Duration::from_secs(1);
-/// A file written this recently could be written again without its times changing.
+/// A file this new is always read again, since it could change without its times changing.
 const SETTLES_IN_SECONDS: u64 = 2;
 
 /// Caches each SKILL.md, so that a scan reads only those that changed.
@@ -40,8 +40,7 @@ struct CachedSkill {
     skill: Result<Arc<Skill>, String>,
 }
 
-/// A file's inode, size and change time. Unlike the modification time, no copy or unpacking can set
-/// that back.
+/// A file's inode, size and change time (ctime), which no copy or unpacking can set back.
 type Stamp = (u64, u64, [i64; 2]);
 
 impl Index {
@@ -53,8 +52,7 @@ impl Index {
         self.scanned_at.is_some_and(|scanned_at| scanned_at.elapsed() < RESCAN_INTERVAL)
     }
 
-    /// Rescans, with blocking I/O. Replaces the catalogue only if it differs, and logs each problem
-    /// once.
+    /// Rescans, with blocking I/O. Keeps an unchanged catalogue, and logs each problem once.
     pub fn refresh(&mut self) -> Arc<Catalogue> {
         let (own, load_errors) = self.scan();
         for load_error in load_errors.iter().filter(|text| !self.load_errors.contains(*text)) {

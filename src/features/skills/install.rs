@@ -1,4 +1,4 @@
-//! Copies skills into the operator's first skill folder. It does blocking I/O.
+//! Copies skills into the operator's first skill folder, with blocking I/O. It may replace some.
 
 use std::{
     fs,

@@ -1,4 +1,4 @@
-//! What is wrong with a SKILL.md.
+//! The errors and warnings found in a SKILL.md, each with its line.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "lowercase")]

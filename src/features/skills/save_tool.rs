@@ -40,6 +40,7 @@ pub const SAVE_SKILL: &str = "save_skill";
 
 #[derive(Clone)]
 pub struct SaveSkill {
+    /// The hosts that a skill may be downloaded from.
     pub hosts: Hosts,
     pub sandbox: Option<Arc<Sandbox>>,
     pub subagents: SubagentDefinitions,
@@ -77,7 +78,7 @@ struct Arguments {
 #[async_trait]
 impl ToolHandler for SaveSkill {
     fn normalise(&self, arguments: &mut Value) {
-        // Some models fill every argument, with nothing where they mean to leave one out.
+        // Drops empty arguments, since some models fill in every one.
         if let Some(given) = arguments.as_object_mut() {
             given.retain(|_, value| value.as_str().is_none_or(|text| !text.trim().is_empty()));
         }
@@ -135,7 +136,7 @@ impl ToolHandler for SaveSkill {
 
     async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
         let Arguments { package, agent, .. } = typed(arguments)?;
-        // The approval may have taken days, in which the name could have been taken.
+        // Validates again, since the name may have been taken while the approval was pending.
         let (Skill { name, description, .. }, warnings) = self.admit(&package, context)?;
         let skills = context.state::<SessionSkills>()?;
         let reach = if is_team_skill(&name, &skills.catalogue()) {
@@ -206,7 +207,7 @@ impl SaveSkill {
         let (skill, warnings) = package.check(&self.secrets).map_err(|faults| faults.join("\n"))?;
         let catalogue = context.state::<SessionSkills>()?.catalogue();
         let (name, own) = (&skill.name, catalogue.own());
-        // The author of a promoted skill goes on writing versions, to offer in turn.
+        // The author of a skill that the team has adopted may still save versions under its name.
         let is_new = !own.iter().any(|it| skill_key(&it.skill.name) == skill_key(name));
         if is_new && is_team_skill(name, &catalogue) {
             return Err(format!("The team has a skill named {name}. Choose another name."));

@@ -28,8 +28,7 @@ pub struct InstallSource {
 }
 
 impl InstallSource {
-    /// Fetches a folder, an archive or a git URL. Errors do not repeat a URL, which may hold a
-    /// password.
+    /// Fetches a folder, an archive or a git URL. Errors omit the URL, which may hold a password.
     pub async fn fetch(given: &str) -> anyhow::Result<Self> {
         let path = PathBuf::from(given);
         let state = tokio::fs::metadata(&path).await;

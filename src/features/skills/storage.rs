@@ -1,5 +1,6 @@
-//! SQL for the versions of people's own skills, their offers to the team, and the copies that
-//! admins promote. Restoring a version marks the later ones as "set aside".
+//! SQL for the versions of people's own skills. A person may offer (propose) a version to the team,
+//! and an admin may promote it, which copies it to the team's skills. Restoring a version marks the
+//! later ones as "set aside". An audience is one person in one room.
 
 use async_trait::async_trait;
 use teamhand_protocol::{PersonId, RoomId, string_id};
@@ -111,7 +112,7 @@ impl SkillVersion {
     }
 }
 
-/// Of each of the person's skills, the newest version that the audience may read.
+/// Returns the promoted skills' ids, and the newest readable version of each of the person's own.
 pub async fn skills_in_use(store: &Store, audience: &Audience) -> anyhow::Result<SkillsInUse> {
     let select = Sql::read(
         "SELECT name, offer, NULL AS agent, NULL AS package FROM team_skills
@@ -172,8 +173,7 @@ pub async fn skill_versions(
     select.json(&accounts)?.rows(tx.on()).await?.iter().map(SkillVersion::read).collect()
 }
 
-/// Closes an offer. Two admins can click at once, and only the one whose update finds it gets the
-/// version.
+/// Closes an offer and returns its version. Of two admins who click at once, only one gets it.
 pub async fn close_offer(tx: &mut Tx<'_>, offer: &OfferId) -> anyhow::Result<Option<SkillVersion>> {
     let update = Sql::write(
         "UPDATE skills SET offer = NULL WHERE offer = $1

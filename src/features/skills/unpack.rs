@@ -1,5 +1,5 @@
-//! Unpacks an untrusted zip or tar archive. Only plain files are made, so there is never a link to
-//! write through. It does blocking I/O.
+//! Unpacks an untrusted zip or tar archive into a new folder on disk, with blocking I/O. Only plain
+//! files are made, so there is never a link to write through.
 
 use std::{
     fs::File,
@@ -70,10 +70,10 @@ impl Unpacker {
     }
 
     fn tar(&mut self, stream: impl Read) -> anyhow::Result<()> {
-        // Headers, long names and skipped entries take time and memory too.
+        // Limits the whole stream, since headers, long names and skipped entries cost as well.
         let mut archive = tar::Archive::new(stream.take(self.max_bytes));
         let unpacked = archive.entries()?.try_for_each(|entry| {
-            // The reader's own error quotes the file's bytes.
+            // Drops the reader's own error, which quotes the file's bytes.
             let entry = entry.ok().context(UNKNOWN)?;
             let kind = match entry.header().entry_type() {
                 tar::EntryType::Regular | tar::EntryType::Continuous => Kind::File,

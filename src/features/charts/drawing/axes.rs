@@ -1,4 +1,4 @@
-//! Bar and line charts.
+//! Draws a bar or line chart, with its axes and legend, on an in-memory canvas.
 
 use teamhand_text::one_line;
 

@@ -1,4 +1,4 @@
-//! Bar, line and pie charts as PNG, with a built-in font that has Chinese.
+//! Validates a bar, line or pie chart and renders it as a PNG in memory, with a built-in font.
 
 mod axes;
 mod canvas;

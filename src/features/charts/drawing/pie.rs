@@ -1,4 +1,4 @@
-//! Pie charts, with the figures in a key beside them.
+//! Draws a pie chart on an in-memory canvas, with the figures in a key beside it.
 
 use std::f32::consts::TAU;
 

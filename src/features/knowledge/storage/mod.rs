@@ -1,4 +1,4 @@
-//! SQL for the team's documents. Their text is read only with [`ReadableCollections`].
+//! Reads the team's documents from the database. Reading their text takes [`ReadableCollections`].
 
 mod binary_quantization;
 pub mod vectors;

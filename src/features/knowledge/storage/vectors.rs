@@ -1,4 +1,5 @@
-//! Stores and compares vectors, through sqlite-vec or pgvector.
+//! Stores, compares and deletes the chunks' embedding vectors, through sqlite-vec or pgvector. It
+//! also enables pgvector, and lets processes claim batches of chunks to embed.
 
 use anyhow::{Context, anyhow};
 use teamhand_llm::Vector;
@@ -72,7 +73,6 @@ pub async fn open_space(store: &Store, model: &str, probe: &Vector) -> anyhow::R
     Ok(space_of(store, model, probe).await?.context("the model's vectors were not stored")?.0)
 }
 
-/// Counts the chunks that have no vector in the space.
 pub async fn count_unembedded(store: &Store, space: Option<SpaceId>) -> anyhow::Result<u64> {
     let count = Sql::read(
         "SELECT COUNT(*) AS count FROM knowledge_chunks

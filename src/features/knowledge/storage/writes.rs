@@ -1,5 +1,5 @@
-//! Adds and deletes documents in short transactions, since a turn may be waiting behind each. A
-//! search sees the old version of a document until the new one is whole.
+//! Adds and deletes documents and their search index entries, in short transactions since a chat
+//! turn may be waiting. A search sees the old version of a document until the new one is whole.
 
 use std::collections::BTreeMap;
 

@@ -115,7 +115,7 @@ impl ExtractionInput<'_> {
         let (first, last) = (self.messages.first()?, self.messages.last()?);
         let text = clip(&screen(text).ok()?, MAX_ENTRY_CHARS).into_owned();
         let entry = MemoryEntry::new(kind, text, &last.by, self.session);
-        // Of two facts the newer is the one that was said later, whichever is read first.
+        // It is dated by its messages, so that the fact said later wins whichever is read first.
         Some(MemoryEntry { at: last.at, covers_since: Some(first.at), ..entry })
     }
 

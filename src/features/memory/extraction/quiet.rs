@@ -23,12 +23,13 @@ pub struct QuietSession {
     pub session: Session,
     /// Extraction attempts so far, counting this one.
     pub tries: i64,
+    /// When the person's latest message came, in milliseconds.
     heard_at: i64,
+    /// The journal position up to which memories have been extracted.
     read_seq: i64,
     last_seq: i64,
 }
 
-/// The result of extracting memory from a quiet conversation.
 pub struct ExtractionResult {
     /// The last event read, if there is more after it.
     pub stopped_at: Option<i64>,
@@ -69,8 +70,7 @@ pub async fn claim_quiet(
 }
 
 impl QuietSession {
-    /// Returns the person's unread messages. Those sent before they last had something forgotten
-    /// are blank.
+    /// Returns the person's unread messages. Those sent before a memory was forgotten are blank.
     pub async fn unread_messages(
         &self,
         store: &Store,

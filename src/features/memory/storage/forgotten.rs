@@ -34,7 +34,7 @@ pub async fn record_forgotten(tx: &mut Tx<'_>, change: &MemoryChange) -> anyhow:
         let insert = insert.text(&entry.id).text(&entry.by.id).text(&entry.room);
         insert.text(scope_of(entry)).json(&forgotten)?.run(tx.on()).await?;
     }
-    // An undo brings an entry back under its old id.
+    // An undo brings an entry back under its old id, so the record of it is deleted.
     for entry in change.added() {
         Sql::write("DELETE FROM forgotten WHERE id = $1").text(&entry.id).run(tx.on()).await?;
     }
@@ -76,7 +76,7 @@ async fn source_of(
     Ok(EntrySource::SomeOf(SourceMessages { session, time }))
 }
 
-/// The audience's forgotten entries, and the forgotten notes of the rooms that it can search.
+/// Returns the person's forgotten entries, and the forgotten notes of rooms that they can search.
 pub async fn forgotten(store: &Store, audience: &Audience) -> anyhow::Result<Vec<Forgotten>> {
     let select = Sql::read(
         "SELECT record FROM forgotten WHERE scope IN (
@@ -87,7 +87,7 @@ pub async fn forgotten(store: &Store, audience: &Audience) -> anyhow::Result<Vec
     rows.iter().map(|row| row.json("record")).collect()
 }
 
-/// The texts of those of the messages that the audience may read.
+/// Returns the texts of those messages that the audience, one person in one room, may read.
 pub async fn source_texts(
     store: &Store,
     audience: &Audience,

@@ -1,5 +1,6 @@
 //! Reads memory from the database and the cache. Every read takes an [`Audience`]: who is asking,
-//! and in which room. A scope is one person's or one room's memory, and has a version.
+//! and in which room. A scope is one person's or one room's memory, and has a version. An entry's
+//! `standing` is `active` (for the prompt), `archive` (only recalled) or `correction`.
 
 mod forgotten;
 mod writes;

@@ -98,6 +98,7 @@ async fn write_entry(tx: &mut Tx<'_>, entry: &MemoryEntry) -> anyhow::Result<()>
     let room = if entry.everywhere { &RoomId::new("*") } else { &entry.room };
     let is_correction = matches!(entry.kind, EntryKind::Correction(_));
     let inactive = if is_correction { "correction" } else { "archive" };
+    // The standing says how an entry is used: only active ones lead the prompt.
     let standing = if entry.is_active() { "active" } else { inactive };
     let insert = Sql::write(
         "INSERT INTO memories (owner, scope, id, room, standing, entry, changed_at)

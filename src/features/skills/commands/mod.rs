@@ -1,5 +1,6 @@
-//! Runs `!skills` commands, which list, show, share, restore and delete a person's stored skills.
-//! Changes are audited. Replies that name a person's own skill go to that person alone.
+//! Runs `!skills` commands, which list, show, share, restore and delete a person's stored skills,
+//! or offer one to the team for an admin to promote (accept), decline or later retract. Changes are
+//! audited. Replies that name a person's own skill go to that person alone.
 
 mod parse;
 mod promotion;
@@ -206,8 +207,7 @@ impl SkillCommandRunner<'_, '_> {
         outbox::post(self.tx, &self.by.id, self.place, outgoing).await
     }
 
-    /// Audits an action on a skill. The entry is the actor's own, so an admin's does not name the
-    /// author.
+    /// Audits an action on a skill under the actor's name, so an admin's entry omits the author.
     async fn audit(
         &mut self,
         act: &'static str,

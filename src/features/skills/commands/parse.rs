@@ -1,4 +1,5 @@
-//! Parses `!skills` commands and button presses, and makes the buttons.
+//! Parses `!skills` commands and button presses, and makes the buttons. An offer is a person's
+//! proposal of their own skill for the whole team, which an admin promotes (accepts) or declines.
 
 use rust_i18n::t;
 use teamhand_protocol::{Button, ButtonStyle};
@@ -53,7 +54,7 @@ impl SkillCommand {
         let (verb, name) = (words.next()?.to_ascii_lowercase(), skill_key(words.next()?));
         let number = words.next().map(str::parse).transpose().ok()?;
         let target = SkillTarget::Named(name.clone(), number);
-        // Deleting takes every version, which is not what a number would lead one to expect.
+        // `delete` with a version number is refused, since it deletes every version.
         let fits = words.next().is_none() && (verb != "delete" || number.is_none());
         Self::of(&verb, &name, Some(target)).filter(|_| fits)
     }

@@ -45,7 +45,6 @@ pub async fn interpret(
     }))
 }
 
-/// The reply to `!skills`.
 fn skill_list(skills: &Catalogue) -> String {
     const DESCRIBED: usize = 30;
     const NAMED: usize = 300;
