@@ -16,6 +16,7 @@ const OLD_HISTORY: [&str; 3] = [
 const OLD_FILES: &str = "DELETE FROM files WHERE (owner, path, room) IN (
     SELECT owner, path, room FROM files WHERE changed_at < $1 LIMIT 100)";
 const OLD_RESERVATIONS: &str = "DELETE FROM reservations WHERE expires_at < $1";
+/// The `concerns` table lists the people who made or may decide each approval request.
 const OLD_PARTICIPANTS: &str =
     "DELETE FROM concerns WHERE (SELECT closed_at FROM approvals WHERE id = approval_id) < $1";
 

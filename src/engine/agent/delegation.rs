@@ -1,5 +1,6 @@
 //! The parent agent's side of subagents: starts and stops them, forwards people's replies, and
 //! reads their reports from the store. Changes, and long reports as files, go through the journal.
+//! A fan-out is the group of subagents that one call started.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};

@@ -1,5 +1,6 @@
 //! Ends a run with an answer, at a limit or with a model error. The outcome is recorded in the
-//! journal, and posted to the chat or, for a subagent, reported to its parent.
+//! journal, and posted to the chat or, for a subagent, reported to its parent. It also posts and
+//! removes the Continue, Go and Try again buttons, and audits a stop for a spent budget.
 
 use rust_i18n::t;
 use teamhand_llm::{ConfiguredModel, ErrorClass, FinishReason, ModelError};

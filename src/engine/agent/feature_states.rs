@@ -87,7 +87,7 @@ impl FeatureStates {
         Ok(fingerprint)
     }
 
-    /// The messages as the model reads them.
+    /// The messages, with the text that features insert where the journal has only a reference.
     pub fn messages<'c>(&self, conversation: &'c Conversation) -> Cow<'c, [Message]> {
         let mut messages = Cow::Borrowed(&conversation.messages[..]);
         self.0.iter().for_each(|state| state.fill_in(conversation, &mut messages));
@@ -98,7 +98,7 @@ impl FeatureStates {
         self.0.iter().map(|state| state.filled_in_tokens()).sum()
     }
 
-    /// The answer as its reader gets it.
+    /// Lets each feature edit the answer before it is posted.
     pub fn finish_answer(&self, session: &ActiveSession<'_>, mut answer: String) -> String {
         self.0.iter().for_each(|state| state.finish_answer(session, &mut answer));
         answer

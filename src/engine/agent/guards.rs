@@ -18,6 +18,7 @@ const BUDGET_WARNING: &str = "This run's budget is nearly spent. Finish now: ans
 /// Warns a model that loops or nears a limit, or says why the run has to stop.
 pub fn check(session: &mut ActiveSession<'_>) -> Result<(), Halt> {
     let (Some(run), limits) = (&session.state().run, &session.limits) else { return Ok(()) };
+    // The definition file of this subagent, or of one above it, has been removed.
     if session.gate.caller.lineage.iter().any(|role| role.is_gone) {
         return Err(Halt::Undefined);
     }

@@ -1,5 +1,6 @@
 //! Acts on a session's queued inputs between steps: messages, edits, decisions, subagents' reports
-//! and commands such as stop. Events and chat notices are written through the journal.
+//! and commands such as stop. It may end runs, withdraw approval requests and stop subagents. All
+//! of that, and its chat notices, are written through the journal.
 
 use rust_i18n::t;
 use teamhand_protocol::{Content, Person};
@@ -82,9 +83,8 @@ async fn must_wait(session: &ActiveSession<'_>, input: &Input) -> anyhow::Result
     })
 }
 
-/// Takes one input. Each arm does its waiting before it records anything, so that an input and what
-/// comes of it are stored together. None if the process is shutting down, which leaves the input to
-/// the next worker.
+/// Takes one input. Each arm waits before it records anything, so that an input and its effects are
+/// stored together. None if a shutdown leaves the input to the next worker.
 async fn take(worker: &mut Worker<'_>, input: Input) -> anyhow::Result<Option<()>> {
     let is_allowance = matches!(&input, Input::Decided(it) if it.choice == Choice::AllowHere);
     if is_allowance && wait_for_tools(worker).await?.is_none() {
@@ -107,7 +107,8 @@ async fn take(worker: &mut Worker<'_>, input: Input) -> anyhow::Result<Option<()
             session.hooks.before_run(&mut focus);
             session.journal.record(Event::CompactionWanted { focus });
         }
-        // The model sees it with the person's next message, so the current work is not disturbed.
+        // This is a scheduled run's answer. The model sees it with the person's next message, so
+        // the current work is not disturbed. `with` is None until a conversation is open.
         Input::Relayed(Relay { to, text }) => {
             if session.state().with.is_none() {
                 session.journal.record(prompt::opening(to, &session.gate.caller, None));

@@ -1,4 +1,4 @@
-//! Moves text that is too long for the prompt into a file, which the model can page through.
+//! Saves text that is too long for the prompt as a workspace file, for the model to page through.
 
 use teamhand_llm::ModelSet;
 

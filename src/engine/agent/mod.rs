@@ -76,7 +76,7 @@ struct Worker<'a> {
     agent: &'a Agent,
     session: ActiveSession<'a>,
     models: &'a ModelSet,
-    /// It stays as it was when the worker started, so that no run has its prompt changed.
+    /// The system message, fixed when the worker starts so that no run has its prompt changed.
     system: Arc<SystemPrompt>,
     approvers: Approvers,
     features: FeatureStates,

@@ -1,5 +1,5 @@
-//! Calls the model for one step, with retries, fallback models and compaction. It streams the text
-//! to the chat, records the cost in the journal, and then acts on the reply.
+//! Calls the model for one step, with retries, fallback models and compaction. It reserves budget,
+//! streams text to the chat, records the cost, and acts on the reply or ends the run as failed.
 
 use std::time::Duration;
 

@@ -1,4 +1,5 @@
-//! Accounts for each model call: reserves budget, waits for the provider, and records the cost.
+//! Accounts for each model call: reserves budget, waits for the provider's rate limit, and records
+//! the cost or the failure in the session's journal. It ends the run if a budget is spent.
 
 use std::time::Duration;
 

@@ -1,4 +1,5 @@
-//! Tells the model that a message which it is still working on was edited or deleted.
+//! Tells the model that a message which it is still working on was edited or deleted. It resumes
+//! that run, declines its unstarted calls and removes its Continue or Go button, via the journal.
 
 use teamhand_llm::ModelSet;
 use teamhand_text::one_line;
@@ -38,8 +39,7 @@ fn inviting_run(state: &Conversation) -> Option<&RunId> {
     state.run_awaiting(state.start_button.as_ref()?)
 }
 
-/// Records a note of the edit or deletion for the model. It removes the run's Continue or Go
-/// button, and declines its calls, which were chosen for the old text, unless started or approved.
+/// Records a note for the model. Calls chosen for the old text end, unless started or approved.
 pub async fn take(
     session: &mut ActiveSession<'_>,
     models: &ModelSet,

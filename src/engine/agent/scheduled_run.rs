@@ -116,7 +116,7 @@ fn refuse(journal: &mut Journal<'_>, run: &ScheduledRun, why: &str) {
     let (Session { owner, place, .. }, name) = (journal.session(), run.trigger.name());
     tracing::warn!(trigger = name, "a schedule or webhook was refused: {why}");
     let notice = Content::Failure(t!("schedules.refused", what = title(run), why = why).into());
-    // A webhook does not pause, and may be called all day.
+    // It is sent once a day at most, since a webhook does not pause and may be called all day.
     let key = format!("unfired/{owner}/{name}/{}", Timestamp::now().strftime("%F"));
     let notice = Outgoing::new(Destination::private(owner, place), notice);
     journal.pending.outbox.push(notice.once(key));
@@ -140,6 +140,7 @@ async fn begin(
     let mut context = [background, instructions].concat();
     let (session, max_tokens) = (&mut worker.session, models::max_result_tokens(worker.models));
     let ScheduledRun { trigger, task, due, due_locally, typed_urls, payload } = run;
+    // A run due before a backup's restore may have happened already, so its writes will ask first.
     mark_if_predates_restore(&mut session.journal, due);
     context.extend(payload.map(|payload| payload_as_data(session, payload, max_tokens)));
     if now.duration_since(due) > LATE_AFTER {
@@ -155,7 +156,7 @@ async fn begin(
          reminder, give the reminder. Your answer is posted in the chat. Nobody is there to \
          answer questions, so say what is missing instead."
     )));
-    // An answer notifies nobody in a room, and a reminder has to.
+    // A reminder in a room mentions its owner on a card, since an answer notifies nobody there.
     if matches!(trigger, Trigger::Once(_)) && kind != RoomKind::Direct {
         let rows = vec![Row::Text(vec![Span::Person(owner.clone())])];
         let card = Card { title: t!("schedules.is_due").into(), rows, buttons: Vec::new() };

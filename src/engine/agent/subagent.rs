@@ -16,8 +16,7 @@ use crate::{
     },
 };
 
-/// Starts the subagent on its task. None if the process is shutting down, which leaves the task to
-/// the next worker.
+/// Starts the subagent on its task (`brief`). None if a shutdown leaves it to the next worker.
 pub async fn take_brief(worker: &mut Worker<'_>, brief: Brief) -> anyhow::Result<Option<()>> {
     let Brief { with, task, at, inherited } = brief;
     let role = worker.session.gate.caller.lineage.last().cloned();

@@ -1,5 +1,7 @@
 //! Records a person's message in the session's journal, with its thread, quote and files, which it
 //! fetches from the chat platform. The message may instead answer a tool's or subagent's question.
+//! Taking it may suspend a waiting run, removes any Continue or Go button, and stops sharing the
+//! run that it joins with the admins, with a notice to the person.
 
 use rust_i18n::t;
 use teamhand_protocol::{Content, Destination};
@@ -39,6 +41,7 @@ pub async fn take(worker: &mut Worker<'_>, message: UserMessage) -> anyhow::Resu
     }
     let Some(context) = gather_context(worker, &message).await? else { return Ok(None) };
 
+    // A subagent that asked a question gets the message alone (`Whole`), or a copy (`Copied`).
     let note = match delegation::forward_reply(&mut worker.session.journal, &message).await? {
         ReplyForwarding::Whole => return Ok(Some(())),
         ReplyForwarding::Copied { note, run } => {
@@ -52,12 +55,13 @@ pub async fn take(worker: &mut Worker<'_>, message: UserMessage) -> anyhow::Resu
         None => false,
     };
     let session = &mut worker.session;
+    // `with` is the person in the conversation, and is None until that has been opened.
     if session.state().with.is_none() {
         session.journal.record(prompt::opening(message.by.clone(), &session.gate.caller, None));
     }
     session.journal.withdraw_invitation();
     let run = enter_run(session, answered_run);
-    // The message may well be about something else, and its person never chose to share it.
+    // Sharing ends, since the message may be about something that its person never chose to share.
     if is_shared {
         let Session { owner, place, .. } = session.journal.session();
         let to = Destination::Ephemeral(place.clone(), owner.clone());
@@ -65,6 +69,7 @@ pub async fn take(worker: &mut Worker<'_>, message: UserMessage) -> anyhow::Resu
         session.journal.pending.outbox.push(Outgoing::new(to, notice));
         session.journal.pending.unshared.push(run);
     }
+    // A message older than a backup's restore may have been acted on, so its writes will ask first.
     mark_if_predates_restore(&mut session.journal, message.at);
     record(worker, message, context, note).await.map(Some)
 }

@@ -39,8 +39,7 @@ impl Approval {
         format!("arguments-{}.{}", self.id, if is_text { "txt" } else { "json" })
     }
 
-    /// The messages that post or update its card at every destination. Once the request is closed,
-    /// they also remove its edit prompts.
+    /// The messages that post or update its card everywhere, and once closed remove edit prompts.
     pub(super) fn cards(&self) -> Vec<Outgoing> {
         let card = Content::Card(self.card());
         let copy = |to| Outgoing::new(to, card.clone()).in_slot(format!("approval/{}", self.id));

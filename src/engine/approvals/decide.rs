@@ -30,6 +30,7 @@ pub enum Vote {
     Edit(Edit),
 }
 
+/// A vote, with who cast it and where.
 pub struct Ballot<'b> {
     pub vote: Vote,
     pub by: &'b Person,

@@ -81,7 +81,7 @@ pub(super) async fn ask(
     question: Content,
     awaited: Option<usize>,
 ) -> anyhow::Result<Result<(), String>> {
-    // The question shows arguments, which a room without the card must not learn.
+    // A room without the card is refused, since the question would show it the arguments.
     if place.kind != RoomKind::Direct && !approval.is_shown_in(place) {
         return Ok(Err(t!("edit.not_here").into()));
     }

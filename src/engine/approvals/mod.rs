@@ -123,6 +123,7 @@ pub struct CallDetails {
     pub rule: String,
 }
 
+/// The people who may decide a request. `quorum` is how many of them must approve.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Deciders {
     pub people: Vec<PersonId>,

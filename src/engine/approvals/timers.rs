@@ -1,4 +1,5 @@
-//! Reminds people of a request once, and expires one that nobody decides.
+//! Queues one chat reminder for each open approval request, and expires one that nobody decides,
+//! which updates the store, the audit log and its cards, and wakes its session.
 
 use std::time::Duration;
 
@@ -32,8 +33,7 @@ pub async fn remind_and_expire(store: &Store) -> anyhow::Result<()> {
 }
 
 impl Approval {
-    /// How long until its reminder is sent, and until it expires. None for a button that no call
-    /// waits for.
+    /// The time until its reminder, and until its expiry. None for a button that no call waits for.
     pub(super) fn timers(&self, limits: &Limits) -> Option<(Duration, Duration)> {
         let expiry = Duration::from_secs(limits.seconds_before_expiry.get().into());
         let reminder = Duration::from_secs(limits.seconds_before_reminder.get().into());

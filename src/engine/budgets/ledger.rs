@@ -1,4 +1,5 @@
-//! Stores and reports the usage and cost of each model call, and charges it to the budgets.
+//! Stores and reports the usage and cost of each model call, and charges it to the budgets, which
+//! may queue a warning in the chat.
 
 use serde::Serialize;
 use teamhand_llm::Usage;

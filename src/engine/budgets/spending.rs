@@ -25,6 +25,7 @@ const TEAM_ROWS: i64 = 16;
 pub enum ReservationHolder {
     /// Its reservation counts for as long as the session is leased.
     Worker,
+    /// The background job that extracts memories from a session.
     Extraction,
 }
 

@@ -1,5 +1,4 @@
-//! Keeps a tool call that a model wrote as bare JSON or Python out of the chat. It is never run
-//! either.
+//! Removes from a streamed reply any tool call written as bare JSON or Python. It is never run.
 
 use std::sync::LazyLock;
 

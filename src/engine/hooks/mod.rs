@@ -17,8 +17,7 @@ use teamhand_protocol::Progress;
 
 use crate::{domain::Conversation, text::Secrets};
 
-/// A check or filter on a run's text. Whatever a hook changes is changed before the journal sees
-/// it.
+/// A check or filter on a run's text. Its changes are made before the journal stores the text.
 pub trait Hook: Send + Sync {
     /// May change the person's message, before the run that it starts or joins reads it.
     fn before_run(&self, _message: &mut String) {}

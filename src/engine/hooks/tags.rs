@@ -265,8 +265,7 @@ impl TagFilter {
         markup::is_special(text) && !text.starts_with("<| ") && !self.next_position().in_code()
     }
 
-    /// Whether the open code closes in `rest`. New code has marks in pairs, so an odd count does
-    /// it.
+    /// Whether the open code closes in `rest`, which an odd count of backticks or fences shows.
     fn code_closes_in(&self, rest: &str) -> bool {
         let marks = match self.next_position().in_fence() {
             true => rest.matches("```").count() + rest.matches("~~~").count(),

@@ -1,5 +1,4 @@
-//! Stores people's ratings of their runs, and whether they share one with the admins, which is
-//! audited.
+//! Stores people's ratings of their runs, and stores and audits their sharing of one with admins.
 
 use teamhand_protocol::{MessageId, PersonId, Place, RoomKind};
 

@@ -54,7 +54,8 @@ pub async fn runs(
     reader: &RunReader,
     filter: &RunFilter,
 ) -> anyhow::Result<Vec<RunSummary>> {
-    // Text that the reader may not see is not searched, since a match would reveal it.
+    // Text that the reader may not see is not searched, since a match would reveal it. `reach` ($2)
+    // is 0 for own runs, 1 to list everybody's, 2 to read rooms' text too, and 3 for DMs' as well.
     let select = Sql::read(
         r"SELECT * FROM runs WHERE parent IS NULL AND ($2 > 0 OR owner IN (SELECT value FROM ID_LIST))
         AND ($3 = '' OR id = $3 OR cause = $3 OR LOWER(owner || ' ' || name) LIKE LOWER($4) ESCAPE '\'
@@ -151,8 +152,7 @@ pub async fn events_before(store: &Store, run: &RunSummary) -> anyhow::Result<Ve
     select.text(&run.id).rows(store.on()).await?.iter().map(dated).collect()
 }
 
-/// Claims runs whose trace is not yet sent. They fall due again in a minute, and are given up after
-/// a day.
+/// Claims runs whose trace is unsent. They fall due again each minute, for up to a day.
 pub async fn claim_traces(store: &Store, limit: u32) -> anyhow::Result<Vec<RunSummary>> {
     let claim = Sql::write("WITH due AS MATERIALIZED (SELECT id FROM runs WHERE trace_at <= NOW_MS ORDER BY trace_at LIMIT $1 FOR UPDATE SKIP LOCKED)
         UPDATE runs SET trace_at = CASE WHEN trace_at = 0 OR ended_at > NOW_MS - $2 THEN NOW_MS + 60000 END

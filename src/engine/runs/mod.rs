@@ -1,5 +1,4 @@
-//! The record of runs: a row for each, its timeline, its rating, and whether it is shared with the
-//! admins.
+//! The stored record of runs: each one's row, timeline, rating and sharing with the admins.
 
 mod feedback;
 mod list;

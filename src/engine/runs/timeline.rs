@@ -228,7 +228,6 @@ impl TimelineBuilder {
     }
 }
 
-/// The outcome of a call whose reply did not enter the conversation: a summary, or one that was
-/// stopped.
+/// The outcome of a model call outside the conversation: a summary, or one that was stopped.
 const OUTSIDE_CONVERSATION: &str = "aside";
 const NOT_RUN: &str = "not_run";

@@ -1,4 +1,5 @@
-//! Writes a run's row, in the transaction of the events that start and end it.
+//! Writes a run's row, in the transaction of the events that start and end it, and notes metrics.
+//! `root` is the top run above a subagent's, and `origin` is the first run of the same request.
 
 use teamhand_protocol::RoomKind;
 use teamhand_text::one_line;

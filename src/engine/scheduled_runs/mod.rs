@@ -1,6 +1,6 @@
-//! Stores and queues scheduled runs (those that a schedule or a webhook starts), in the table
-//! `scheduled_runs`, and records how they end. Each gets its own session, so it has a short prompt
-//! and never blocks its owner's conversation.
+//! Stores and queues scheduled runs (those that a schedule or a webhook starts), records how they
+//! end, and copies their answers to the owner's inbox. Each gets its own session, so it has a short
+//! prompt and never blocks its owner's conversation.
 
 mod retry_spacing;
 
@@ -60,7 +60,7 @@ pub async fn record_end(
         ScheduledRunEnd::Stopped => "stopped",
         ScheduledRunEnd::Failed => "failed",
     };
-    // Nobody talks in a place that only the configuration names.
+    // Nothing is relayed to a place that only the configuration names, as nobody talks there.
     if let (ScheduledRunEnd::Answered(relay), false) = (end, session.place.is_unresolved()) {
         relay_to_owner(tx, session, &Input::Relayed(relay.clone())).await?;
     }
@@ -97,7 +97,8 @@ pub async fn delete(tx: &mut Tx<'_>, session: SessionId) -> anyhow::Result<Optio
 }
 
 /// The runs that have ended and have nothing left to send, and whether an answer got through, if
-/// only by DM. None for one that was stopped.
+/// only by DM. None for one that was stopped. A `lane` is one place's queue of outgoing messages,
+/// and a message `is_overtaken` if later ones no longer wait for it.
 pub async fn finished(store: &Store) -> anyhow::Result<Vec<(SessionId, Option<bool>)>> {
     let select = Sql::read("SELECT session_id, CASE WHEN EXISTS (SELECT 1 FROM outbox AS o
                 WHERE o.lane = f.lane AND o.created_at >= f.created_at AND o.owner = f.owner

@@ -28,6 +28,7 @@ const MAX_CONCURRENT_COMMITS: usize = 256;
 /// What a worker has done since it last wrote. It is stored whole or not at all.
 #[derive(Default)]
 pub struct PendingWrites {
+    /// The inbox entries that the worker has handled.
     pub taken: Vec<InboxId>,
     /// The newest input that the worker has looked at, whether or not it took it.
     pub seen: InboxId,

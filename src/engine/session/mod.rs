@@ -71,6 +71,7 @@ pub struct ActiveSession<'a> {
     pub gate: Arc<Gate>,
     /// The operator's limits, or a subagent's own.
     pub limits: Limits,
+    /// Whose stored data, from which rooms, the session may read.
     pub audience: Audience,
 }
 
@@ -123,8 +124,7 @@ impl ActiveSession<'_> {
         }
     }
 
-    /// The same as [`Self::wait`], for work that is nearly always done at once, and then costs no
-    /// write.
+    /// Like [`Self::wait`], but skips the journal write if the work is done at once.
     pub async fn wait_if_slow<T>(
         &mut self,
         work: impl Future<Output = T>,
@@ -140,8 +140,7 @@ impl ActiveSession<'_> {
         Ok(self.wait(work.as_mut(), on_shutdown).await?.and_then(|()| work.take_output()))
     }
 
-    /// Writes the journal while the work goes on, since the work may hold the store's one
-    /// connection.
+    /// Writes the journal while polling the work, which may hold the store's one connection.
     async fn flush_during(&mut self, work: impl Future<Output = ()>) -> anyhow::Result<()> {
         let mut flush = pin!(self.journal.flush_if_changed());
         tokio::select! {

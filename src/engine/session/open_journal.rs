@@ -89,8 +89,7 @@ impl<'a> Journal<'a> {
         &self.state
     }
 
-    /// The state as it is now, to hold across a wait. Drop it before recording more, or that
-    /// copies it.
+    /// The current state, to hold across a wait. Recording while it is held copies the state.
     pub fn snapshot(&self) -> Arc<Conversation> {
         self.state.clone()
     }
@@ -225,8 +224,7 @@ impl<'a> Journal<'a> {
         self.pending.spend.push(Spend { run: self.run_id(), model: model.to_owned(), usage });
     }
 
-    /// Writes what was recorded, and reserves budget for a model call that can cost up to
-    /// `estimate`.
+    /// Writes what was recorded, and reserves budget for a model call that costs up to `estimate`.
     pub async fn reserve(&mut self, estimate: Amount) -> anyhow::Result<ReserveOutcome> {
         self.pending.reserves = Some(estimate);
         Ok(self.commit(LeaseAction::KeepWorking).await?.unwrap_or(ReserveOutcome::Contended))

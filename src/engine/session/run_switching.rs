@@ -64,7 +64,8 @@ pub fn end_suspended_runs(session: &mut ActiveSession<'_>) {
     }
 }
 
-/// Marks the active run if what started it was sent or fell due before a backup was restored.
+/// Marks the active run if what started it was sent or fell due before a backup was restored. It
+/// may have been carried out already, so a person is asked before it changes another system.
 pub fn mark_if_predates_restore(journal: &mut Journal<'_>, at: Timestamp) {
     if journal.store().restored_at.is_some_and(|restored| at < restored) {
         journal.record(Event::PredatesRestore);

@@ -1,6 +1,7 @@
 //! The SQL that creates, starts and stops subagents, and tracks their unread reports. It also wakes
 //! workers and queues updates of the chat card. A fan-out is the subagents that one call started,
-//! and a slot is one of a parent's `subagents_at_once` places to run.
+//! and a slot is one of a parent's `subagents_at_once` places to run. `round` numbers a subagent's
+//! reports, and `collected` is the last that its parent has read or discarded.
 //!
 //! Every write here runs under the lock of the root session.
 

@@ -9,8 +9,7 @@ use teamhand_llm::ToolSpec;
 use super::{HandlerResult, JsonObject, Tool, ToolContext, ToolError, ToolHandler, ToolProperties};
 
 impl Tool {
-    /// A tool whose schema is that of its `Arguments`. The comments on their fields reach the
-    /// model.
+    /// A tool whose schema is that of its `Arguments`. The model reads their fields' comments.
     pub fn built_in<Arguments: JsonSchema>(
         (name, description): (&str, &str),
         properties: ToolProperties,

@@ -115,8 +115,8 @@ impl Gate {
         self.registry.get(&call.name).is_some_and(|tool| tool.has_outside_effects())
     }
 
-    /// Prepares a call that [needs it](Self::needs_preparation). Returns its new arguments, or
-    /// errors.
+    /// Prepares a call that [needs it](Self::needs_preparation), and returns its new arguments.
+    /// The error lists what is wrong with them.
     pub async fn prepare(
         &self,
         open: &OpenCall,

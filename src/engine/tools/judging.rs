@@ -163,6 +163,7 @@ impl Gate {
                 return ask_requester(AskReason::EditedBy(editor.clone()));
             }
         }
+        // An approval `may_last` for the conversation, but not for an interrupted or prepared call.
         let was_cut_off = conversation.is_uncertain(&open.call);
         let may_last =
             !was_cut_off && !tool.handler.prepares() && required.iter().all(|it| it.may_last);
@@ -193,8 +194,7 @@ impl Gate {
         self.policy.rules_for(tool, &self.caller, &arguments).into_iter().flatten().collect()
     }
 
-    /// The rule name that the call is audited under. A subagent's call can fall under several
-    /// rules.
+    /// The rule name that the call is audited under. A subagent's call can have several, joined.
     pub fn rule_name(&self, call: &ToolCall) -> String {
         let names = self.rules(call).into_iter().map(|(number, rule)| rule.name(number));
         let joined = names.dedup().join(RULE_SEPARATOR);

@@ -74,14 +74,12 @@ pub trait ToolHandler: Send + Sync {
     /// see what would run.
     fn normalise(&self, _arguments: &mut Value) {}
 
-    /// Whether this call needs no approval, although its tool [does](ToolProperties::asks) by
-    /// default.
+    /// Whether this call needs no approval, despite its tool's [default](ToolProperties::asks).
     fn is_harmless(&self, _arguments: &JsonObject, _conversation: &Conversation) -> bool {
         false
     }
 
-    /// Whether a call looks among all MCP servers' tools, and so waits for servers that are
-    /// starting.
+    /// Whether a call searches all MCP servers' tools, and so waits for those that are starting.
     fn searches_servers(&self) -> bool {
         false
     }
@@ -102,8 +100,7 @@ pub trait ToolHandler: Send + Sync {
         false
     }
 
-    /// A description of the call's effect for the approval request, where the arguments do not make
-    /// it plain.
+    /// Describes the call's effect for the approval request, where the arguments do not show it.
     fn preview_effect(&self, _arguments: &JsonObject, _: &Conversation) -> Option<String> {
         None
     }
@@ -113,8 +110,7 @@ pub trait ToolHandler: Send + Sync {
         None
     }
 
-    /// Whether its calls go through [`Self::prepare`]. Each then needs its own approval, if it
-    /// needs any.
+    /// Whether its calls go through [`Self::prepare`]. No approval then covers more than one.
     fn prepares(&self) -> bool {
         false
     }
@@ -281,8 +277,7 @@ impl Tool {
         self.properties.side_effects != SideEffects::NonIdempotent
     }
 
-    /// The arguments' validator. None for a schema that does not compile, which leaves the checking
-    /// to the tool.
+    /// The arguments' validator. None if the schema does not compile, so the tool must check them.
     fn validator(&self) -> Option<&Validator> {
         let compile = || {
             jsonschema::validator_for(&self.spec.parameters)

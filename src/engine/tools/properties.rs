@@ -87,8 +87,7 @@ pub enum InEvaluation {
     Runs,
     /// Like `Runs`, but it reads what people have stored, so an exported case keeps its results.
     ReadsStore,
-    /// It runs only if the case has no result of it at all, since a different query would find
-    /// nothing.
+    /// It runs only if the case has no result of it at all, as another query would find nothing.
     SearchesStore,
     /// It never runs.
     Recorded,

@@ -1,5 +1,6 @@
 //! Holds the built-in tools, the MCP servers and the policy, and builds each step's [`Gate`], which
-//! authorises and runs tool calls. That may connect to MCP servers and wait for their tools.
+//! authorises and runs tool calls. That may connect to MCP servers and wait for their tools. It
+//! also finds policy rules that match no tool. A restriction is an `ask` or `deny` rule.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -179,8 +180,7 @@ impl Toolbox {
         let is_named =
             |server: &str, _| needed.iter().chain(&own).any(|tool| is_of_server(tool, server));
         servers.started(&is_named).await;
-        // A loaded skill or a subagent's list may name any server's tools, so it needs what a
-        // search needs.
+        // A loaded skill or a subagent's list may name any server's tools, so all are awaited.
         let names_tools = !conversation.skills.is_empty() || !caller.own_tools().is_empty();
         let searches =
             |name: &String| self.built_in.get(name).is_some_and(|it| it.handler.searches_servers());

@@ -1,6 +1,5 @@
-//! Reads one page of a file. The first page of a large one costs a pass over all of it, off the
-//! serving thread. Its index of lines is then cached, and each further page costs only its own
-//! bytes.
+//! Reads one page of a file. A large file's first page costs a pass over all of it, off the serving
+//! thread. Its index of lines is then cached, so each further page costs only its own bytes.
 
 use std::sync::Arc;
 

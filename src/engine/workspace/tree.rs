@@ -19,14 +19,14 @@ pub const MISSING: &str = "There is no file at that path. list_files shows what 
 /// A repeatable call that ends with this error is retried before the model reads it.
 pub const STORE_OUTAGE: &str = "The store did not answer. Try again.";
 pub(super) const CHANGED: &str = "The file was changed or deleted while it was read. Try again.";
-/// Long tool results are kept here. They can be fetched again, so they are evicted when space is
-/// short.
+/// Holds long tool results. They can be fetched again, so they are evicted when space is short.
 pub const RESULTS: &str = "/workspace/.results";
 
 #[derive(Clone)]
 pub struct FileTree<'a> {
     pub store: &'a Store,
     pub session: &'a Session,
+    /// Whose files, from which chat rooms, the run may see.
     pub audience: Audience,
     /// The conversation as it was when the tree was made.
     pub conversation: Arc<Conversation>,
@@ -63,8 +63,7 @@ impl FileTree<'_> {
         })
     }
 
-    /// Whether the file holds the operator's or the person's instructions to the model, and not
-    /// data.
+    /// Whether the file holds the operator's or the person's instructions to the model, not data.
     pub fn is_instructions(&self, location: &Location) -> bool {
         match location {
             Location::Instructions => true,
@@ -146,8 +145,7 @@ impl FileTree<'_> {
         storage::list_files(self.store, &self.audience).await.map_err(store_failed)
     }
 
-    /// What a sandbox starts with: this room's files and, in a DM, as many others as the quota
-    /// holds.
+    /// What a sandbox starts with: this room's files and, in a DM, others up to the quota.
     pub async fn workspace(&self) -> Result<Vec<WorkspaceFile>, String> {
         let (mut files, mut left) = (Vec::<WorkspaceFile>::new(), self.quota());
         for entry in self.entries().await?.into_iter().take(MAX_FILES) {

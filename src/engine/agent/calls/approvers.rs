@@ -55,6 +55,7 @@ impl Approvers {
         self.0.iter().find(|it| it.person.id == *person)
     }
 
+    /// Drops the deciders whose click would be refused: bots, and people without access.
     fn without_barred(&self, mut deciders: Deciders) -> Deciders {
         deciders.people.retain(|person| !self.find(person).is_some_and(|it| it.is_barred));
         deciders
@@ -101,6 +102,7 @@ impl Approvers {
         }
         let ActiveSession { journal, gate, .. } = session;
         let state = journal.state();
+        // A `late` call still waits, although the conversation has gone on without its result.
         let earlier = state.calls.iter().filter(|open| open.late && open.call.name == call.name);
         let question = Question::Approve {
             call: gate.approval_details(call, state),

@@ -39,6 +39,7 @@ pub async fn joins_duplicate(
     session: &mut ActiveSession<'_>,
     OpenCall { call, granted_by, .. }: &OpenCall,
 ) -> anyhow::Result<bool> {
+    // A call that somebody has approved is never treated as a duplicate.
     if !granted_by.is_empty() {
         return Ok(false);
     }

@@ -1,5 +1,5 @@
-//! Applies people's button choices to tool calls, plans and stopped runs, by recording events and
-//! call results in the session's journal.
+//! Applies people's button choices to tool calls, plans and stopped runs. It records events, call
+//! results and plan card updates in the session's journal, and resumes the run that waited.
 
 use teamhand_llm::ToolCall;
 

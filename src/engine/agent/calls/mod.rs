@@ -1,5 +1,6 @@
 //! Runs, refuses or asks approval for each of the model's tool calls, as the session's gate (the
-//! policy check) decides. Results, audit entries and files are written through its journal.
+//! policy check) decides. Results, audit entries and files are written through its journal. It also
+//! starts subagents, and checks the requester's access with the chat platform.
 
 mod approvers;
 mod checks;
@@ -33,7 +34,6 @@ const MAX_FAULT_CHARS: usize = 4_000;
 /// The calls that are to run together, each with the gate's permit.
 type Batch = Vec<(OpenCall, CallPermit)>;
 
-/// Runs the next batch of a session's calls.
 pub struct CallRunner<'r> {
     pub agent: &'r Agent,
     pub approvers: &'r mut Approvers,
@@ -289,7 +289,7 @@ pub fn abandon(session: &mut ActiveSession<'_>, approvers: &Approvers) {
     }
 }
 
-/// Withdraws every open question, and ends the calls that waited for one.
+/// Withdraws open questions and any Continue or Go button, and ends the calls that waited.
 pub fn withdraw_requests(session: &mut ActiveSession<'_>, agent: &Agent) {
     session.journal.withdraw_invitation();
     for open in session.state().calls.clone() {

@@ -94,8 +94,7 @@ pub fn ask_to_sign_in(session: &mut ActiveSession<'_>, call: &CallId, server: St
     session.journal.record(Event::Asked { call: call.clone(), approval, outcome_unknown: false });
 }
 
-/// Takes a typed message as the next field's value, where fields are asked one after another.
-/// Returns whether it did.
+/// Takes a typed message as the value of the field being asked for, and returns whether it did.
 pub fn takes_as_field(session: &mut ActiveSession<'_>, text: &str) -> bool {
     let by_field = |open: &OpenCall| open.asking.as_ref().is_some_and(|asking| asking.one_by_one);
     let Some(open) = session.state().own_calls().into_iter().find(by_field) else { return false };

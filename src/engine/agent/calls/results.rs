@@ -50,7 +50,7 @@ pub fn refuse(session: &mut ActiveSession<'_>, call: &CallId, why: &str) {
     fail(session, call, fence::note(why));
 }
 
-/// Ends a call as a failure, with a text that is already fenced.
+/// Ends a call as a failure, with a text already wrapped in the tags that mark its source.
 pub fn fail(session: &mut ActiveSession<'_>, call: &CallId, text: String) {
     finish(session, ToolResult { call: call.clone(), text, images: Vec::new(), is_error: true });
 }

@@ -63,7 +63,7 @@ impl TokenShares {
 }
 
 impl ModelStep<'_> {
-    /// Compacts the prompt for `model`.
+    /// Compacts the prompt for `model`, unless that is not due or would save too little.
     pub(super) async fn compact(
         &self,
         session: &mut ActiveSession<'_>,

@@ -122,8 +122,7 @@ pub async fn tool_error(
     let (name, cause) = (&server.name, server.sanitize(&error.to_string()));
     match (error, server.remote.http().zip(server.context.accounts.as_ref())) {
         (McpError::Unauthorized(challenge), Some((site, accounts))) => {
-            // The call was permitted as one without the person's account, so nobody was asked to
-            // consent.
+            // The model must call again, since nobody consented to using the person's account.
             let is_this_server = |(url, _): &(String, _)| url == site.url.as_str();
             if !personal && accounts.linked(person).await.iter().any(is_this_server) {
                 return ToolError::ForModel(format!(

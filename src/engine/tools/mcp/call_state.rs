@@ -1,6 +1,5 @@
-//! The state of an MCP call whose server asks the person questions. It is stored with the open
-//! question as its `tool_state`, so any replica can resume the call, and its serde form must not
-//! change.
+//! The state of an MCP call whose server asks the person questions. It is stored as the open
+//! question's `tool_state`, so any replica can resume the call. Its serde form must not change.
 
 use std::collections::VecDeque;
 
@@ -103,7 +102,7 @@ impl CallState {
         }
     }
 
-    /// The inquiry for the first open question, with this state as its memo.
+    /// The inquiry for the first open question, with this state as its `tool_state`.
     pub fn next_inquiry(&mut self) -> Result<Option<Inquiry>, ToolError> {
         let Some((_, question)) = self.open.front() else { return Ok(None) };
         let inquiry = match question {

@@ -134,8 +134,7 @@ impl Servers {
         }
     }
 
-    /// Whether a pattern may match tools that only some people or skills get, or that are not
-    /// listed yet.
+    /// Whether a pattern may match tools not yet listed, or those of only some people or skills.
     pub fn may_have_more(&self, pattern: &str, are_listed: bool) -> bool {
         let pattern = pattern.to_lowercase();
         let fixed = pattern.split(['*', '?']).next().unwrap_or_default();
@@ -163,7 +162,7 @@ impl Servers {
         let url = Url::parse(&wanted.url).map_err(|_| "its URL is not valid")?;
         let has_url =
             |server: &Arc<Server>| server.remote.http().is_some_and(|site| site.url == url);
-        // Under another name it would escape the policy rules that were written for it.
+        // A configured server keeps its name, or it would escape the policy rules written for it.
         let named = self.configured(&wanted.name);
         if let Some(server) = named.into_iter().chain(&self.configured).find(|it| has_url(it)) {
             return Ok(server.clone());

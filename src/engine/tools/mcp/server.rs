@@ -1,5 +1,5 @@
-//! One MCP server and its clients: one that everybody shares or, once the server has asked for a
-//! sign-in, one for each person.
+//! One MCP server and its clients, which connect in background tasks: one that everybody shares or,
+//! once the server has asked for a sign-in, one for each person.
 
 use std::{collections::HashMap, sync::Arc};
 

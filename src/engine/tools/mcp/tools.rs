@@ -1,5 +1,4 @@
-//! Wraps an MCP server's tools as [`Tool`]s that call it, and adds two tools for its resources and
-//! one to sign in.
+//! Wraps an MCP server's tools as [`Tool`]s that call it, and adds resource and sign-in tools.
 
 use std::{
     collections::{HashSet, VecDeque},
@@ -122,9 +121,8 @@ impl ToolHandler for RemoteRunner {
     }
 }
 
-/// The tools of a person who has not signed in: the sign-in tool, and a placeholder for each
-/// `wanted` one. A placeholder asks for a sign-in, after which the gate judges the call against the
-/// real tool.
+/// The tools of a person who has not signed in: the sign-in tool, and for each `wanted` one a
+/// placeholder that asks for a sign-in. The gate then judges the call against the real tool.
 pub fn before_sign_in(server: &Arc<Server>, wanted: &[String]) -> ToolSet {
     let bare = server.own_names(wanted).filter_map(|name| bare_name(name));
     let placeholders = bare.map(|bare| sign_in_tool(server, bare, Offer::OnDemand));

@@ -20,6 +20,7 @@ pub struct Caller {
     /// The subagents from the top down to the one that asks. Empty for the main agent.
     pub lineage: Vec<Arc<SubagentDefinition>>,
     pub may_delegate: bool,
+    /// It is a subagent started before a plan was approved, so it may change no other system.
     pub read_only: bool,
     /// A schedule or a webhook started the work, so nobody is there to answer a question.
     pub unattended: bool,
@@ -61,8 +62,7 @@ impl Caller {
         }
     }
 
-    /// The patterns of the tools that the subagent's definition lists, which are offered from the
-    /// start.
+    /// The tool patterns in the subagent's definition. The model is shown these from the start.
     pub fn own_tools(&self) -> &[WildMatch] {
         self.lineage.last().and_then(|role| role.tools.as_deref()).unwrap_or_default()
     }

@@ -60,8 +60,7 @@ fn property<'a>(schemas: &[&'a Value], name: &str, root: &'a Value) -> Vec<&'a V
     expand(described.collect(), root)
 }
 
-/// Adds the schemas that these refer to or are made of, each once, since references can form a
-/// cycle.
+/// Adds the schemas that these refer to or are made of, each once, since references can loop.
 fn expand<'a>(mut pending: Vec<&'a Value>, root: &'a Value) -> Vec<&'a Value> {
     let mut all = Vec::<&Value>::new();
     while let Some(schema) = pending.pop() {

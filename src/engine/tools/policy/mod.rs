@@ -137,7 +137,7 @@ impl Policy {
         self.rules.iter().map(|rule| (&rule.tool, rule.is_restriction()))
     }
 
-    /// The policy in which restrictions have these fallbacks. None if no restriction needs one.
+    /// A copy in which restrictions that match no tool cover likely ones. None if none needs to.
     pub(super) fn with_fallbacks(
         &self,
         fallback: impl Fn(&ToolPattern) -> Option<Fallback>,

@@ -18,10 +18,9 @@ use crate::engine::{
 #[serde(try_from = "WrittenRule")]
 pub struct Rule {
     pub(super) tool: ToolPattern,
-    /// Set on a restriction whose pattern matches none of a step's tools.
+    /// What an `ask` or `deny` rule covers instead, if its pattern matches none of a step's tools.
     pub(super) fallback: Option<Fallback>,
-    /// A digest of what the rule matches. Its rate is counted under this, wherever it is in the
-    /// file.
+    /// A digest of what the rule matches. Its rate is counted under this, so reordering keeps it.
     pub key: String,
     pub(super) arguments: BTreeMap<String, Condition>,
     /// An empty `askers`, `rooms` or `agents` matches any.

@@ -32,8 +32,7 @@ fn wrapped(schema: &Value, arguments: &Value) -> Option<Value> {
         .then(|| json!({wrapper: arguments}))
 }
 
-/// The arguments with strings read as the numbers, booleans, lists or objects that the schema
-/// wants.
+/// Reads strings as the numbers, booleans, lists or objects that the schema wants, if valid.
 fn unquoted(validator: &Validator, mut arguments: Value) -> Option<Value> {
     // A list that was sent as a string can hold numbers that were too.
     for _ in 0..3 {

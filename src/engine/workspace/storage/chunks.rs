@@ -1,5 +1,6 @@
 //! Writes, reads and deletes the chunks that hold large workspace files. They are written in short
 //! transactions before the file's row is added, so that nobody waits long for SQLite's one writer.
+//! A chunk's `fence` names the session lease that wrote it, and keeps it while that lease lasts.
 
 use std::ops::Range;
 
@@ -59,8 +60,7 @@ impl FileTree<'_> {
     async fn write_chunks(&self, chunks: &[Chunk<'_>]) -> anyhow::Result<()> {
         let mut tx = self.store.begin().await?;
         for Chunk { id, seq, bytes } in chunks {
-            // The owner comes from the session's row, so that nothing is stored for somebody who
-            // has been erased.
+            // The owner is read from the session's row, so nothing is stored for an erased person.
             Sql::write("INSERT INTO file_chunks (content_id, seq, owner, room, session_id, fence, content)
             SELECT $2, $3, owner, $4, id, fencing_token, $5 FROM sessions WHERE id = $1 ON CONFLICT DO NOTHING")
             .int(self.session.id.0)

@@ -211,7 +211,7 @@ pub async fn list_files(store: &Store, audience: &Audience) -> anyhow::Result<Ve
     select.audience(audience)?.rows(store.on()).await?.iter().map(info).collect()
 }
 
-/// Applies the changes of one commit.
+/// Applies the changes of one commit, trims old tool results, and renews the session's lease.
 pub async fn change_files(
     tx: &mut Tx<'_>,
     session: &Session,

@@ -117,8 +117,7 @@ impl Accounts {
                 return Ok(Some(account.token().to_owned()));
             }
             if storage::claim_refresh(&self.store, &row.version, REFRESH_CLAIM_TIME).await? {
-                // In a task of its own: a stop in mid-refresh would lose the only good refresh
-                // token.
+                // It is spawned, since a stop midway would lose the only good refresh token.
                 let refresh = self.clone().refresh(person.clone(), site.clone(), row, account);
                 tokio::spawn(refresh).await??;
             } else {

@@ -89,8 +89,7 @@ fn from_file(folder: &Path) -> anyhow::Result<SecretString> {
     let path = folder.join("secret.key");
     let read = || {
         if !path.exists() {
-            // Only its owner can read a temporary file, and of two processes only one gets the
-            // name.
+            // A temporary file is private to its owner, and only one process can give it the name.
             let mut file = NamedTempFile::new_in(folder)?;
             writeln!(file, "{}", random_code(52))?;
             file.as_file().sync_all()?;
