@@ -40,7 +40,7 @@ pub fn credential(key: &str, value: &str) -> Result<String, Misconfigured> {
     }
 }
 
-/// The two API endpoints, which decide the only hosts that the adapter connects to.
+/// The two API endpoints, which decide the only hosts that the adapter may connect to.
 pub struct Hosts {
     pub api: Endpoint,
     pub oapi: Endpoint,

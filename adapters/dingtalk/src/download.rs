@@ -1,4 +1,4 @@
-//! Requests a file that somebody sent, from an allowed host only.
+//! Starts the download of a file that somebody sent on DingTalk, from an allowed host only.
 
 use serde_json::json;
 use teamhand_kit::{ApiError, FILE_TIMEOUT};

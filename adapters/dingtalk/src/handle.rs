@@ -1,7 +1,7 @@
-//! The stored handle on a message that was sent.
+//! Writes and parses the handle on a sent message: a string that the core stores for later edits.
 //!
-//! A handle is the message's `processQueryKey`, which is what a quote of it carries. While the
-//! message can still be edited, a space follows, and what an edit needs.
+//! A handle is the `processQueryKey`, DingTalk's id for the message, which a quote of it carries.
+//! While the message can still be edited, a space follows, and then [`Editable`] as JSON.
 
 use serde::{Deserialize, Serialize};
 use teamhand_protocol::MessageHandle;
@@ -19,7 +19,7 @@ pub struct Handle {
 #[serde(rename_all = "snake_case")]
 pub enum Editable {
     Card {
-        /// None if it had to go out as a plain message.
+        /// The card's id, or None if it had to go out as a plain message.
         track: Option<TrackId>,
         /// The fingerprints of the lines that went out in a plain message.
         #[serde(rename = "told")]

@@ -1,4 +1,5 @@
-//! Builds and parses the ids of people, chats and cards. Any process can act on an id alone.
+//! Builds and parses the ids of people, chats and cards, so that any process can act on an id
+//! alone. A corp is a DingTalk organisation, and an outsider is anybody who is not on our staff.
 
 use teamhand_protocol::{ChannelId, PersonId, Place, RoomKind, UserId, WorkspaceId};
 
@@ -67,8 +68,8 @@ impl Chat {
     }
 }
 
-/// A card's `outTrackId`. It is the same for every attempt, so a repeat makes no second card. It
-/// also says what a callback does not: whether the card is in a group, and of which organisation.
+/// The id that we give a card (`outTrackId`). Every attempt uses the same, so a repeat makes no
+/// second card. It also says what a click does not: whether it is in a group, and of which corp.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[serde(transparent)]
 pub struct TrackId(String);

@@ -1,4 +1,4 @@
-//! Registers the slash commands: in each listed server, and globally for direct messages only.
+//! Registers slash commands with Discord: in each configured server, and globally for DMs only.
 
 use std::{sync::Arc, time::Duration};
 
@@ -21,7 +21,7 @@ const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_max_delay(Duration::from_secs(256))
     .with_max_times(4);
 
-/// Registers the commands everywhere. A failure is only logged, since they can also be typed.
+/// A failure is only logged, since the commands can also be typed as messages.
 pub async fn register(
     directory: Arc<Directory>,
     application: ApplicationId,

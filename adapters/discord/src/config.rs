@@ -22,7 +22,6 @@ pub struct DiscordConfig {
     pub api_url: Option<String>,
 }
 
-/// The error for a token that does not work, with the remedy.
 fn bad_token(cause: &str) -> Misconfigured {
     Misconfigured(format!(
         "discord.token {cause}; choose Reset Token under Bot at {PORTAL}, and copy the new one"

@@ -1,5 +1,5 @@
-//! Looks up users, servers and channels, and caches them. Events fill the caches too, which saves
-//! most calls. A server's members are never listed, so memory does not grow with their number.
+//! Looks up users, servers (guilds) and channels on Discord, and caches them. Events fill the
+//! caches too, which saves most calls. Members are never listed, so memory does not grow with them.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -21,7 +21,6 @@ use crate::{
     models::{Lenient, Message},
 };
 
-/// What the adapter knows of Discord's users, servers and channels.
 pub struct Directory {
     pub api: Arc<Api>,
     /// The servers that the configuration lists.

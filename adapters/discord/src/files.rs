@@ -1,4 +1,4 @@
-//! Lists and requests the files that people attach.
+//! Lists a Discord message's attachments, and starts the download of one from Discord's file hosts.
 
 use reqwest::{Response, StatusCode};
 use serde::{Deserialize, Serialize};
@@ -27,7 +27,6 @@ fn attachments(message: &discord::Message) -> impl Iterator<Item = &discord::Att
     message.attachments.iter().chain(forwarded)
 }
 
-/// A message's files, as the core sees them.
 pub fn list(message: &discord::Message) -> Vec<Attachment> {
     let file = |file: &discord::Attachment| {
         let (channel, url) = (message.channel_id, file.url.clone());
@@ -38,7 +37,7 @@ pub fn list(message: &discord::Message) -> Vec<Attachment> {
     attachments(message).map(file).collect()
 }
 
-/// Requests a file, and tries a fresh URL if the stored one has expired.
+/// Requests a file. If the stored URL has expired, it fetches the message again for a fresh one.
 pub async fn open(api: &Api, handle: &str) -> Result<Response> {
     let handle: Handle = serde_json::from_str(handle)
         .map_err(|_| ApiError::invalid(Cause::Other, "the file did not come from Discord"))?;

@@ -55,7 +55,7 @@ pub fn root_of(thread: ChannelId) -> MessageId {
     MessageId::new(thread.get())
 }
 
-/// A [`Place`] in Discord's terms.
+/// A [`Place`] (where a conversation happens) in Discord's ids. A guild is a server; a DM has none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Location {
     pub guild: Option<GuildId>,

@@ -41,7 +41,6 @@ use self::{
 
 const PLATFORM: Platform = Platform::chat("discord");
 
-/// The [`Adapter`] for one Discord bot.
 pub struct DiscordAdapter(Arc<Discord>);
 
 /// The parts that the adapter shares with its tasks.
@@ -51,9 +50,9 @@ struct Discord {
     targets: Targets,
     followups: Followups,
     typing: Typing,
-    /// This process has a gateway session.
+    /// Whether this process has a session on Discord's WebSocket.
     is_connected: AtomicBool,
-    /// Another replica holds the one connection to Discord.
+    /// Whether another replica holds the one connection to Discord.
     is_standby: AtomicBool,
 }
 

@@ -16,8 +16,8 @@ use crate::{
 };
 
 impl Directory {
-    /// Only a check at [`Priority::Optional`] uses the caches. It is background work, which
-    /// schedules and webhooks make in bursts.
+    /// Asks Discord afresh, except at [`Priority::Optional`]. That marks the background checks that
+    /// schedules and webhooks make in bursts, which may use results up to a minute old.
     pub async fn can_read(&self, user: &protocol::UserId, place: &Place) -> Result<bool> {
         let user_id: UserId = ids::parse(user.as_str())?;
         let location = Location::of(&self.resolve(place).await?)?;

@@ -69,7 +69,6 @@ fn invite_link(application: ApplicationId) -> String {
     )
 }
 
-/// Checks the token, the application's settings, the gateway and each listed server.
 pub async fn check(directory: &Directory) -> Vec<Check> {
     let token = |outcome| Check { subject: "token".into(), outcome };
     let application = match directory.api.typed(Http::get_current_application_info).await {

@@ -31,7 +31,7 @@ const RECORD_TIMEOUT: Duration = Duration::from_secs(1);
 pub trait HistorySource: Send + Sync {
     fn is_connected(&self) -> bool;
 
-    /// The channels in which the bot has been addressed, the most urgent first.
+    /// Lists channels, most urgent first, from bookmarks (the last stored message of each place).
     fn known_channels(&self, bookmarks: &[Bookmark]) -> Vec<GapChannel>;
 
     /// Adds the other channels that may have missed messages, and drops any known to have none.
@@ -41,7 +41,6 @@ pub trait HistorySource: Send + Sync {
     async fn read_channel(&self, channel: &GapChannel, since: i64) -> Result<()>;
 }
 
-/// Records breaks in the connection, and reads the gaps that they open.
 pub struct CatchUp {
     /// The platform's name, for the log.
     platform: &'static str,
@@ -172,7 +171,7 @@ impl CatchUp {
         self.retrier.store(|| self.gateway.close_gap(gap)).await.is_ok()
     }
 
-    /// Opens a gap for each channel.
+    /// Opens a gap for each channel, in place of one for the whole platform.
     async fn split(&self, source: &dyn HistorySource, gap: &Gap) -> Result<()> {
         let transient = |error: NotStored| ApiError::Transient(error.to_string());
         let bookmarks = self.retrier.store(|| self.gateway.bookmarks()).await.map_err(transient)?;

@@ -1,12 +1,11 @@
-//! Reads what can be read of an event that does not parse as a whole.
+//! Parses chosen fields of a JSON event that does not parse as a whole.
 
 use std::collections::HashMap;
 
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-/// Parses only the named fields of a JSON object. The others are skipped unread, so a lone
-/// surrogate or deep nesting in them does no harm.
+/// Fields not in `names` are skipped, so a lone surrogate or deep nesting in them does no harm.
 pub fn parse_fields<T: DeserializeOwned>(object: &str, names: &[&str]) -> Option<T> {
     let mut fields: HashMap<String, &RawValue> = serde_json::from_str(object).ok()?;
     fields.retain(|name, _| names.contains(&name.as_str()));

@@ -103,7 +103,7 @@ impl Listener {
     }
 }
 
-/// The events that are in flight on one socket.
+/// Reads one socket, and holds the tasks that are storing its events.
 struct Events<P: SocketProtocol> {
     protocol: Arc<P>,
     storing: JoinSet<Option<P::Ack>>,

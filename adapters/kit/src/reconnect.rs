@@ -18,7 +18,7 @@ const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
 /// A connection that lasted this long was healthy, so the back-off starts over.
 const HEALTHY_UPTIME: Duration = Duration::from_secs(30);
 
-/// The back-off of one adapter. It spans connections, so one that keeps dropping is slowed too.
+/// One adapter's back-off, with its name for the log. It also slows a socket that keeps dropping.
 pub struct Reconnect {
     platform: &'static str,
     next_delay: Duration,
@@ -27,7 +27,6 @@ pub struct Reconnect {
 }
 
 impl Reconnect {
-    /// `platform` is the name for the log.
     pub fn new(platform: &'static str) -> Self {
         let later_delays = BACKOFF.build();
         Self { platform, next_delay: Duration::ZERO, later_delays, has_warned: false }

@@ -18,7 +18,7 @@ const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
 /// Retries an adapter's events through an outage, since a platform may never resend them.
 #[derive(Clone, Default)]
 pub struct Retrier {
-    /// Has a token for each event that is being retried. Clones share it.
+    /// Counts the events that are being retried, with one token each. Clones share the count.
     held: TaskTracker,
 }
 

@@ -44,7 +44,7 @@ pub struct Heartbeat {
 
 pub enum Received {
     Text(Utf8Bytes),
-    /// The caller has to call [`Socket::send_heartbeat`].
+    /// It is time for the caller to call [`Socket::send_heartbeat`].
     HeartbeatDue,
 }
 

@@ -1,5 +1,6 @@
 //! Tracks the terminal's open cards (prompts whose buttons can still be chosen), and matches typed
-//! lines to buttons. It saves them for the next chat in `chat-<user>.json`, under a lock file.
+//! lines to buttons. It saves them for the next chat in `chat-<user>.json`, under a lock file, and
+//! deletes that file when a person is to be forgotten.
 
 use std::{
     fs::{File, TryLockError},
@@ -17,8 +18,7 @@ pub struct OpenCards {
     cards: Mutex<Vec<(MessageHandle, Card)>>,
     /// The latest card whose rows have buttons. It asks for no decision, so it is never open.
     list: Mutex<Option<(MessageHandle, Card)>>,
-    /// Whether the last line chose a button of a card that is still open. A new card then goes
-    /// first.
+    /// Whether the last line chose a button of a card that is still open. New cards then go first.
     is_following_up: AtomicBool,
     /// The file that they are saved in, and the lock that keeps other chats from using it.
     file: Option<(PathBuf, File)>,
@@ -43,7 +43,7 @@ impl OpenCards {
         Ok(Some(Self { cards, file: Some((path, lock)), ..Self::default() }))
     }
 
-    /// Records a card's newest version, and returns the one before if that was open.
+    /// Saves a card, or closes it if it has no buttons. Returns its previous version, if open.
     pub async fn update(&self, posted: &MessageHandle, card: &Card) -> Option<Card> {
         let (before, saved) = {
             let mut cards = self.cards.lock();

@@ -1,5 +1,6 @@
 //! The loops of `teamhand chat` and `teamhand ask`. They read standard input, pass each line to the
-//! core as a message or a button click, and wait until the agent is idle. Ctrl-C then stops it.
+//! core as a message or a button click, and wait until the agent is idle. They print prompts and
+//! open cards, and send `!stop` on Ctrl-C, or when `ask` gets no decision on a card.
 
 use std::io::IsTerminal;
 
@@ -86,7 +87,7 @@ impl Terminal {
             author: self.me.id.clone(),
             markdown: text.trim().to_owned(),
             addressing: Addressing::Bot,
-            // So that `!stop` means this conversation, and not those of other terminals.
+            // It counts as a thread, so that `!stop` spares the conversations of other terminals.
             in_thread: true,
             files: Vec::new(),
             quote: None,

@@ -1,5 +1,5 @@
-//! Reads standard input on a thread of its own, one line for each request, so that piped lines wait
-//! for the agent too.
+//! Prints a prompt and reads standard input, on a thread of its own. It reads one line for each
+//! request, so that piped lines wait for the agent too.
 
 use std::{
     io::{IsTerminal, Write},
@@ -35,8 +35,7 @@ impl Keyboard {
         Self { prompts, lines, reading: false }
     }
 
-    /// Reads a line, or None at the end of input. If the future is dropped, the next call gets that
-    /// line.
+    /// Reads a line, or None at the end of input. If it is cancelled, the next call gets the line.
     pub async fn line(&mut self, prompt: &str) -> Option<String> {
         if !std::mem::replace(&mut self.reading, true) {
             self.prompts.send(prompt.to_owned()).ok()?;

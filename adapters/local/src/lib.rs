@@ -94,7 +94,7 @@ impl Terminal {
         }
     }
 
-    /// Whether `ask` was given a command that a notice answers.
+    /// Whether `ask` was given a `!` command, whose reply then counts as the answer.
     fn asked_command(&self) -> bool {
         let Mode::Ask { question } = &self.mode else { return false };
         let question = question.trim().to_ascii_lowercase();

@@ -1,4 +1,5 @@
-//! Prints answers, notices and cards. For `ask`, all but the answer goes to standard error.
+//! Prints answers, notices, cards and the draft (the answer so far) to the terminal. For `teamhand
+//! ask`, all but the answer goes to standard error.
 
 use std::io::{IsTerminal, Write};
 

@@ -18,7 +18,7 @@ pub type ListenResult = Result<(), Misconfigured>;
 /// A file's content, or why it was not fetched.
 pub type DownloadResult = Result<Vec<u8>, DownloadError>;
 
-/// A platform, as the core sees it.
+/// A platform, as the core sees it. Its `route` is the name under which the core queues its work.
 #[async_trait]
 pub trait Adapter: Send + Sync + 'static {
     fn route(&self) -> Route;
@@ -61,8 +61,7 @@ pub trait Adapter: Send + Sync + 'static {
         Ok(History::default())
     }
 
-    /// Whether the user can read the place. It returns false if that is unknown, and they then get
-    /// their own copy of a card.
+    /// Whether the user can read the place, or false if unknown. They then get cards in private.
     async fn can_read(&self, _user: &UserId, _place: &Place) -> bool {
         false
     }
@@ -150,7 +149,7 @@ pub struct SlashCommand {
 pub trait Gateway: Send + Sync + 'static {
     async fn message(&self, message: Incoming) -> Result<(), NotStored>;
 
-    /// Stores a message that the platform delivered without its content.
+    /// Tells the author, at most once a day, that the platform withheld their message's content.
     async fn withheld(&self, message: Incoming, why: Failure) -> Result<(), NotStored>;
 
     /// Stores a message of which only the author and the place could be read. Its author is told.
@@ -207,8 +206,7 @@ pub trait Gateway: Send + Sync + 'static {
 
     fn slash_commands(&self) -> Vec<SlashCommand>;
 
-    /// Waits until the route has no work left to do and nothing left to send. A terminal does so
-    /// before it reads the next line.
+    /// Waits until the route has no work and nothing to send, as a terminal does between lines.
     async fn wait_until_idle(&self, route: &Route) -> Result<(), NotStored>;
 
     /// Takes the lease on a socket that only one replica may hold. None while another has it. The

@@ -90,7 +90,7 @@ impl Span {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Button {
     pub label: String,
-    /// Comes back in a [`Click`](crate::Click). ASCII, at most 100 bytes, unique on its card.
+    /// What a [`Click`](crate::Click) on it carries: ASCII, at most 100 bytes, unique on its card.
     pub value: String,
     pub style: ButtonStyle,
     /// The command that does the same when it is typed, such as `!approve 7kq2m9x4ab`.
@@ -114,7 +114,7 @@ pub struct Form {
     pub title: String,
     pub submit: String,
     pub cancel: String,
-    /// One to five.
+    /// It has one to five fields.
     pub fields: Vec<Field>,
 }
 

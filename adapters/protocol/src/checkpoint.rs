@@ -26,8 +26,8 @@ pub trait PostError {
     fn unconfirmed(cause: String) -> Self;
 }
 
-/// An adapter's progress on a delivery. The outbox stores it after an attempt that did not finish,
-/// and gives it to the next one, in whichever process. It holds no secret.
+/// An adapter's progress on one outgoing message. The core stores it after an attempt that did not
+/// finish, and gives it to the next one, in whichever process. It holds no secret.
 #[derive(Debug, Default)]
 pub struct Checkpoint(Mutex<State>);
 
@@ -76,7 +76,7 @@ impl Checkpoint {
         self.0.lock().unconfirmed
     }
 
-    /// Records that the outcome of every try so far is known.
+    /// Resets the count of unconfirmed tries, once the outcome of each is known.
     pub fn confirm(&self) {
         self.0.lock().unconfirmed = 0;
     }

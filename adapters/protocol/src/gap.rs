@@ -16,7 +16,7 @@ pub struct Gap {
     pub channel: Option<GapChannel>,
     /// Its start, in milliseconds since 1970.
     pub since: i64,
-    /// How often it has been claimed, this time included.
+    /// How often a process has claimed it for reading, this time included.
     pub attempts: i64,
     /// Changes when the gap is opened again, so that an earlier reading does not close it.
     pub version: String,

@@ -51,7 +51,7 @@ string_id!(
     RoomId
 );
 string_id!(
-    /// Names the adapter that serves a place. A process takes only the work of its own routes.
+    /// Names the adapter that serves a place. A process takes only the work for its own adapters.
     Route
 );
 

@@ -36,7 +36,7 @@ impl Destination {
     /// The ordering key. One person's deliveries that share it are sent one at a time, in order.
     pub fn ordering_key(&self) -> String {
         match self {
-            // It may be sent by other means than the room's messages, and must not hold them up.
+            // A private notice gets a key of its own: it may go by DM, and must not delay the room.
             Self::Ephemeral(place, person) if place.kind != RoomKind::Direct => {
                 format!("{}/{person}", place.key())
             }
@@ -56,10 +56,9 @@ pub enum Content {
     Notice(String),
     /// A notice that what the person asked for did not happen.
     Failure(String),
-    /// The answer so far, while it is being written. Each draft replaces the one before, and the
-    /// last is replaced by the answer or by nothing. A draft never waits for a rate limit: if
-    /// throttled, or on a failure, the adapter skips it and returns the handle that it was given,
-    /// or an empty one.
+    /// The answer so far. Each draft replaces the one before, and the last is replaced by the
+    /// answer or by nothing. A draft never waits for a rate limit: if throttled, or on a failure,
+    /// the adapter skips it and returns the handle that it was given, or an empty one.
     Draft(String),
     Card(Card),
     File(File),

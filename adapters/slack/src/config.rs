@@ -1,4 +1,4 @@
-//! The `[slack]` table of the configuration.
+//! The `[slack]` table of the configuration, and a check on the form of its two tokens.
 
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;

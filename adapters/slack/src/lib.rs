@@ -38,7 +38,7 @@ const PLATFORM: Platform = Platform::chat("slack");
 
 pub struct SlackAdapter {
     api: Arc<Api>,
-    /// Somebody who was demoted or removed keeps their old access for ten minutes at most.
+    /// Cached profiles. Somebody who was demoted or removed keeps their access ten minutes at most.
     profiles: Cache<UserId, Profile, 600>,
     room_cache: rooms::RoomCache,
     indicators: Arc<TypingIndicators>,

@@ -1,4 +1,4 @@
-//! Reads Slack's paginated lists, such as a thread's messages, a page at a time.
+//! Fetches Slack's paginated lists, such as a thread's messages, with one API call for each page.
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -9,9 +9,9 @@ use teamhand_protocol::ChannelId;
 use crate::api::{Api, Method};
 
 const PAGE_SIZE: &str = "200";
-/// A thread is listed oldest first, so it has to be read to its end.
+/// The limit is high for a thread, which is listed oldest first and has to be read to its end.
 const MAX_THREAD_PAGES: usize = 25;
-/// A channel is listed newest first.
+/// The limit is low for a channel, which is listed newest first.
 const MAX_CHANNEL_PAGES: usize = 3;
 
 pub struct Listing<'a> {

@@ -1,4 +1,4 @@
-//! Opens a form as a modal, and reads its submission.
+//! Calls Slack to open a form as a modal dialog, and parses its submission.
 
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::{Value, json};

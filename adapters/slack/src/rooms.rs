@@ -94,7 +94,7 @@ async fn cached_members(slack: &SlackAdapter, id: ChannelId) -> Result<Arc<[User
     let (api, cache) = (slack.api.clone(), slack.room_cache.members.clone());
     let task = tokio::spawn(async move {
         let fetch = async {
-            // The entry's minute began with the first page, and may be over by the last.
+            // The list is cached anew, since the entry made for the first page may have expired.
             let listed = members(&api, &id, None, wait::IF_SPARE).await;
             listed.inspect(|members| cache.insert(id.clone(), members.clone()))
         };

@@ -173,7 +173,7 @@ impl Indicator {
 
     async fn set(&self, api: &Api, place: &Place, is_shown: bool) -> Result<()> {
         let (slack, channel) = (api.session().await?, place.channel.as_str().into());
-        // Nobody waits for this task, and a reaction that is not removed stays for good.
+        // Removal may wait: nobody waits for this task, and a reaction left on stays for good.
         let wait = if is_shown { wait::NONE } else { wait::LONG };
         match self {
             Self::Status(root, words) => {

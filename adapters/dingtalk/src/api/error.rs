@@ -1,4 +1,5 @@
-//! Classifies DingTalk's error responses. Only codes are kept: messages can quote what was sent.
+//! Classifies DingTalk's error responses, and records a monthly quota that one reports as spent.
+//! Only error codes are kept, since error messages can quote what was sent.
 
 use std::time::Duration;
 
@@ -18,8 +19,8 @@ pub const LONG_PAUSE: Duration = Duration::from_secs(10);
 /// The code of every refusal that asks for a new access token.
 pub const STALE_TOKEN: &str = "InvalidAuthentication";
 
-/// Returns None for a success, and records a quota that is spent. `api.dingtalk.com` reports an
-/// error with a status and a `code`, and `oapi.dingtalk.com` with 200 and an `errcode`.
+/// Returns None for a success. `api.dingtalk.com` reports an error with a status and a `code`, and
+/// `oapi.dingtalk.com` with 200 and an `errcode`.
 pub fn classify(
     quotas: &Quotas,
     method: Method,

@@ -95,7 +95,7 @@ impl Api {
         self.with_token((method, priority), request).await
     }
 
-    /// Uploads a file, and returns its media id.
+    /// Uploads a file, and returns the media id by which a message can refer to it.
     pub async fn upload(&self, kind: &str, name: &str, bytes: &Bytes) -> Result<String> {
         let request = |client: &Client, token: &str| {
             let media = Part::stream_with_length(bytes.clone(), bytes.len() as u64);
@@ -109,7 +109,7 @@ impl Api {
         media.ok_or_else(|| ApiError::Transient("DingTalk gave no id for an upload".into()))
     }
 
-    /// Asks for a socket that receives these topics.
+    /// Asks for the address and ticket of a socket that receives these topics. It opens no socket.
     pub async fn open_connection(&self, topics: &[&str]) -> Result<Value> {
         let subscriptions: Vec<_> =
             topics.iter().map(|topic| json!({"type": "CALLBACK", "topic": topic})).collect();

@@ -50,7 +50,7 @@ struct Spent {
 }
 
 impl Quotas {
-    /// Returns the error. Its delay is as long as the quota has been spent, so that delays double.
+    /// Returns the error to fail with. It asks to wait as long as the quota has been spent so far.
     pub fn record_spent(&self, kind: QuotaKind) -> ApiError {
         let (now, mut quotas) = (Instant::now(), self.0.lock());
         let spent = quotas[kind as usize].get_or_insert(Spent { since: now, next_log: now });

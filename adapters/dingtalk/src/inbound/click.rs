@@ -23,7 +23,8 @@ pub struct Callback {
 }
 
 impl Callback {
-    /// None if it names no button, nobody or no chat.
+    /// Returns None if the callback lacks a button, a person or a chat. The person counts as staff
+    /// only if the card's id shows that their organisation (corp) is ours.
     pub fn click(self, id: &str, own_corp: Option<&str>) -> Option<Click> {
         let content = parse_nested_json(self.content);
         let pressed = &content["cardPrivateData"];

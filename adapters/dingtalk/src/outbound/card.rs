@@ -1,5 +1,6 @@
 //! Creates or updates a DingTalk card with buttons. Posts plain messages for text that does not fit
-//! on it, or in its place if DingTalk refuses it. Also shows cards to one group member only.
+//! on it, or in its place if DingTalk refuses it. Also shows cards to one group member only. A
+//! track is a card's id, and a query key is DingTalk's id for a sent message.
 
 use serde_json::{Value, json};
 use teamhand_kit::Result;
@@ -18,17 +19,16 @@ use crate::{
     ids::{self, Chat},
 };
 
-/// The template with Markdown and buttons that DingTalk's SDK uses. Every app can.
+/// The template with Markdown and buttons from DingTalk's SDK, which every app may use.
 const SHARED_TEMPLATE: &str = "1366a1eb-bc54-4859-ac88-517c56a9acb1.schema";
 
 impl Attempt<'_> {
-    /// Updates the earlier card, or creates one.
     pub async fn card(&self, card: &Card, earlier: Handle) -> Result<Handle> {
         let (mut shown, mut posted_lines) = match earlier.editable.clone() {
             Some(Editable::Card { track, posted_lines }) => (track, posted_lines),
             _ => (None, Vec::new()),
         };
-        // A list with buttons on its rows changes often, and each message about it costs quota.
+        // A list with row buttons changes often. To save quota, it goes as a message only once.
         let is_live = card.has_row_buttons();
         if is_live && shown.is_none() && !posted_lines.is_empty() {
             return Ok(earlier);
@@ -76,8 +76,8 @@ impl Attempt<'_> {
         Ok(Handle { query_key, editable: Some(Editable::Card { track: shown, posted_lines }) })
     }
 
-    /// Checks that the group takes cards, by showing the owner alone the card's commands there.
-    /// DingTalk says that an earlier attempt created a card, but not whether it was delivered.
+    /// Checks that the group takes cards, by posting the card's commands there for the requester
+    /// alone. DingTalk says that an earlier attempt created a card, but not whether it arrived.
     async fn confirm_delivery(&self, card: &Card) -> Result<()> {
         let is_ours = self.delivery.owner.platform == PLATFORM;
         let staff_id = ids::staff_id(&self.delivery.owner.user).filter(|_| is_ours);

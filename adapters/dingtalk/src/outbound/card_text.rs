@@ -65,7 +65,7 @@ impl<'a> CardText<'a> {
     }
 
     /// The body of a card that lists items, which never needs an extra message. To fit, its rows
-    /// are shortened. Then the first `with_buttons` buttons lose their commands, last first.
+    /// are shortened. Then typed commands are dropped for the first `with_buttons`, last first.
     pub fn abridged(&self, with_buttons: usize) -> String {
         let (commands, rows): (Vec<_>, Vec<_>) = self.lines.iter().partition(|it| it.is_command);
         let commands: Vec<_> =

@@ -1,4 +1,5 @@
 //! Uploads a file to DingTalk and posts it. Types that DingTalk does not accept are zipped first.
+//! The upload is recorded in the delivery's checkpoint, so that a retry only has to post it.
 
 use std::io::{Cursor, Write};
 
@@ -14,7 +15,7 @@ use crate::{api::impossible, ids::Chat};
 /// The largest file to send. DingTalk accepts 20 MB, and zipping can add a little.
 pub const MAX_FILE_BYTES: usize = 19 << 20;
 
-/// The robot API's template and fields for a message with an uploaded file.
+/// The template and fields with which DingTalk's bot API posts an uploaded file.
 pub type FileMessage = (String, Value);
 
 impl Attempt<'_> {

@@ -37,7 +37,6 @@ struct SavedProgress {
     uploaded: Option<file::FileMessage>,
 }
 
-/// One attempt at one delivery.
 struct Attempt<'a> {
     shared: &'a Shared,
     delivery: &'a Delivery,
@@ -161,7 +160,7 @@ impl<'a> Attempt<'a> {
         Ok(())
     }
 
-    /// Recalls a message. Returns false if DingTalk will not.
+    /// Recalls (unsends) the message with this id. Returns false if DingTalk will not.
     async fn recall(&self, query_key: &str) -> Result<bool> {
         let api = &self.shared.api;
         let mut request = json!({"robotCode": api.robot_code, "processQueryKeys": [query_key]});

@@ -1,4 +1,5 @@
-//! Opens DingTalk's Stream WebSocket, and hands its messages and clicks to `intake` to be stored.
+//! Opens DingTalk's Stream WebSocket, hands its messages and clicks to `intake` to be stored, and
+//! builds the acknowledgement of each frame.
 
 mod intake;
 

@@ -1,5 +1,5 @@
-//! Converts serenity's errors to [`ApiError`]. serenity's own text is never passed on, because it
-//! can quote a message, or a URL that holds an interaction's token.
+//! Converts the errors of serenity, the Discord library, to [`ApiError`]. Its own text is never
+//! passed on, because it can quote a message, or a URL that holds an interaction's token.
 
 use std::time::Duration;
 
@@ -13,7 +13,6 @@ pub const DEFAULT_RETRY_AFTER: Duration = Duration::from_secs(1);
 const MAX_MESSAGE_CHARACTERS: usize = 200;
 const CANNOT_BUILD: &str = "cannot build a request to Discord; check discord.api_url";
 
-/// Discord's error codes.
 pub mod code {
     pub const UNKNOWN_CHANNEL: &str = "10003";
     pub const UNKNOWN_MESSAGE: &str = "10008";

@@ -130,7 +130,7 @@ impl Api {
         self.rest.get_or_try_init(build).await
     }
 
-    /// Fails if this response's status, or an earlier one, has rejected the token.
+    /// Fails if Discord has rejected the token. A 401 is remembered, and stops all later calls.
     fn check_token(&self, status: Option<StatusCode>) -> Result<(), Misconfigured> {
         if status == Some(StatusCode::UNAUTHORIZED) {
             self.token_rejected.cancel();
@@ -164,13 +164,11 @@ impl<'a> Call<'a> {
         Self { file, ..self }
     }
 
-    /// Sends the call and parses the response.
     pub async fn read<T: DeserializeOwned>(self) -> Result<T> {
         let body = self.send_within_limits().await?.bytes().await.map_err(from_serenity)?;
         models::parse(&String::from_utf8_lossy(&body)).map_err(from_serenity)
     }
 
-    /// Sends the call and discards the response.
     pub async fn send(self) -> Result<()> {
         self.send_within_limits().await?.bytes().await.map(drop).map_err(from_serenity)
     }

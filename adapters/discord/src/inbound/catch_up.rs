@@ -46,7 +46,7 @@ impl MissedMessages {
         Self { context, catch_up, live_channels: Mutex::default() }
     }
 
-    /// Records that messages may have been missed up to now.
+    /// Has the core store that messages may have been missed up to now.
     pub async fn open_gap(&self) {
         self.live_channels.lock().clear();
         self.catch_up.record_break().await;

@@ -1,5 +1,5 @@
-//! Passes clicks, submitted forms and slash commands to the core, and responds to each within the
-//! three seconds that Discord allows.
+//! Passes clicks, submitted forms and slash commands to the core to be stored, and responds to each
+//! within Discord's three seconds. It caches the member, the channel and the token for follow-ups.
 
 use std::{pin::pin, time::Duration};
 

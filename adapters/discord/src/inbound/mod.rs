@@ -30,7 +30,6 @@ use crate::{
 const MAX_WAITING_EVENTS: usize = 10_000;
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// What the handlers of events may use.
 #[derive(Clone)]
 struct Context {
     discord: Arc<Discord>,
@@ -38,7 +37,6 @@ struct Context {
     retrier: Retrier,
 }
 
-/// An event that the core has to store.
 enum Event {
     Message(Box<Message>),
     Edit(Box<Message>),

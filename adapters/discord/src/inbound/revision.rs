@@ -1,4 +1,4 @@
-//! Tells the core that a message was edited or deleted.
+//! Has the core store that a message was edited or deleted. It may look the channel up on Discord.
 
 use serde::Deserialize;
 use serde_with::{As, OneOrMany, Same};

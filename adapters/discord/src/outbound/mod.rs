@@ -103,7 +103,6 @@ pub async fn send(discord: &Discord, delivery: &Delivery) -> Result<MessageHandl
     Ok(MessageHandle::new(handle.unwrap_or_default()))
 }
 
-/// One attempt at showing a delivery as ordinary messages.
 struct Attempt<'a> {
     discord: &'a Discord,
     delivery: &'a Delivery,
@@ -194,7 +193,8 @@ impl Attempt<'_> {
         Ok(posted?.id)
     }
 
-    /// Edits a message into `page`. Returns false if somebody has deleted the message.
+    /// Edits a message into `page`, and reopens its thread if that is archived. Returns false if
+    /// somebody has deleted the message.
     async fn edit(&self, message: &mut SentMessage, page: &Page<'_>) -> Result<bool> {
         let digest = Some(page.digest());
         // A card is always edited, since an unconfirmed edit may have left another version showing.

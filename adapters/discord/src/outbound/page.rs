@@ -23,7 +23,7 @@ use teamhand_protocol::{
 use super::{card, target::Target};
 use crate::models::{Message, flatten};
 
-/// How text is split. The longest answer that is posted as text takes about `max_messages`.
+/// How text is split into messages, and the most messages that one answer may take.
 pub const LAYOUT: Layout = Layout {
     dialect: Dialect::Discord,
     limit: Limit::Characters(MESSAGE_CODE_LIMIT),
@@ -35,7 +35,6 @@ const MAX_LABEL_CHARACTERS: usize = 80;
 const IS_COMPONENTS_V2: u64 = 1 << 15;
 const TEXT_DISPLAY: u8 = 10;
 
-/// The content of one message.
 #[derive(Default)]
 pub struct Page<'a> {
     pub text: String,

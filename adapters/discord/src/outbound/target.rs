@@ -22,10 +22,8 @@ use crate::{
 
 const MAX_THREAD_NAME_CHARACTERS: usize = 60;
 
-/// Masks the secrets in a text.
 type SecretMasker = dyn Fn(&str) -> String + Send + Sync;
 
-/// Where messages are posted.
 #[derive(Clone, Copy)]
 pub struct Target {
     pub channel: ChannelId,

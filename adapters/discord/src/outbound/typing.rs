@@ -28,7 +28,7 @@ pub struct Typing(Mutex<HashMap<(Place, PersonId), AbortOnDropHandle<()>>>);
 impl Typing {
     pub fn start(&self, directory: &Arc<Directory>, target: &ProgressTarget) {
         let Ok(location) = Location::of(&target.place) else { return };
-        // A thread on the message itself does not exist until the answer opens it.
+        // A thread on the message itself is skipped: it does not exist until the answer opens it.
         let is_its_root = |thread| target.message == Some(ids::message(ids::root_of(thread)));
         let thread = location.thread.filter(|thread| !is_its_root(*thread));
         let typing = Priority::Optional.scope(keep_typing(directory.clone(), location, thread));

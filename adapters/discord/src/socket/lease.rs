@@ -1,5 +1,5 @@
-//! The lease that lets one replica at a time connect to Discord; otherwise each would receive every
-//! event. The core (`Gateway`) stores it, with the state needed to resume the session.
+//! Takes, renews and releases the lease that lets one replica at a time connect to Discord, or each
+//! would get every event. The core (`Gateway`) stores it, with the state that resumes the session.
 
 use std::{
     sync::{
@@ -63,7 +63,7 @@ impl Lease {
                 Ok(None) if !is_standby.swap(true, Ordering::Relaxed) => {
                     info!("Standing by: another replica holds the connection to Discord");
                 }
-                // The core logs an outage of its store.
+                // An error is not logged here, since the core logs an outage of its store.
                 Ok(None) | Err(_) => {}
             }
             sleep(ACQUIRE_INTERVAL).await;

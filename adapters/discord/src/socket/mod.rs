@@ -106,7 +106,7 @@ impl Listener<'_> {
         Reconnect::new("Discord").retry(|| discord.directory.bot_id()).await?;
         loop {
             let term = lease.acquire(&discord.is_standby).await;
-            // The last holder may have died without recording its gap.
+            // The last holder of the lease may have died without recording that it missed events.
             self.may_have_gap = true;
             tokio::select! {
                 // After a freeze, a lost lease has to be noticed before the socket is touched.
@@ -203,7 +203,7 @@ impl Listener<'_> {
         send(&mut socket, Opcode::Resume, resume).await.map(|()| (socket, url))
     }
 
-    /// Starts a new session, which replays nothing.
+    /// Starts a new session, which replays nothing, so it stores a gap (a period to catch up on).
     async fn identify(&mut self) -> Result<(Socket, Url)> {
         let api = &self.discord.api;
         sleep(self.identify_backoff.wait(self.lease.with_state(|state| state.identified_at))).await;

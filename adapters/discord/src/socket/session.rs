@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serenity::all::ApplicationId;
 
-/// The state that is stored with the lease. It holds no secret.
+/// The state stored with the lease that lets one replica at a time connect. It holds no secret.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct ResumeState {
     pub session: Option<Session>,
@@ -32,7 +32,7 @@ pub struct Session {
 /// The sequence numbers of the events that were received and are not stored yet.
 pub type Unstored = Arc<Mutex<BTreeSet<u64>>>;
 
-/// An event that the next holder will have Discord replay, until it is stored or set aside.
+/// An event that Discord must replay to the next replica, until it is stored or given up on.
 pub struct PendingEvent(Unstored, u64);
 
 impl ResumeState {

@@ -1,5 +1,5 @@
-//! The differences between platforms' Markdown, and how to defuse text in each: an invisible space
-//! keeps a mention, an image or an app link from taking effect.
+//! The differences between platforms' Markdown, and how to defuse text in each: to insert an
+//! invisible space that keeps a mention, an image or an app link from taking effect.
 
 /// Invisible, and enough to keep a platform from recognising a token.
 pub(super) const ZERO_WIDTH_SPACE: char = '\u{200B}';

@@ -1,4 +1,4 @@
-//! The text within a block, as runs that each have one style.
+//! The text within a Markdown block, as runs: stretches of text that each have one style.
 
 use std::{ops::Range, rc::Rc};
 
@@ -13,7 +13,6 @@ pub enum Mark {
     Link(Rc<str>),
 }
 
-/// A stretch of text in one style.
 #[derive(Clone, Debug)]
 pub struct Run {
     pub text: String,

@@ -8,7 +8,7 @@ use super::{
     table,
 };
 
-/// Packs the blocks. It stops soon after `max_parts`, and leaves the rest out.
+/// Stops soon after `max_parts`, and leaves the other blocks out.
 pub fn into_parts(blocks: Vec<Block>, target: Target, limit: Limit, max_parts: usize) -> Vec<Part> {
     let (parts, current) = (Vec::new(), OpenPart::default());
     let mut packer = Packer { target, limit, max_parts, parts, current };
@@ -42,7 +42,7 @@ struct OpenPart {
 }
 
 impl OpenPart {
-    /// What adding the text of a block would append.
+    /// The block's text as it would be appended, with its blank line, quote marks and list markers.
     fn lay_out(&self, block: &Block, text: &str, dialect: Dialect) -> String {
         let kept = self.open.iter().zip(&block.within).take_while(|(a, b)| a == b).count();
         let (shared, opened) = block.within.split_at(kept);

@@ -1,4 +1,4 @@
-//! Turns slack-morphism's errors into [`ApiError`]s that name a cause and a remedy.
+//! Turns errors from the Slack library, slack-morphism, into [`ApiError`]s with a cause and remedy.
 //!
 //! slack-morphism's errors print whole response bodies, which hold messages, so none is passed on.
 

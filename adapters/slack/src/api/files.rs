@@ -1,4 +1,4 @@
-//! Lists a message's files, and uploads and downloads files. Their bytes bypass the Web API.
+//! Lists a message's files, and uploads and downloads their bytes at Slack's file hosts.
 
 use reqwest::{Response, StatusCode, header};
 use serde::Deserialize;

@@ -32,7 +32,7 @@ use crate::{
     identity::Identity,
 };
 
-/// Each call takes a connection, so a burst of messages must not open as many.
+/// The limit on calls at once. Each takes a connection, and a burst must not open one per message.
 const MAX_CONCURRENT_CALLS: usize = 64;
 const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 /// For a call that shows progress, since the answer waits behind it.
@@ -42,15 +42,15 @@ const PROGRESS_TIMEOUT: Duration = Duration::from_secs(5);
 pub mod wait {
     use teamhand_kit::WaitPolicy;
 
-    /// Progress, which must not hold up the answer behind it.
+    /// For showing progress, which must not hold up the answer behind it.
     pub const NONE: WaitPolicy = WaitPolicy::NO_WAIT;
     /// An optional call to a method that answers need too.
     pub const IF_SPARE: WaitPolicy = NONE.low_priority();
-    /// An event is waiting to be acknowledged.
+    /// For a call that the acknowledgement of an event is waiting for.
     pub const BRIEF: WaitPolicy = WaitPolicy::seconds(2, 2);
     /// A call that an answer needs.
     pub const NORMAL: WaitPolicy = WaitPolicy::seconds(60, 2);
-    /// Part of the work is already visible in Slack.
+    /// For finishing something that is already partly visible in Slack.
     pub const LONG: WaitPolicy = WaitPolicy::seconds(60, 30);
     pub const BACKGROUND: WaitPolicy = WaitPolicy::seconds(300, 300).low_priority();
 }
@@ -154,7 +154,7 @@ impl Api {
         self.rate_limiter.has_spare(&method.into())
     }
 
-    /// Fails if the bot token lacks any of these scopes. Returns false if a proxy hides its scopes.
+    /// Fetches the bot's OAuth scopes and fails if any is missing. False if a proxy hides them.
     pub async fn check_scopes(&self, scopes: &[&str]) -> Result<bool> {
         // Slack lists them in a response header, which slack-morphism does not hand out.
         let method = Method::AUTH_TEST.name();

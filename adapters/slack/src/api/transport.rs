@@ -35,8 +35,8 @@ impl Transport {
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-        // With HTTP/1 a call that times out takes its connection with it. A dead HTTP/2 connection
-        // would stay in the pool and swallow every later call.
+        // Only HTTP/1 is used, where a call that times out takes its connection with it. A dead
+        // HTTP/2 connection would stay in the pool and swallow every later call.
         let https = HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http();
         let connector = SlackClientHyperConnector::from(https.enable_http1().wrap_connector(tcp));
         let slack = SlackClient::new(connector.with_slack_api_url(endpoint.base()));

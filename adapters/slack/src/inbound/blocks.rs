@@ -1,5 +1,5 @@
-//! Extracts the text of blocks and attachments, as lines of mrkdwn. Slack keeps adding kinds of
-//! blocks, so an unfamiliar one is searched for text.
+//! Extracts the text of Slack's blocks and attachments, as lines of mrkdwn (Slack's own markup).
+//! Slack keeps adding kinds of blocks, so an unfamiliar one is searched for text.
 
 use serde_json::Value;
 

@@ -1,4 +1,4 @@
-//! Reads a click on a card's button, and the submission of a form.
+//! Parses Slack's payload for a click on a card's button, or a submitted form. It does no I/O.
 
 use serde::Deserialize;
 use slack_morphism::prelude::SlackBasicUserInfo;

@@ -1,4 +1,4 @@
-//! Reads the edit or deletion of a person's message.
+//! Parses Slack's event for the edit or deletion of a person's message. It does no I/O.
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -35,7 +35,7 @@ pub fn read(event: &str, place_of: impl Fn(ChannelId) -> Place, me: &Identity) -
         (None, Some(after)) if after.is_tombstone() => deleted(after.ts),
         // A link's preview and a new reply raise the same event as an edit.
         (None, Some(_)) if has_same_content(previous_message?, message?) => return None,
-        // The old words must not be acted on, and the new ones cannot be.
+        // An unreadable edit counts as a deletion, so that the old words are not acted on.
         (None, Some(after)) if !after.is_readable() => deleted(after.ts),
         (None, after) => {
             let message = after?.into_incoming(place, me)?;

@@ -1,4 +1,4 @@
-//! Reads a thumbs-up or thumbs-down that somebody added to one of the bot's messages, or removed.
+//! Parses a thumbs-up or thumbs-down that somebody added to one of the bot's messages, or removed.
 
 use slack_morphism::prelude::{SlackReactionAddedEvent, SlackReactionsItem};
 use teamhand_protocol::{MessageId, Thumb};

@@ -1,4 +1,5 @@
-//! The `chat.*` calls that post, edit and delete one message.
+//! Calls Slack to post, edit or delete a message. An ephemeral one is seen by a single reader, and
+//! each part of it that is posted is recorded in the delivery's checkpoint, for a retry.
 
 use serde::Deserialize;
 use slack_morphism::prelude::*;
@@ -44,7 +45,7 @@ impl Attempt<'_> {
         Ok(response?.ts)
     }
 
-    /// Posts the parts for one reader. They cannot be read back, so one in doubt is resent once.
+    /// Posts the parts for one reader. None can be read back, so an unconfirmed one is resent once.
     pub async fn post_ephemeral(&self, target: Target, reader: &UserId) -> Result<()> {
         let Delivery { key, checkpoint, .. } = self.delivery;
         for (index, part) in self.parts.iter().enumerate().skip(self.progress().ephemeral_parts) {

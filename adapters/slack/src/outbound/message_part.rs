@@ -5,7 +5,7 @@ use teamhand_protocol::markdown::{self, Dialect, Layout, Limit};
 
 /// The limit for one message. Slack takes 12,000, and may count an emoji twice.
 pub const MARKDOWN_LIMIT: Limit = Limit::Characters(11_000);
-/// How text is split. The longest answer that is posted as text takes two messages of plain prose.
+/// How text is split into messages, and the most that one answer may take. Plain prose needs two.
 pub const LAYOUT: Layout =
     Layout { dialect: Dialect::Slack, limit: MARKDOWN_LIMIT, max_messages: 4 };
 /// `chat.update` refuses a `text` of more than 4,000 characters.

@@ -1,7 +1,6 @@
 //! Sends a delivery (one outgoing item from the core) to Slack. It edits or deletes the messages
 //! that it replaces, posts the missing parts or uploads the file, and opens a DM where needed. A
-//! draft is an answer streamed as it is written. `in_doubt` means that an earlier attempt may have
-//! got through.
+//! draft is the answer so far. `in_doubt` means that an earlier attempt may have got through.
 
 mod card;
 mod chat;
@@ -72,7 +71,7 @@ pub async fn send(slack: &SlackAdapter, delivery: &Delivery) -> Result<MessageHa
     Ok(sent.map_or_else(|| MessageHandle::new(""), |sent| sent.handle()))
 }
 
-/// The destination's kind. Slack is asked if only the configuration names the place.
+/// Whether the destination is a DM, internal or shared. Slack is asked if that is not known yet.
 async fn room_kind(api: &Api, to: &Destination) -> Result<RoomKind> {
     let (Destination::Place(place) | Destination::Ephemeral(place, _)) = to else {
         return Ok(RoomKind::Direct);
@@ -93,7 +92,6 @@ async fn room_kind(api: &Api, to: &Destination) -> Result<RoomKind> {
     }
 }
 
-/// One attempt at one delivery.
 struct Attempt<'a> {
     api: &'a Api,
     delivery: &'a Delivery,

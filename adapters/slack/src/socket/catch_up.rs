@@ -30,7 +30,6 @@ pub struct MissedMessages<'a> {
     pub intake: &'a Arc<Intake>,
 }
 
-/// A message that addressed the bot.
 struct Found {
     message: Incoming,
     is_readable: bool,
@@ -135,7 +134,7 @@ impl MissedMessages<'_> {
         found.dedup_by(|a, b| a.message.id == b.message.id);
 
         if place.kind == RoomKind::Group && !found.is_empty() {
-            // It may have been shared with another organisation meanwhile.
+            // The kind is fetched again, since another organisation may have joined the channel.
             let kind = Channel::fetch(api, &place.channel, wait::BACKGROUND).await?.kind();
             found.iter_mut().for_each(|it| it.message.place.kind = kind);
         }
@@ -163,7 +162,8 @@ impl MissedMessages<'_> {
             .then_some(Found { message, is_readable })
     }
 
-    /// Whether it is a `!new` or `!stop` that would hit later messages in its channel.
+    /// Whether it is a `!new` or `!stop` that is older than a message that the core has stored from
+    /// its channel. It is then skipped, or it would act on that later conversation.
     async fn is_outdated_command(&self, missed: &Incoming) -> bool {
         let text = missed.markdown.trim();
         let command = text.trim_start_matches(['!', '！']).to_lowercase();

@@ -30,7 +30,7 @@ use crate::{
     inbound::{Frame, FrameKind},
 };
 
-/// Without the manifest's other scopes the bot can do less, but works.
+/// The OAuth scopes that the bot cannot work without. Lacking others, it can only do less.
 const REQUIRED_SCOPES: [&str; 5] =
     ["app_mentions:read", "chat:write", "im:history", "im:write", "users:read"];
 /// Slack serves its sockets from other hosts than its API.
@@ -118,8 +118,8 @@ impl SocketProtocol for Intake {
             }
             Ok(None) if frame.kind == FrameKind::Disconnect => FrameAction::Reconnect(ack),
             Ok(None) => FrameAction::Ack(ack),
-            // A retry of an event would fare no better. A click or a command is not retried, and
-            // without an acknowledgement Slack tells the person that it failed.
+            // An unreadable event is acknowledged, since a retry would fare no better. A click or a
+            // command is not, so that Slack, which never retries those, tells the person it failed.
             Err(()) => FrameAction::Ack(ack.filter(|_| frame.kind == FrameKind::EventsApi)),
         }
     }

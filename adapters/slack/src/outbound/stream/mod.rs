@@ -39,7 +39,7 @@ pub struct Draft {
     /// Earlier messages of the draft, whose streams have ended.
     ended: Vec<SlackTs>,
     live: Option<LiveStream>,
-    /// Whether appending has stopped. Appends have no offset, so none is safe after one in doubt.
+    /// Whether appending has stopped. Appends have no offset, so an unconfirmed one ends them.
     halted: bool,
     /// The fingerprint by which to find a stream that may have started without a response.
     stray: Option<Fingerprint>,
@@ -86,7 +86,7 @@ async fn stop_run(slack: &SlackAdapter, place: &Place, reader: &PersonId, stream
     let Some(gateway) = slack.gateway.get().and_then(Weak::upgrade) else { return };
     let id = MessageId::new(format!("{}/stop", stream.0));
     let stop = Incoming::command(id, place.clone(), reader.clone(), "!stop".into());
-    // A send can be left unpolled, and must not hold a transaction open meanwhile.
+    // A task of its own stores it: a send can be left unpolled, and must not hold a transaction.
     if let Ok(Err(cause)) = tokio::spawn(async move { gateway.message(stop).await }).await {
         warn!(%cause, "A run goes on although its reader stopped the stream");
     }
@@ -104,7 +104,7 @@ impl Draft {
 
     async fn advance(&mut self, api: &Api, reader: &UserId, answer: &str) -> Result<()> {
         if self.shown.rest(answer).is_none() {
-            // The model has started again.
+            // The model has started its answer again, so the messages so far are deleted.
             self.remove(api, &[], wait::IF_SPARE).await?;
             *self = Self::new(self.target.clone());
         }
