@@ -45,3 +45,17 @@ pub async fn store_deletion(context: &Context, deletion: &Deletion) -> Result<()
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_deletion_names_one_message_or_several() {
+        for (ids, expected) in [(r#""id": "5""#, vec![5]), (r#""ids": ["5", "6"]"#, vec![5, 6])] {
+            let event = format!(r#"{{{ids}, "channel_id": "1", "guild_id": "2"}}"#);
+            let deletion: Deletion = crate::models::parse(&event).unwrap();
+            assert_eq!(Vec::from_iter(deletion.ids.iter().map(|id| id.get())), expected);
+        }
+    }
+}
