@@ -1,4 +1,5 @@
-//! `read_file`: returns one page of a stored file's text, or its picture, to the model.
+//! `read_file`: returns one page of a file's text, or its picture, to the model. It reads only the
+//! run's file tree (the person's workspace and the features' folders), never the host's disk.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -18,6 +19,7 @@ pub struct Arguments {
     offset: Option<usize>,
     #[schemars(range(min = 1))]
     limit: Option<usize>,
+    // Gives a document's own text, not its conversion to Markdown.
     raw: Option<bool>,
 }
 
@@ -37,7 +39,7 @@ pub async fn read(arguments: Arguments, context: &ToolContext<'_>) -> HandlerRes
             return Ok(ToolOutput { images: vec![image], ..output });
         }
     };
-    // Instruction files are trusted. Any other text is wrapped in tags that mark it as data.
+    // AGENTS.md and skills are instructions, and trusted. Other text is wrapped in tags as data.
     let text = if context.tree.is_instructions(&location) {
         fence::escape_fences(&text)
     } else {

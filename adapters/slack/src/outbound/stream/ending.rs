@@ -18,8 +18,8 @@ use crate::{
 };
 
 impl Draft {
-    /// Completes the stream if that gives exactly what a post would, and otherwise returns None. It
-    /// never does for an answer with links, which a stream can hold only as code.
+    /// Completes the stream if that gives exactly what a post would, and otherwise returns None. An
+    /// answer with links always gives None, since a stream can hold them only as code.
     pub async fn finish(
         &self,
         api: &Api,
