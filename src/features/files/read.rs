@@ -19,7 +19,7 @@ pub struct Arguments {
     offset: Option<usize>,
     #[schemars(range(min = 1))]
     limit: Option<usize>,
-    // Gives a document's own text, not its conversion to Markdown.
+    // Leaves CSV and HTML as they are written, and does not turn them into Markdown.
     raw: Option<bool>,
 }
 
