@@ -1,4 +1,5 @@
-//! Lets each configured platform's adapter check its own credentials and settings.
+//! Has each configured platform's adapter check its credentials and settings. The checks call the
+//! platform with the real credentials, and post nothing.
 
 use futures::future::join_all;
 use teamhand_protocol::Check;
