@@ -22,6 +22,7 @@ use crate::{
         knowledge::Knowledge,
         room_search::{PostBuffer, SearchPolicy},
         skills::{SaveSkill, SkillLibrary, Skills},
+        webhooks::Webhooks,
     },
     text::Secrets,
 };
@@ -38,6 +39,7 @@ pub struct FeatureParts {
     /// The base of links to our pages. It changes if the system chooses the server's port.
     pub public_url: Arc<Mutex<Url>>,
     pub room_posts: Arc<PostBuffer>,
+    pub webhooks: Webhooks,
 }
 
 /// Builds every feature. Their order is that of `!help`, and of what they add to a prompt.
@@ -51,6 +53,7 @@ pub fn all_features(config: &Config, parts: &FeatureParts) -> Features {
         budgets,
         public_url,
         room_posts,
+        webhooks,
     } = parts;
     let (hosts, search) = (&config.web.allow_hosts, config.web.search.clone());
     let access = config.access.clone();
@@ -72,6 +75,7 @@ pub fn all_features(config: &Config, parts: &FeatureParts) -> Features {
         Box::new(features::memory::MemoryFeature(config.memory.clone())),
         Box::new(features::skills::SkillsFeature { library: skills.clone(), saver }),
         Box::new(features::schedules::SchedulesFeature(config.limits.clone().into())),
+        Box::new(webhooks.clone()),
         Box::new(features::accounts::AccountsFeature),
         Box::new(features::usage::UsageFeature(budgets.clone())),
         Box::new(ConsoleFeature(public_url.clone())),
@@ -115,6 +119,7 @@ impl FeatureParts {
             budgets: settings.budgets().into(),
             public_url: Mutex::new(config.http.public_url(config.http.listen)?).into(),
             room_posts: Arc::default(),
+            webhooks: Webhooks::default(),
         })
     }
 }

@@ -75,7 +75,15 @@ pub enum Event {
     /// The start of the prompt changed, so providers see a new conversation: a new *epoch*.
     EpochStarted { fingerprint: String },
     /// The model took one step: text, tool calls, or both.
-    ModelReplied { model: String, message: AssistantMessage, usage: Usage, worked_ms: u64 },
+    ModelReplied {
+        model: String,
+        message: AssistantMessage,
+        usage: Usage,
+        worked_ms: u64,
+        /// It has calls, and all of them only keep the plan.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        only_plans: bool,
+    },
     /// A request to a model failed. `remedy` is what was done about it.
     ModelFailed {
         model: String,

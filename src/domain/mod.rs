@@ -45,7 +45,7 @@ pub use self::{
     input::{Brief, Input, RequestMode, Revised, ThreadPosition, UserMessage},
     inquiry::{ArgumentSlot, Completion, Inquiry, SchemaForm, put, slots},
     limits::Limits,
-    plan::{PLAN_TOOL, Plan, Todo, TodoStatus},
+    plan::{Plan, Todo, TodoStatus},
     preferences::{EntryId, Preference, Preferences},
     run::{Outage, Run, StepDigest, signature},
     run_summary::{

@@ -52,6 +52,3 @@ impl Plan {
 pub(super) fn plan_text(plan: &Plan) -> String {
     json!({"todos": plan.todos}).to_string()
 }
-
-/// The tool that writes the plan. A call to it is bookkeeping, and counts as no work done.
-pub const PLAN_TOOL: &str = "todo";

@@ -9,7 +9,7 @@ use serde_json::Value;
 use teamhand_llm::{AssistantMessage, ToolCall, ToolResult, Usage};
 use teamhand_text::digest;
 
-use super::{Effort, Note, PLAN_TOOL, RunId, fence, fold::keep_last};
+use super::{Effort, Note, RunId, fence, fold::keep_last};
 
 /// How many steps `recent_steps` keeps, which is more than any check for repetition reads.
 const MAX_RECENT_STEPS: usize = 12;
@@ -80,7 +80,12 @@ impl Run {
     }
 
     /// Counts a reply of the model, and charges for the subagents whose reports it has read.
-    pub(super) fn record_step(&mut self, reply: &AssistantMessage, usage: &Usage, worked_ms: u64) {
+    pub(super) fn record_step(
+        &mut self,
+        (reply, only_plans): (&AssistantMessage, bool),
+        usage: &Usage,
+        worked_ms: u64,
+    ) {
         self.steps += 1;
         self.calls += reply.calls.len() as u32;
         self.outage = None;
@@ -92,7 +97,7 @@ impl Run {
 
         // Text that came with only a change to the plan is often the answer. Text beside any other
         // call is only commentary.
-        if reply.calls.iter().any(|call| call.name != PLAN_TOOL) {
+        if !reply.calls.is_empty() && !only_plans {
             self.unsent.clear();
         } else if reply.text.len() > self.unsent.len() {
             self.unsent.clone_from(&reply.text);

@@ -1,12 +1,13 @@
 //! The traits through which a feature plugs into the engine. Every method is optional.
 
-use jiff::Timestamp;
 use std::{any::Any, borrow::Cow, sync::Arc};
 
 use async_trait::async_trait;
+use axum::Router;
 use futures::future::LocalBoxFuture;
+use jiff::Timestamp;
 use teamhand_llm::Message;
-use teamhand_protocol::{Adapter, Incoming, PersonId, Revision, RoomChange, RoomKind};
+use teamhand_protocol::{Adapter, Incoming, PersonId, Revision, RoomChange, RoomKind, Route};
 
 use crate::{
     domain::{ButtonValue, Conversation, InheritedContext, Input, RequestMode},
@@ -41,8 +42,8 @@ pub trait Feature: Send + Sync {
         None
     }
 
-    /// Its response to plain words in a DM, if they are for it and not for the agent.
-    async fn intercept_dm(&self, _typed: &Invocation<'_>) -> anyhow::Result<Option<Response>> {
+    /// Its response to plain words, if they are for it and not for the agent.
+    async fn intercept(&self, _typed: &Invocation<'_>) -> anyhow::Result<Option<Response>> {
         Ok(None)
     }
 
@@ -62,6 +63,16 @@ pub trait Feature: Send + Sync {
         _adapter: &dyn Adapter,
         _event: RoomEvent<'_>,
     ) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    /// Its routes on the HTTP server.
+    fn routes(&self, _store: &Store) -> Router {
+        Router::new()
+    }
+
+    /// Does what is overdue on this process's routes, before anybody is listened to.
+    async fn start(&self, _store: &Store, _routes: &[Route]) -> anyhow::Result<()> {
         Ok(())
     }
 

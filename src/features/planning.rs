@@ -6,12 +6,13 @@ use serde::Deserialize;
 use teamhand_text::one_line;
 
 use crate::{
-    domain::{Conversation, PLAN_TOOL, Plan, RequestMode, Todo, TodoStatus, random_code},
+    domain::{Conversation, Plan, RequestMode, Todo, TodoStatus, random_code},
     engine::{
         commands::{Command, Invocation, Response, SlashArgument},
         feature::Feature,
         tools::{
-            Agents, Effect, HandlerResult, Offer, Tool, ToolContext, ToolOutput, ToolProperties,
+            Agents, Effect, HandlerResult, Offer, Purpose, Tool, ToolContext, ToolOutput,
+            ToolProperties,
         },
     },
 };
@@ -26,8 +27,11 @@ impl Feature for PlanningFeature {
         let description = "Keep a plan for work of three or more steps; the person sees it as a checklist. \
             Update it as you go. `todos` replaces the list, or with `merge` changes items by id and adds \
             new ones. Returns the whole list.";
-        let properties = ToolProperties::internal(Offer::Always, Agents::All);
-        vec![Tool::from_fn((PLAN_TOOL, description), properties, write_plan)]
+        let properties = ToolProperties {
+            purpose: Purpose::Plan,
+            ..ToolProperties::internal(Offer::Always, Agents::All)
+        };
+        vec![Tool::from_fn(("todo", description), properties, write_plan)]
     }
 
     fn commands(&self) -> Vec<Command> {

@@ -10,7 +10,7 @@ use crate::{
         approvals::{self, Ballot, Edit, Vote},
         commands::{
             Action, ActionResult, Command, CommandContext, Invocation, Response, SlashArgument,
-            first_word,
+            first_word, notice_place,
         },
         feature::Feature,
     },
@@ -20,6 +20,7 @@ use crate::{
 /// `!pending`, `!approve`, `!reject`, `!edit`, `!withdraw` and `!choose`.
 pub struct RequestsFeature;
 
+#[async_trait]
 impl Feature for RequestsFeature {
     fn commands(&self) -> Vec<Command> {
         let edit = |rest: &str| {
@@ -46,6 +47,16 @@ impl Feature for RequestsFeature {
             vote_command("withdraw", |_| Vote::Withdraw),
             Command::new("choose", choose).in_help(),
         ]
+    }
+
+    /// Takes plain words for an argument's new value, if their author was just asked for one there.
+    async fn intercept(&self, typed: &Invocation<'_>) -> anyhow::Result<Option<Response>> {
+        let place = notice_place(typed.message);
+        let awaited = approvals::awaited_edit(typed.store, &typed.by.id, &place).await?;
+        Ok(awaited.map(|(id, number)| {
+            let edit = Edit::Set(number.to_string(), typed.arguments.into());
+            Response::act(Decide(id, Vote::Edit(edit)))
+        }))
     }
 
     fn button(&self, value: &ButtonValue, form: Option<&[String]>) -> Option<Box<dyn Action>> {
@@ -76,7 +87,7 @@ fn vote_command(name: &'static str, vote: fn(&str) -> Vote) -> Command {
     })
 }
 
-pub struct Decide(pub ApprovalId, pub Vote);
+struct Decide(ApprovalId, Vote);
 
 #[async_trait]
 impl Action for Decide {

@@ -20,10 +20,9 @@ use crate::{
     domain::{Input, Session},
     engine::{
         access::AccessDenied,
-        approvals::{self, Edit, Vote},
+        approvals::{self},
         commands::{Action, ActionResult, Invocation, Response, notice_place},
     },
-    features::requests::Decide,
     store::{
         InboxId, Outgoing, Tx, ignored, inbox, outbox, queue,
         revisions::second_key,
@@ -67,10 +66,7 @@ impl ChatGateway {
         let at =
             if let Arrival::Missed(written_at) = arrival { written_at } else { Timestamp::now() };
         let invocation = Invocation { message, by, at, arguments: "", store: &self.store };
-        let response = match self.awaited_edit(message, parsed).await? {
-            Some(edit) if !is_too_long(message) => Response::act(edit),
-            _ => self.interpret(parsed, &invocation).await?,
-        };
+        let response = self.interpret(parsed, &invocation).await?;
         if response.is_stop() && Box::pin(self.stop_in_room(message, key)).await? {
             return Ok(());
         }
@@ -197,19 +193,6 @@ impl ChatGateway {
         tx.commit().await
     }
 
-    /// Treats plain text as an argument's new value, if its author was just asked for one there.
-    async fn awaited_edit(
-        &self,
-        message: &Incoming,
-        parsed: Parsed<'_>,
-    ) -> anyhow::Result<Option<Decide>> {
-        let Parsed::Words(text) = parsed else { return Ok(None) };
-        let awaited =
-            approvals::awaited_edit(&self.store, &message.author, &notice_place(message)).await?;
-        Ok(awaited
-            .map(|(id, number)| Decide(id, Vote::Edit(Edit::Set(number.to_string(), text.into())))))
-    }
-
     /// Returns the channel, if a question waits there for the author. A run that a slash command
     /// started has no thread, so a typed reply to its question comes as a mention in the channel.
     async fn place_of_open_question(&self, message: &Incoming) -> anyhow::Result<Option<Place>> {
@@ -222,19 +205,16 @@ impl ChatGateway {
             .then_some(channel))
     }
 
-    /// Decides the response to a message. A feature may take plain words in a DM for itself.
+    /// Decides the response to a message. A feature may take plain words for itself.
     async fn interpret(
         &self,
         parsed: Parsed<'_>,
         invocation: &Invocation<'_>,
     ) -> anyhow::Result<Response> {
-        let message = invocation.message;
-        if let (Parsed::Words(arguments), RoomKind::Direct, false) =
-            (parsed, message.place.kind, is_too_long(message))
-        {
+        if let (Parsed::Words(arguments), false) = (parsed, is_too_long(invocation.message)) {
             let typed = Invocation { arguments, ..*invocation };
             for feature in self.features.iter() {
-                if let Some(response) = feature.intercept_dm(&typed).await? {
+                if let Some(response) = feature.intercept(&typed).await? {
                     return Ok(response);
                 }
             }

@@ -28,7 +28,7 @@ pub struct Configured {
     pub parts: FeatureParts,
     pub features: Features,
     pub toolbox: Arc<Toolbox>,
-    pub webhooks: Webhooks,
+
     pub instructions: Option<String>,
     /// The files with secrets. They stay open, or a file that replaces one could get its inode.
     secret_files: Vec<Option<File>>,
@@ -111,7 +111,8 @@ impl Configured {
             Some(kept) => Some(kept.clone()),
             None => Some(settings.knowledge(store.clone())?.into()),
         };
-        let (config, parts) = (&settings.config, FeatureParts { knowledge, subagents, ..parts });
+        let (config, parts) =
+            (&settings.config, FeatureParts { knowledge, subagents, webhooks, ..parts });
         let features = all_features(config, &parts);
         let (tools, policy) = (built_in_tools(&features), settings.policy()?);
         let toolbox =
@@ -120,17 +121,7 @@ impl Configured {
         check_subagents(&parts, &toolbox, None).await?;
         let (instructions, secret_files) = (settings.instructions()?, secret_files(&settings));
         let settings = settings.into();
-        Ok(Self {
-            settings,
-            store,
-            models,
-            parts,
-            features,
-            toolbox,
-            webhooks,
-            instructions,
-            secret_files,
-        })
+        Ok(Self { settings, store, models, parts, features, toolbox, instructions, secret_files })
     }
 
     /// Logs the tool names in policy rules and subagents that match no tool. MCP tools can be checked

@@ -83,7 +83,7 @@ impl Generation {
     }
 
     fn http_routes(&self, process: &Process) -> Option<Router> {
-        let Configured { settings, models, parts, toolbox, webhooks, .. } = &self.configured;
+        let Configured { settings, models, parts, toolbox, features, .. } = &self.configured;
         let ((address, web), store) = (process.web.clone()?, self.agent.store());
         let endpoints = models.model_sets().flat_map(ModelSet::endpoints);
         let health = Health {
@@ -104,7 +104,10 @@ impl Generation {
             store: store.clone(),
             web,
         };
-        let others = toolbox.servers.routes(address).merge(webhooks.routes(store));
+        let others = features
+            .iter()
+            .map(|feature| feature.routes(store))
+            .fold(toolbox.servers.routes(address), Router::merge);
         Some(health.routes().merge(others).merge(console.routes()))
     }
 }

@@ -40,7 +40,6 @@ pub use self::{connected_models::check_price, subagent_checks::check_subagents};
 use crate::{
     app::{config::Settings, console::WebAdapter, gateway::AdapterGateway, telemetry::Tracer},
     engine::{jobs::ErrorLog, tools::Recording},
-    features::schedules,
     store::Store,
 };
 
@@ -136,8 +135,9 @@ impl Runtime {
 
         let (workers_done, draining) = (CancellationToken::new(), CancellationToken::new());
         let routes: Vec<_> = adapters.iter().map(|adapter| adapter.route()).collect();
-        // Fires due schedules first, so that a terminal shows what it missed before its prompt.
-        ErrorLog::default().report("fire schedules", schedules::tick(&store, &routes).await);
+        for feature in current.get().configured.features.clone().iter() {
+            ErrorLog::default().report("do what is overdue", feature.start(&store, &routes).await);
+        }
         let listening = listen(adapters, &current, stop, &workers_done);
         if !current.get().configured.toolbox.is_recorded() {
             current.get().configured.toolbox.servers.start();

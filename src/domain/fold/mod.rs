@@ -51,8 +51,8 @@ impl Conversation {
             Event::RunResumed { run } => self.resume_run(run),
             Event::PredatesRestore => {}
             Event::EpochStarted { fingerprint } => self.start_epoch(fingerprint),
-            Event::ModelReplied { message, usage, worked_ms, .. } => {
-                self.model_replied(message, usage, *worked_ms)
+            Event::ModelReplied { message, usage, worked_ms, only_plans, .. } => {
+                self.model_replied((message, *only_plans), usage, *worked_ms)
             }
             Event::ModelFailed { worked_ms, .. } => {
                 self.update_run(|run| run.worked_ms += worked_ms)
@@ -197,11 +197,16 @@ impl Conversation {
         self.sources.truncate(MAX_SOURCES);
     }
 
-    fn model_replied(&mut self, message: &AssistantMessage, usage: &Usage, worked_ms: u64) {
+    fn model_replied(
+        &mut self,
+        step @ (message, _): (&AssistantMessage, bool),
+        usage: &Usage,
+        worked_ms: u64,
+    ) {
         self.measured = Some((self.messages.len(), usage.input));
         self.thread.model_replied();
         (self.unread_input, self.unread_results, self.conclusion) = (false, false, None);
-        self.update_run(|run| run.record_step(message, usage, worked_ms));
+        self.update_run(|run| run.record_step(step, usage, worked_ms));
         let run = self.run.as_ref().map(|run| &run.id);
         let open = |call| OpenCall { call, made_in: run.cloned(), ..OpenCall::default() };
         self.calls.extend(message.calls.iter().cloned().map(open));

@@ -10,8 +10,8 @@ use teamhand_text::{clip, one_line};
 use super::{feature_states::FeatureStates, guards, reminder, subagent};
 use crate::{
     domain::{
-        Budget, Conversation, Event, Halt, Note, PLAN_TOOL, RunOutcome, Session, SubagentState,
-        TodoStatus, label,
+        Budget, Conversation, Event, Halt, Note, RunOutcome, Session, SubagentState, TodoStatus,
+        label,
     },
     engine::{
         approvals::Question,
@@ -131,7 +131,10 @@ fn halt_report(session: &ActiveSession<'_>, halt: Halt) -> Vec<String> {
     let run = conversation.run.as_ref();
     let todos = conversation.plan.todos.iter().filter(|_| run.is_some_and(|run| run.follows_plan));
     let completed = todos.clone().filter(|todo| todo.status == TodoStatus::Completed);
-    let calls = run.into_iter().flat_map(|run| &run.done).filter(|(tool, _)| *tool != PLAN_TOOL);
+    let calls = run
+        .into_iter()
+        .flat_map(|run| &run.done)
+        .filter(|(tool, _)| !session.gate.keeps_plan(tool));
     let calls = calls.map(|(tool, count)| format!("{tool} × {count}"));
     let done = completed.map(|todo| todo.content.clone()).chain(calls).collect();
     let left = todos.filter(|it| it.status.is_open()).map(|it| it.content.clone()).collect();

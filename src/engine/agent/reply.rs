@@ -31,7 +31,8 @@ pub async fn accept(
     let (text, has_calls) = (message.text.clone(), !message.calls.is_empty());
     let (model, worked_ms) = (model.endpoint.name.clone(), session.journal.take_elapsed_ms());
     session.journal.spend(&model, usage);
-    session.journal.record(Event::ModelReplied { model, message, usage, worked_ms });
+    let only_plans = has_calls && message.calls.iter().all(|it| session.gate.keeps_plan(&it.name));
+    session.journal.record(Event::ModelReplied { model, message, usage, worked_ms, only_plans });
     for (call, why) in refusals {
         results::refuse(session, &call, &why);
     }

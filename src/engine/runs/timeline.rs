@@ -99,7 +99,7 @@ impl TimelineBuilder {
                 self.add(StepKind::Message, &request.by.name, at, at).input =
                     Some(request.text.clone());
             }
-            Event::ModelReplied { model, message, usage, worked_ms } => {
+            Event::ModelReplied { model, message, usage, worked_ms, .. } => {
                 self.calls.extend(message.calls.iter().map(|call| (call.id.clone(), call.clone())));
                 let step = self.model_call(model, at, *worked_ms);
                 step.usage = Some(*usage);

@@ -35,15 +35,17 @@ pub use self::{
     judging::{CallVerdict, Explanation, RatedRule, WAIT_FOR_GO},
     mcp::{McpConfig, McpSettings, ServerName, Servers},
     policy::{Caller, Policy, Rule, RuleAction, RuleOutcome},
-    properties::{Agents, InEvaluation, Offer, ResultSource, SideEffects, ToolProperties},
+    properties::{Agents, InEvaluation, Offer, Purpose, ResultSource, SideEffects, ToolProperties},
     recording::{Json, RecordedResult, RecordedTool, Recording},
     registry::ToolSet,
     toolbox::Toolbox,
 };
 use crate::{
     domain::{Conversation, Event, Inquiry, Plan, Session, SubagentTask, WaitId},
-    engine::rooms::Platforms,
-    engine::workspace::{FileChanges, FileTree, MemoryPermit},
+    engine::{
+        rooms::Platforms,
+        workspace::{FileChanges, FileTree, MemoryPermit},
+    },
     store::{Outgoing, Tx},
     text::tokens,
 };

@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 #[derive(Clone, Copy, Debug)]
 pub struct ToolProperties {
+    pub purpose: Purpose,
     pub side_effects: SideEffects,
     pub source: ResultSource,
     pub offer: Offer,
@@ -19,6 +20,7 @@ impl ToolProperties {
     /// its result. It is therefore safe to repeat, to call unasked and to run in an evaluation.
     pub fn internal(offer: Offer, agents: Agents) -> Self {
         Self {
+            purpose: Purpose::Work,
             side_effects: SideEffects::Idempotent,
             source: ResultSource::BuiltIn,
             offer,
@@ -31,6 +33,7 @@ impl ToolProperties {
     /// The properties of a tool that reaches another system. It asks unless it only reads.
     pub fn external(side_effects: SideEffects, offer: Offer, agents: Agents) -> Self {
         Self {
+            purpose: Purpose::Work,
             side_effects,
             source: ResultSource::Outside,
             offer,
@@ -39,6 +42,14 @@ impl ToolProperties {
             in_evaluation: InEvaluation::Recorded,
         }
     }
+}
+
+/// What a tool is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Work,
+    /// It keeps the plan. A call is bookkeeping, and text beside it is often the answer.
+    Plan,
 }
 
 /// What running a call twice would do, which decides whether it is run again after a crash.

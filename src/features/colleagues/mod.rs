@@ -86,7 +86,7 @@ impl Feature for ColleaguesFeature {
         }
     }
 
-    async fn intercept_dm(&self, typed: &Invocation<'_>) -> anyhow::Result<Option<Response>> {
+    async fn intercept(&self, typed: &Invocation<'_>) -> anyhow::Result<Option<Response>> {
         typed_replies::interpret(typed).await
     }
 

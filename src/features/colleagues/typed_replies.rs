@@ -3,7 +3,7 @@
 //! They are an answer if they are in the question's thread, quote it, or follow a press of Answer.
 //! Otherwise, while a question is open, their author is asked. Nothing reaches a colleague on a guess.
 
-use teamhand_protocol::{Incoming, PersonId, Quote};
+use teamhand_protocol::{Incoming, PersonId, Quote, RoomKind};
 
 use super::{
     cards::REMINDER_SUFFIX,
@@ -27,6 +27,9 @@ const MAX_CANDIDATES: usize = 5;
 /// None leaves the message to the agent.
 pub async fn interpret(typed: &Invocation<'_>) -> anyhow::Result<Option<Response>> {
     let Invocation { message, store, arguments: text, .. } = *typed;
+    if message.place.kind != RoomKind::Direct {
+        return Ok(None);
+    }
     let answer = |question| Response::act(Respond { question, reply: Reply::typed(text, typed) });
     if let Some(question) = question_pointed_at(store, message).await? {
         return Ok(Some(answer(question)));

@@ -7,7 +7,6 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use teamhand_llm::AssistantMessage;
 use teamhand_protocol::{RoomId, RoomKind};
 use tokio::time::{Instant, sleep};
 
@@ -237,7 +236,10 @@ fn analyse(session: &Session, rows: &[SqlRow]) -> anyhow::Result<Batch> {
         let chat_message = id.map(|id| revisions::key(&session.place.room(), id));
         let (is_answer, text) = match event {
             Event::Requested(request) => (false, request.text),
-            Event::ModelReplied { message, .. } if may_be_an_answer(&message) => {
+            // Text beside a plan update is often the answer, and text beside any other call never is.
+            Event::ModelReplied { message, only_plans, .. }
+                if only_plans || message.calls.is_empty() =>
+            {
                 (true, message.text)
             }
             Event::InputRemoved => {
@@ -265,12 +267,6 @@ fn analyse(session: &Session, rows: &[SqlRow]) -> anyhow::Result<Batch> {
         });
     }
     Ok(batch)
-}
-
-/// Whether the reply may have been sent as the answer. Text beside a plan update often is; text
-/// beside any other call never is.
-fn may_be_an_answer(message: &AssistantMessage) -> bool {
-    message.calls.iter().all(|call| call.name == crate::domain::PLAN_TOOL)
 }
 
 fn tail(row: &SqlRow) -> anyhow::Result<Tail> {

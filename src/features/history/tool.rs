@@ -11,8 +11,8 @@ use super::{search, withheld::Withholding};
 use crate::{
     domain::{Event, fence},
     engine::tools::{
-        Agents, Effect, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource, SideEffects,
-        Tool, ToolContext, ToolError, ToolHandler, ToolOutput, ToolProperties, typed,
+        Agents, Effect, HandlerResult, InEvaluation, JsonObject, Offer, Purpose, ResultSource,
+        SideEffects, Tool, ToolContext, ToolError, ToolHandler, ToolOutput, ToolProperties, typed,
     },
     text::tokens,
 };
@@ -20,6 +20,7 @@ use crate::{
 pub fn tool() -> Tool {
     let description = "Search your past conversations with this person by keywords, in the language they were held in.";
     let properties = ToolProperties {
+        purpose: Purpose::Work,
         side_effects: SideEffects::ReadOnly,
         source: ResultSource::BuiltIn,
         offer: Offer::Always,

@@ -19,8 +19,9 @@ use crate::{
     domain::Conversation,
     engine::{
         tools::{
-            Agents, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource, SideEffects,
-            Tool, ToolContext, ToolError, ToolHandler, ToolOutput, ToolProperties, typed,
+            Agents, HandlerResult, InEvaluation, JsonObject, Offer, Purpose, ResultSource,
+            SideEffects, Tool, ToolContext, ToolError, ToolHandler, ToolOutput, ToolProperties,
+            typed,
         },
         workspace::{FileTree, Location, MemoryPermit, file_name, store_failed},
     },
@@ -31,6 +32,7 @@ const MAX_DOCUMENTS_PER_PERSON: usize = 500;
 
 pub fn tools() -> [Tool; 2] {
     let properties = ToolProperties {
+        purpose: Purpose::Work,
         side_effects: SideEffects::Idempotent,
         source: ResultSource::Outside,
         offer: Offer::OnDemand,

@@ -17,7 +17,7 @@ use crate::{
     domain::{Event, fence},
     engine::{
         tools::{
-            Agents, Effect, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource,
+            Agents, Effect, HandlerResult, InEvaluation, JsonObject, Offer, Purpose, ResultSource,
             SideEffects, Tool, ToolContext, ToolHandler, ToolOutput, ToolProperties, typed,
         },
         workspace::store_failed,
@@ -37,6 +37,7 @@ pub const SEARCH_TOOL: &str = "knowledge_search";
 pub fn tool() -> Tool {
     let description = "Search the team's own documents, such as policies and runbooks. Use it before you answer about the company.";
     let properties = ToolProperties {
+        purpose: Purpose::Work,
         side_effects: SideEffects::ReadOnly,
         source: ResultSource::BuiltIn,
         offer: Offer::Always,

@@ -21,7 +21,7 @@ use crate::{
     engine::{
         rooms::{Label, Lines, ReadableRooms, Scope},
         tools::{
-            Agents, Effect, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource,
+            Agents, Effect, HandlerResult, InEvaluation, JsonObject, Offer, Purpose, ResultSource,
             SideEffects, Tool, ToolContext, ToolError, ToolHandler, ToolOutput, ToolProperties,
             typed,
         },
@@ -48,6 +48,7 @@ pub fn tool(policy: Arc<SearchPolicy>, buffer: Arc<PostBuffer>) -> Tool {
     let description = "Search what people said in the team's channels and threads, even weeks \
         ago, by keywords in the language they used. Gives messages with links to cite.";
     let properties = ToolProperties {
+        purpose: Purpose::Work,
         side_effects: SideEffects::ReadOnly,
         source: ResultSource::BuiltIn,
         offer: Offer::OnDemand,

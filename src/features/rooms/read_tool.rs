@@ -13,8 +13,8 @@ use super::{
 use crate::engine::{
     rooms::{Cursor, ReadableRooms},
     tools::{
-        Agents, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource, SideEffects, Tool,
-        ToolContext, ToolHandler, ToolProperties, typed,
+        Agents, HandlerResult, InEvaluation, JsonObject, Offer, Purpose, ResultSource, SideEffects,
+        Tool, ToolContext, ToolHandler, ToolProperties, typed,
     },
 };
 
@@ -22,6 +22,7 @@ pub fn tool() -> Tool {
     let description = "Read a chat channel or a thread by time, to catch up on it, or open a link to a message \
 with its files. It gives the newest page first. Cite a message by its link.";
     let properties = ToolProperties {
+        purpose: Purpose::Work,
         side_effects: SideEffects::ReadOnly,
         // It marks the messages as untrusted data itself, and never saves them to a file.
         source: ResultSource::BuiltIn,

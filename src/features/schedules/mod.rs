@@ -15,15 +15,14 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::future::LocalBoxFuture;
 use jiff::{Timestamp, tz::TimeZone};
-use teamhand_protocol::{Mention, PersonId, Place};
+use teamhand_protocol::{Mention, PersonId, Place, Route};
 
+use self::{commands::ScheduleCommand, cron::Recurrence};
 pub use self::{
-    clock::tick,
     commands::cancel_as_operator,
     moment::moment,
     storage::{all_schedules, schedules_of},
 };
-use self::{commands::ScheduleCommand, cron::Recurrence};
 use crate::{
     domain::{ApprovedCall, ButtonValue, Limits, ScheduleId, TypedNames},
     engine::{
@@ -33,7 +32,7 @@ use crate::{
         session::ActiveSession,
         tools::Tool,
     },
-    store::{Tx, erasure},
+    store::{Store, Tx, erasure},
 };
 
 /// The schedules feature. Holds the operator's limits on schedules.
@@ -63,6 +62,11 @@ impl Feature for SchedulesFeature {
         _: &ActiveSession<'_>,
     ) -> anyhow::Result<Option<Box<dyn SessionState>>> {
         Ok(Some(Box::new(last_result::LastResult)))
+    }
+
+    /// A terminal then shows what it has missed before its prompt.
+    async fn start(&self, store: &Store, routes: &[Route]) -> anyhow::Result<()> {
+        clock::tick(store, routes).await
     }
 
     fn jobs<'a>(&'a self, context: &'a JobContext<'a>) -> Vec<LocalBoxFuture<'a, ()>> {

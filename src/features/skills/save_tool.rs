@@ -25,7 +25,7 @@ use crate::{
     engine::{
         subagents::SubagentDefinitions,
         tools::{
-            Agents, Effect, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource,
+            Agents, Effect, HandlerResult, InEvaluation, JsonObject, Offer, Purpose, ResultSource,
             SideEffects, Tool, ToolContext, ToolHandler, ToolOutput, ToolProperties, typed,
         },
     },
@@ -51,6 +51,7 @@ pub fn tool(handler: SaveSkill) -> Tool {
     let description = "Save a skill for this person, or a new version of one of theirs. Give `content` and any \
         `files`, or else `url`. They read all of it on a card first. The skill write-skill shows the format.";
     let properties = ToolProperties {
+        purpose: Purpose::Work,
         side_effects: SideEffects::Idempotent,
         source: ResultSource::BuiltIn,
         offer: Offer::OnDemand,

@@ -31,6 +31,7 @@ use crate::{
     domain::{ScheduledRun, Trigger},
     engine::{
         access::{AccessConfig, room},
+        feature::Feature,
         scheduled_runs,
     },
     store::Store,
@@ -89,7 +90,7 @@ impl WebhookConfig {
 }
 
 /// The validated webhooks, each with its rate limiter.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Webhooks(Arc<HashMap<String, (WebhookConfig, DefaultDirectRateLimiter)>>);
 
 impl Webhooks {
@@ -105,8 +106,10 @@ impl Webhooks {
         });
         Ok(Self(Arc::new(hooks.collect::<anyhow::Result<_>>()?)))
     }
+}
 
-    pub fn routes(&self, store: &Store) -> Router {
+impl Feature for Webhooks {
+    fn routes(&self, store: &Store) -> Router {
         let state = (self.clone(), store.clone());
         Router::new().route("/webhooks/{name}", post(receive)).with_state(state)
     }

@@ -12,8 +12,8 @@ use teamhand_text::{clip, digest};
 use tokio::time::timeout;
 
 use super::{
-    Caller, HandlerResult, JsonObject, Offer, Policy, Recording, ResultSource, Servers, Tool,
-    ToolContext, ToolError,
+    Caller, HandlerResult, JsonObject, Offer, Policy, Purpose, Recording, ResultSource, Servers,
+    Tool, ToolContext, ToolError,
     policy::Rule,
     registry::{ToolRegistry, ToolSet},
     repair::{self, legal_name},
@@ -134,6 +134,10 @@ impl Gate {
         }
         call.arguments = arguments.to_string();
         tool.map(drop).map_err(|why| self.usable_advice(&why))
+    }
+
+    pub fn keeps_plan(&self, tool: &str) -> bool {
+        self.built_in.get(tool).is_some_and(|tool| tool.properties.purpose == Purpose::Plan)
     }
 
     /// The identity of the MCP server that the call would go to now.
