@@ -58,6 +58,7 @@ settings:
       - message.mpim
       - reaction_added
       - reaction_removed
+      - subteam_members_changed
       - team_join
       - user_change
   interactivity:

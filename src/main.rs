@@ -83,7 +83,14 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
             }
         }
         CliCommand::Runs(command) => cli::runs::run(command, &settings()?, &me()?).await,
-        CliCommand::Policy(command) => cli::policy::run(command, &settings()?, me()?).await,
+        CliCommand::Policy(command) => {
+            let settings = settings()?;
+            cli::policy::run(command, &settings, platforms(&settings)?, me()?).await
+        }
+        CliCommand::Rooms(command) => {
+            let settings = settings()?;
+            cli::rooms::run(command, &settings, platforms(&settings)?).await
+        }
         CliCommand::Schedules(command) => cli::schedules::run(command, &settings()?, &me()?).await,
         CliCommand::Audit(options) => cli::audit::run(options, &settings()?, &me()?).await,
         CliCommand::Eval(options) => {

@@ -14,6 +14,7 @@ use crate::{
     engine::{
         budgets::Budgets,
         feature::{Feature, Features},
+        room_rules::RoomRules,
         subagents::SubagentDefinitions,
         tools::Tool,
     },
@@ -36,6 +37,7 @@ pub struct FeatureParts {
     pub sandbox: Option<Arc<Sandbox>>,
     pub secrets: Secrets,
     pub budgets: Arc<Budgets>,
+    pub room_rules: Arc<RoomRules>,
     /// The base of links to our pages. It changes if the system chooses the server's port.
     pub public_url: Arc<Mutex<Url>>,
     pub room_posts: Arc<PostBuffer>,
@@ -51,17 +53,14 @@ pub fn all_features(config: &Config, parts: &FeatureParts) -> Features {
         sandbox,
         secrets,
         budgets,
+        room_rules,
         public_url,
         room_posts,
         webhooks,
     } = parts;
     let (hosts, search) = (&config.web.allow_hosts, config.web.search.clone());
     let access = config.access.clone();
-    let searchable = SearchPolicy {
-        rooms: config.rooms.clone(),
-        access: access.clone(),
-        kept_ms: config.retention.room_messages_ms(),
-    };
+    let searchable = search_policy(config);
     let saver = SaveSkill {
         hosts: hosts.clone(),
         sandbox: sandbox.clone(),
@@ -75,6 +74,8 @@ pub fn all_features(config: &Config, parts: &FeatureParts) -> Features {
         Box::new(features::memory::MemoryFeature(config.memory.clone())),
         Box::new(features::skills::SkillsFeature { library: skills.clone(), saver }),
         Box::new(features::schedules::SchedulesFeature(config.limits.clone().into())),
+        Box::new(features::watches::WatchesFeature::new(room_rules.clone(), &config.limits)),
+        Box::new(features::room_settings::RoomSettingsFeature(searchable.clone())),
         Box::new(webhooks.clone()),
         Box::new(features::accounts::AccountsFeature),
         Box::new(features::usage::UsageFeature(budgets.clone())),
@@ -103,20 +104,26 @@ pub fn all_features(config: &Config, parts: &FeatureParts) -> Features {
     list.into()
 }
 
+pub fn search_policy(config: &Config) -> Arc<SearchPolicy> {
+    Arc::new(SearchPolicy {
+        rooms: config.rooms.clone(),
+        access: config.access.clone(),
+        kept_ms: config.retention.room_messages_ms(),
+    })
+}
+
 impl FeatureParts {
     /// Parts that start nothing and reach nothing outside, for a command that runs no agent.
     pub fn offline(settings: &Settings) -> anyhow::Result<Self> {
         let config = &settings.config;
         Ok(Self {
-            skills: SkillLibrary {
-                skills: Skills::open(settings.skill_dirs()),
-                admins: config.admins.clone().into(),
-            },
+            skills: SkillLibrary { skills: Skills::open(settings.skill_dirs()) },
             knowledge: None,
             subagents: SubagentDefinitions::default(),
             sandbox: None,
             secrets: settings.secrets(),
             budgets: settings.budgets().into(),
+            room_rules: settings.room_rules()?.into(),
             public_url: Mutex::new(config.http.public_url(config.http.listen)?).into(),
             room_posts: Arc::default(),
             webhooks: Webhooks::default(),

@@ -4,6 +4,8 @@
 
 use std::fmt;
 
+use teamhand_protocol::RoomId;
+
 use super::{ApprovalId, FanOutId, RunId, ScheduleId, SessionId, WaitId};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,6 +28,8 @@ pub enum ButtonValue {
     Skill { verb: String, id: String },
     /// Acts on a schedule. `list` names the card that the button is on.
     Schedule { verb: String, id: ScheduleId, list: String },
+    /// Acts on a room's settings, as they were at this version.
+    Room { verb: String, version: i64, room: RoomId },
     /// Answers a request to link two accounts.
     Link { code: String, agrees: bool },
     /// Posts a private answer in the room where it was asked for.
@@ -66,6 +70,11 @@ impl ButtonValue {
             ["schedules", verb, id, list] => {
                 Self::Schedule { verb: verb.into(), id: ScheduleId::new(id), list: list.into() }
             }
+            ["room", verb, version, platform, ref id @ ..] => Self::Room {
+                verb: verb.into(),
+                version: version.parse().ok()?,
+                room: RoomId::new(format!("{platform}:{}", id.join(":"))),
+            },
             ["post", id] => Self::ShareHere { id: id.into() },
             ["reply", id] => Self::Reply { question: WaitId::new(id), choice: None },
             ["reply", id, choice] => {
@@ -103,6 +112,7 @@ impl fmt::Display for ButtonValue {
             Self::Memory { verb, code } => write!(f, "memory:{verb}:{code}"),
             Self::Skill { verb, id } => write!(f, "skill:{verb}:{id}"),
             Self::Schedule { verb, id, list } => write!(f, "schedules:{verb}:{id}:{list}"),
+            Self::Room { verb, version, room } => write!(f, "room:{verb}:{version}:{room}"),
             Self::ShareHere { id } => write!(f, "post:{id}"),
             Self::Reply { question, choice: None } => write!(f, "reply:{question}"),
             Self::Reply { question, choice: Some(choice) } => {

@@ -165,7 +165,7 @@ pub struct InheritedContext {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) used_sign_in: bool,
     pub preferences: Preferences,
-    pub(super) unattended: Option<Unattended>,
+    pub unattended: Option<Unattended>,
     pub(super) known_urls: Vec<String>,
     #[serde(rename = "doubted")]
     pub(super) uncertain: Vec<String>,

@@ -358,4 +358,8 @@ pub enum Budget {
     Day,
     /// The team's monthly budget.
     Month,
+    /// A room's daily budget.
+    Room,
+    /// A watch's daily budget.
+    Watch,
 }

@@ -48,6 +48,8 @@ pub struct Limits {
     pub subagent_depth: NonZeroU32,
     pub schedules_per_person: u32,
     pub minutes_between_firings: NonZeroU32,
+    /// How long a watch, or a room that listens, waits for more messages before it acts on the first.
+    pub seconds_gathering_messages: u32,
     /// What one person may send with `tell` and `ask_people` in 24 hours. Each recipient counts.
     pub colleague_messages_per_day: u32,
     /// How many of those may go to one colleague or room.
@@ -85,6 +87,7 @@ impl Default for Limits {
             subagents_at_once: const { NonZeroU32::new(3).unwrap() },
             subagent_depth: NonZeroU32::MIN,
             schedules_per_person: 20,
+            seconds_gathering_messages: 10,
             colleague_messages_per_day: 100,
             messages_per_colleague_per_day: 10,
             seconds_between_syncs: const { NonZeroU32::new(60).unwrap() },

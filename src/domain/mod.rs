@@ -16,8 +16,10 @@ mod history_message;
 mod input;
 mod inquiry;
 mod limits;
+mod members;
 mod plan;
 mod preferences;
+mod room_settings;
 mod run;
 mod run_summary;
 mod scheduled_run;
@@ -26,6 +28,7 @@ mod shown;
 mod subagent;
 mod thread_work;
 mod typed_names;
+mod watch;
 
 pub use self::{
     approved_call::{ApprovedCall, SHOWN_ARGUMENT},
@@ -45,14 +48,18 @@ pub use self::{
     input::{Brief, Input, RequestMode, Revised, ThreadPosition, UserMessage},
     inquiry::{ArgumentSlot, Completion, Inquiry, SchemaForm, put, slots},
     limits::Limits,
+    members::{Groups, Member, Memberships, People},
     plan::{Plan, Todo, TodoStatus},
     preferences::{EntryId, Preference, Preferences},
+    room_settings::{Listen, RoomSettings, SettingChanges},
     run::{Outage, Run, StepDigest, signature},
     run_summary::{
         DatedEvent, DayTotals, Rating, ReadScope, RunFilter, RunReader, RunStatus, RunSummary,
         label,
     },
-    scheduled_run::{Relay, ScheduleId, ScheduledRun, ScheduledRunEnd, Trigger, Unattended},
+    scheduled_run::{
+        Relay, ScheduleId, ScheduledRun, ScheduledRunEnd, Trigger, Unattended, Watched,
+    },
     session::{Queue, RunId, Session, SessionId, WaitId, WorkerId, random_code},
     shown::{RevisedWords, ShownFile, ShownMessage, ShownMessages, ShownRequest, ShownRevision},
     subagent::{
@@ -61,5 +68,6 @@ pub use self::{
     },
     thread_work::{KnownFile, ThreadKey, ThreadKnowledge, ThreadUpdate, VersionKey},
     typed_names::{Reminded, TypedNames},
+    watch::{Watch, WatchEvent, WatchLimits, canonical_emoji},
 };
 use self::{conversation::FailedRequest, format::Snapshot, subagent::Effort};

@@ -1,13 +1,13 @@
-//! The stored data of a scheduled run, or firing: one run that a schedule or a webhook starts.
+//! The stored data of a scheduled run: one that nobody asked the bot for, and that a [`Trigger`] starts.
 
 use jiff::Timestamp;
 use rust_i18n::t;
 use serde::{Deserialize, Serialize};
 use teamhand_llm::Message;
-use teamhand_protocol::{Mention, Person, string_id};
+use teamhand_protocol::{Mention, MessageAddress, PastMessage, Person, string_id};
 use teamhand_text::one_line;
 
-use super::{ApprovedCall, Conversation, Halt, RunOutcome, TypedNames};
+use super::{ApprovedCall, Conversation, Halt, RunOutcome, TypedNames, WatchLimits};
 use crate::text::{inline_code, tokens};
 
 string_id!(ScheduleId);
@@ -18,21 +18,26 @@ pub enum Trigger {
     Once(ScheduleId),
     Recurring(ScheduleId),
     Webhook(String),
+    Watch(ScheduleId),
+    /// A question in a room that has `listen = "questions"`.
+    Question(MessageAddress),
 }
 
 impl Trigger {
     pub fn name(&self) -> &str {
         match self {
-            Self::Once(id) | Self::Recurring(id) => id.as_str(),
+            Self::Once(id) | Self::Recurring(id) | Self::Watch(id) => id.as_str(),
+            Self::Question(_) => "listen",
             Self::Webhook(name) => name,
         }
     }
 
-    /// The translated word that goes before its name: "schedule" or "webhook".
+    /// The translated word that goes before its name, such as "Schedule".
     pub fn noun(&self) -> String {
         match self {
             Self::Once(_) | Self::Recurring(_) => t!("schedules.schedule"),
             Self::Webhook(_) => t!("schedules.webhook"),
+            Self::Watch(_) | Self::Question(_) => t!("schedules.watch"),
         }
         .into()
     }
@@ -41,8 +46,8 @@ impl Trigger {
     pub fn title(&self, task: &str) -> String {
         let name = format!("**{}** {}", self.noun(), inline_code(self.name()));
         match self {
-            Self::Webhook(_) => name,
-            Self::Once(_) | Self::Recurring(_) => {
+            Self::Webhook(_) | Self::Question(_) => name,
+            Self::Once(_) | Self::Recurring(_) | Self::Watch(_) => {
                 let task = Mention::replace_all(task, |mention| mention.plain());
                 format!("{name}: {}", inline_code(&one_line(&task, 100)))
             }
@@ -68,6 +73,26 @@ pub struct ScheduledRun {
     pub call: Option<ApprovedCall>,
     /// The body of a webhook's request.
     pub payload: Option<String>,
+    #[serde(default)]
+    pub watched: Option<Watched>,
+}
+
+impl ScheduledRun {
+    /// A run with nothing besides its task.
+    pub fn new(trigger: Trigger, task: String, due: Timestamp, due_locally: String) -> Self {
+        let (typed_urls, typed_names, call, payload, watched) = Default::default();
+        Self { trigger, task, due, due_locally, typed_urls, typed_names, call, payload, watched }
+    }
+}
+
+/// What triggered a watch's run, and what that run may use.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Watched {
+    pub limits: WatchLimits,
+    /// Tells the model what happened.
+    pub cause: String,
+    /// The first few of the messages.
+    pub messages: Vec<PastMessage>,
 }
 
 /// Marks a conversation that no person started, and that nobody types into.
@@ -76,6 +101,15 @@ pub struct Unattended {
     pub trigger: Trigger,
     /// Markdown that leads its answer, such as that it is late. It may be empty.
     pub heading: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub watch: Option<WatchLimits>,
+}
+
+impl Unattended {
+    /// Whether it answers a question that was not put to the bot.
+    pub fn is_listening(&self) -> bool {
+        matches!(self.trigger, Trigger::Question(_))
+    }
 }
 
 /// How a scheduled run ended.

@@ -5,12 +5,13 @@ use async_trait::async_trait;
 use futures::future::{BoxFuture, ready};
 use jiff::Timestamp;
 use teamhand_protocol::{
-    Adapter, Addressing, Capabilities, Content, Destination, Form, Incoming, MessageId, Person,
-    Place,
+    Addressing, Capabilities, Content, Destination, Form, Incoming, MessageId, Person, Place,
+    RoomKind,
 };
 
 use crate::{
     domain::{Input, RequestMode, UserMessage},
+    engine::{directory::Directories, room_rules::RoomRules},
     store::{Store, Tx},
 };
 
@@ -130,16 +131,30 @@ impl Response {
 #[async_trait]
 pub trait Action: Send + Sync {
     /// Asks the platform what it needs to know, since that must not happen in the transaction.
-    async fn prepare(
-        &mut self,
-        _store: &Store,
-        _adapter: &dyn Adapter,
-        _by: &Person,
-    ) -> anyhow::Result<()> {
+    async fn prepare(&mut self, _request: &ActionRequest<'_>) -> anyhow::Result<()> {
         Ok(())
     }
 
     async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult>;
+}
+
+/// Who asks for an action and where, before its transaction begins.
+#[derive(Clone, Copy)]
+pub struct ActionRequest<'r> {
+    pub store: &'r Store,
+    pub directories: Directories<'r>,
+    pub rules: &'r RoomRules,
+    pub by: &'r Person,
+    pub place: &'r Place,
+    pub is_admin: bool,
+}
+
+impl ActionRequest<'_> {
+    /// Whether the person is an admin or an owner of that room.
+    pub async fn is_owner_of(&self, place: &Place) -> anyhow::Result<bool> {
+        Ok(self.is_admin && place.kind != RoomKind::Direct
+            || self.rules.is_owner((self.store, self.directories), place, &self.by.id).await?)
+    }
 }
 
 /// Who asked for an action, where, and the transaction that it runs in.

@@ -7,7 +7,9 @@ use axum::Router;
 use futures::future::LocalBoxFuture;
 use jiff::Timestamp;
 use teamhand_llm::Message;
-use teamhand_protocol::{Adapter, Incoming, PersonId, Revision, RoomChange, RoomKind, Route};
+use teamhand_protocol::{
+    Adapter, Incoming, PersonId, Reaction, Revision, RoomChange, RoomKind, Route,
+};
 
 use crate::{
     domain::{ButtonValue, Conversation, InheritedContext, Input, RequestMode},
@@ -81,6 +83,16 @@ pub trait Feature: Send + Sync {
         Vec::new()
     }
 
+    /// The people for whom it keeps something that [`Self::revoke`] would take away.
+    async fn holders(&self, _store: &Store) -> anyhow::Result<Vec<PersonId>> {
+        Ok(Vec::new())
+    }
+
+    /// Ends what acts for somebody who has left the organisation, and says how many rows changed.
+    async fn revoke(&self, _tx: &mut Tx<'_>, _person: &PersonId) -> anyhow::Result<u64> {
+        Ok(0)
+    }
+
     /// Deletes a person's rows from its tables, and says how many there were.
     async fn erase(&self, _tx: &mut Tx<'_>, _person: &PersonId) -> anyhow::Result<u64> {
         Ok(0)
@@ -106,6 +118,7 @@ pub enum RoomEvent<'e> {
     Posted(&'e Incoming, Timestamp),
     Revised(&'e Revision),
     Changed(&'e RoomChange),
+    Reacted(&'e Reaction),
 }
 
 /// What a feature adds to one session's prompt, files and answers, for as long as a worker holds
@@ -171,6 +184,11 @@ pub trait SessionState: Any + Send + Sync {
         0
     }
 
+    /// Whether the model's answer must not be posted. The run then ends in silence.
+    async fn withholds_answer(&self, _session: &ActiveSession<'_>, _answer: &str) -> bool {
+        false
+    }
+
     /// Gives the answer its final form.
     fn finish_answer(&self, _session: &ActiveSession<'_>, _answer: &mut String) {}
 
@@ -190,7 +208,7 @@ pub struct NewTask<'t> {
 #[derive(Clone, Copy)]
 pub enum TaskOrigin<'t> {
     Person(&'t RequestMode),
-    /// A schedule or a webhook, with the kind that its room has now.
+    /// A [trigger](crate::domain::Trigger), with the kind that its room has now.
     ScheduledRun(RoomKind),
     /// A subagent's parent.
     Parent(&'t SubagentDefinition, &'t InheritedContext),

@@ -11,7 +11,8 @@ use crate::{
     engine::{
         feature::Feature,
         tools::{
-            Agents, HandlerResult, Offer, Tool, ToolContext, ToolError, ToolOutput, ToolProperties,
+            Agents, HandlerResult, Offer, Purpose, Tool, ToolContext, ToolError, ToolOutput,
+            ToolProperties,
         },
     },
 };
@@ -22,7 +23,8 @@ impl Feature for ClarifyFeature {
     fn tools(&self) -> Vec<Tool> {
         let description = "Ask the person for something that you need and cannot find out. `options` become \
             buttons; `fields` (up to 5) become a form. They may also just type a reply.";
-        let properties = ToolProperties::internal(Offer::Always, Agents::ThatMayAsk);
+        let properties = ToolProperties::internal(Offer::Always, Agents::ThatMayAsk)
+            .with_purpose(Purpose::Control);
         vec![Tool::from_fn(("clarify", description), properties, clarify)]
     }
 }

@@ -15,7 +15,7 @@ use crate::{
             Action, ActionResult, Command, CommandContext, Invocation, Response, SlashArgument,
         },
         feature::Feature,
-        tools::{Agents, Effect, Offer, Tool, ToolOutput, ToolProperties},
+        tools::{Agents, Effect, Offer, Purpose, Tool, ToolOutput, ToolProperties},
     },
     store::{AuditAction, audit, inbox},
 };
@@ -26,7 +26,8 @@ impl Feature for ConversationFeature {
     fn tools(&self) -> Vec<Tool> {
         let description = "Replace the earlier part of this conversation with a summary, to free room \
             in the context. `focus` says what the summary must keep in detail.";
-        let properties = ToolProperties::internal(Offer::OnDemand, Agents::IfListed);
+        let properties = ToolProperties::internal(Offer::OnDemand, Agents::IfListed)
+            .with_purpose(Purpose::Control);
         vec![Tool::from_fn(
             ("compact_conversation", description),
             properties,

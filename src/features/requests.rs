@@ -2,15 +2,16 @@
 //! person's decision or answer to `approvals`, which checks and stores it.
 
 use async_trait::async_trait;
+use teamhand_protocol::Freshness;
 use teamhand_text::clip;
 
 use crate::{
-    domain::{ApprovalId, ButtonValue, Choice},
+    domain::{ApprovalId, ButtonValue, Choice, Memberships},
     engine::{
         approvals::{self, Ballot, Edit, Vote},
         commands::{
-            Action, ActionResult, Command, CommandContext, Invocation, Response, SlashArgument,
-            first_word, notice_place,
+            Action, ActionRequest, ActionResult, Command, CommandContext, Invocation, Response,
+            SlashArgument, first_word, notice_place,
         },
         feature::Feature,
     },
@@ -29,7 +30,7 @@ impl Feature for RequestsFeature {
         };
         let choose = |typed: &Invocation<'_>| {
             let (code, number) = typed.code();
-            let decide = |number| Decide(ApprovalId::new(code), Vote::Numbered(number));
+            let decide = |number| Decide::new(ApprovalId::new(code), Vote::Numbered(number));
             number.parse().map(decide).map_or(Response::Help, Response::act)
         };
         vec![
@@ -55,7 +56,7 @@ impl Feature for RequestsFeature {
         let awaited = approvals::awaited_edit(typed.store, &typed.by.id, &place).await?;
         Ok(awaited.map(|(id, number)| {
             let edit = Edit::Set(number.to_string(), typed.arguments.into());
-            Response::act(Decide(id, Vote::Edit(edit)))
+            Response::act(Decide::new(id, Vote::Edit(edit)))
         }))
     }
 
@@ -75,7 +76,7 @@ impl Feature for RequestsFeature {
             }
             _ => return None,
         };
-        Some(Box::new(Decide(approval.clone(), vote)))
+        Some(Box::new(Decide::new(approval.clone(), vote)))
     }
 }
 
@@ -83,18 +84,39 @@ impl Feature for RequestsFeature {
 fn vote_command(name: &'static str, vote: fn(&str) -> Vote) -> Command {
     Command::new(name, move |typed| match typed.code() {
         _ if typed.arguments.is_empty() => Response::act(ListPending),
-        (code, rest) => Response::act(Decide(ApprovalId::new(code), vote(rest))),
+        (code, rest) => Response::act(Decide::new(ApprovalId::new(code), vote(rest))),
     })
 }
 
-struct Decide(ApprovalId, Vote);
+struct Decide {
+    id: ApprovalId,
+    vote: Vote,
+    memberships: Memberships,
+}
+
+impl Decide {
+    fn new(id: ApprovalId, vote: Vote) -> Self {
+        Self { id, vote, memberships: Memberships::new() }
+    }
+}
 
 #[async_trait]
 impl Action for Decide {
+    async fn prepare(&mut self, request: &ActionRequest<'_>) -> anyhow::Result<()> {
+        if approvals::has_group_deciders(request.store, &self.id).await? {
+            request
+                .directories
+                .look_up_groups(&request.by.id, Freshness::Now, &mut self.memberships)
+                .await;
+        }
+        Ok(())
+    }
+
     async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
         let CommandContext { tx, by, place, capabilities, is_click, .. } = context;
-        let Self(id, vote) = *self;
-        let ballot = Ballot { vote, by, place, opens_forms: is_click && capabilities.forms };
+        let Self { id, vote, memberships } = *self;
+        let ballot =
+            Ballot { vote, by, place, memberships, opens_forms: is_click && capabilities.forms };
         Ok(match approvals::decide(tx, &id, ballot).await? {
             Ok(form) => form.map_or(ActionResult::None, ActionResult::Form),
             Err(why) => ActionResult::Notice(why),

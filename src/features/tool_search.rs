@@ -13,8 +13,8 @@ use crate::{
     engine::{
         feature::Feature,
         tools::{
-            Agents, Effect, HandlerResult, JsonObject, Offer, Tool, ToolContext, ToolHandler,
-            ToolOutput, ToolProperties, typed,
+            Agents, Effect, HandlerResult, JsonObject, Offer, Purpose, Tool, ToolContext,
+            ToolHandler, ToolOutput, ToolProperties, typed,
         },
     },
     features::skills::SessionSkills,
@@ -33,7 +33,8 @@ pub struct ToolSearchFeature;
 impl Feature for ToolSearchFeature {
     fn tools(&self) -> Vec<Tool> {
         let description = "Search for more tools and skills, by name or by need. You can call the matching tools from your next step on.";
-        let properties = ToolProperties::internal(Offer::Always, Agents::IfListed);
+        let properties = ToolProperties::internal(Offer::Always, Agents::IfListed)
+            .with_purpose(Purpose::Control);
         vec![Tool::built_in::<Arguments>(("find_tools", description), properties, FindTools)]
     }
 }

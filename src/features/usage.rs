@@ -24,7 +24,9 @@ impl Feature for UsageFeature {
 #[async_trait]
 impl Action for UsageFeature {
     async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
-        let report = budgets::usage_report_for(context.tx, &self.0, &context.by.id).await?;
+        let report =
+            budgets::usage_report_for(context.tx, &self.0, &context.by.id, context.is_admin)
+                .await?;
         Ok(ActionResult::Notice(report))
     }
 }

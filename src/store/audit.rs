@@ -57,7 +57,7 @@ pub struct AuditAction<'d> {
     /// The actor. None for the operator.
     pub by: Option<&'d PersonId>,
     /// The action's target, which is stored in place of a tool's name.
-    pub on: &'static str,
+    pub on: &'d str,
     /// The target's owner.
     pub whose: Option<&'d PersonId>,
     pub run: Option<&'d RunId>,

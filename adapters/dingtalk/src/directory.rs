@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::{Value, json};
-use teamhand_kit::{ApiError, Cache, Result};
+use teamhand_kit::{ApiError, Cache, Result, none_if_code};
 use teamhand_protocol::{ChannelId, Membership, Person, Profile, UserId};
 use tokio::time::timeout;
 use tracing::{debug, warn};
@@ -19,6 +19,7 @@ const YEAR_SECONDS: u64 = 365 * 86_400;
 /// A name is not worth a longer wait, since the staff id can stand in for it.
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_MATCHES: usize = 10;
+const NO_SUCH_USER: &str = "60121";
 
 #[derive(Default)]
 pub struct Directory {
@@ -65,6 +66,14 @@ impl Directory {
         Ok(Some(users.iter().zip(entries).map(|(user, it)| self.profile_from(user, it)).collect()))
     }
 
+    /// Somebody whom the app may merely not see gets another error code.
+    pub async fn has_left(&self, api: &Api, user: &UserId) -> Result<bool> {
+        let Some(staff_id) = ids::staff_id(user) else { return Ok(false) };
+        let found =
+            self.if_allowed(Method::GET_USER, api.look_up(Method::GET_USER, ("userid", staff_id)));
+        Ok(none_if_code(&[NO_SUCH_USER], found.await)?.is_none())
+    }
+
     fn profile_from(&self, user: &UserId, Entry { name, job_title }: Entry) -> Profile {
         let name = self.names.get(user).or(name).unwrap_or_else(|| user.to_string());
         Profile {
@@ -78,14 +87,15 @@ impl Directory {
     async fn entry(&self, api: &Api, user: &UserId) -> Entry {
         let Some(staff_id) = ids::staff_id(user) else { return Entry::default() };
         let fetch = async {
-            let found = match self.if_allowed(Method::GET_USER, api.get_user(staff_id)).await {
+            let found = match self
+                .if_allowed(Method::GET_USER, api.look_up(Method::GET_USER, ("userid", staff_id)))
+                .await
+            {
                 Ok(found) => found.unwrap_or_default(),
                 Err(error) if error.is_permanent() => Value::Null,
                 Err(error) => return Err(error),
             };
-            let field = |name| {
-                found["result"][name].as_str().filter(|it| !it.is_empty()).map(str::to_owned)
-            };
+            let field = |name| found[name].as_str().filter(|it| !it.is_empty()).map(str::to_owned);
             Ok(Entry { name: field("name"), job_title: field("title") })
         };
         match timeout(LOOKUP_TIMEOUT, self.entries.get_or_fetch(user.clone(), fetch)).await {

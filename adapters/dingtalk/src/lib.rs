@@ -5,6 +5,7 @@
 
 mod api;
 mod config;
+mod departments;
 mod directory;
 mod download;
 mod handle;
@@ -21,9 +22,10 @@ use std::sync::{Arc, OnceLock, Weak};
 use async_trait::async_trait;
 use teamhand_kit::{Listener, read_file};
 use teamhand_protocol::{
-    Adapter, Attachment, Capabilities, ChatService, Check, Delivery, DownloadResult, Gateway,
-    ListenResult, MessageHandle, Misconfigured, NotStored, PersonId, Place, Platform, Profile,
-    Quota, RoomKind, Route, SendError, SendResult, SetupQuestion, UserId,
+    Adapter, Attachment, Capabilities, ChatService, Check, Delivery, DirectoryGroup,
+    DownloadResult, Freshness, Gateway, ListenResult, MessageHandle, Misconfigured, NotStored,
+    PersonId, Place, Platform, Profile, Quota, RoomKind, Route, SendError, SendResult,
+    SetupQuestion, UserId,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -34,6 +36,7 @@ use self::{
     pending_clicks::PendingClicks,
     webhooks::Webhooks,
 };
+use crate::departments::Departments;
 
 const PLATFORM: Platform = Platform::chat("dingtalk");
 
@@ -51,6 +54,7 @@ struct Shared {
     streaming: bool,
     webhooks: Webhooks,
     pending_clicks: PendingClicks,
+    departments: Departments,
     directory: Directory,
 }
 
@@ -85,6 +89,7 @@ impl ChatService for DingTalkAdapter {
             webhooks: Webhooks::new(),
             pending_clicks: PendingClicks::default(),
             directory: Directory::default(),
+            departments: Departments::default(),
         };
         Ok(Self { shared: Arc::new(shared), listener: Listener::default() })
     }
@@ -139,6 +144,26 @@ impl Adapter for DingTalkAdapter {
 
     async fn room_name(&self, place: &Place) -> Option<String> {
         self.shared.directory.titles.get(&place.channel)
+    }
+
+    async fn group_name(&self, id: &str) -> Option<String> {
+        self.shared.departments.name(&self.shared.api, id).await
+    }
+
+    async fn groups_of(
+        &self,
+        user: &UserId,
+        freshness: Freshness,
+    ) -> SendResult<Vec<DirectoryGroup>> {
+        Ok(self.shared.departments.of(&self.shared.api, user, freshness).await?)
+    }
+
+    async fn group_members(&self, id: &str) -> SendResult<Vec<UserId>> {
+        Ok(departments::members(&self.shared.api, id).await?)
+    }
+
+    async fn has_left(&self, user: &UserId) -> SendResult<bool> {
+        Ok(self.shared.directory.has_left(&self.shared.api, user).await?)
     }
 
     async fn find_people(&self, name: &str) -> SendResult<Option<Vec<Profile>>> {

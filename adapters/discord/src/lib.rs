@@ -16,6 +16,7 @@ mod models;
 mod outbound;
 mod people;
 mod permissions;
+mod roles;
 mod rooms;
 mod servers;
 mod setup;
@@ -30,10 +31,10 @@ use std::sync::{
 use async_trait::async_trait;
 use teamhand_kit::read_file;
 use teamhand_protocol::{
-    Adapter, Attachment, Capabilities, ChatService, Check, Delivery, Destination, DownloadResult,
-    Failure, Gateway, History, HistoryRange, ListenResult, MessageHandle, Misconfigured, PersonId,
-    Place, Platform, Profile, Progress, ProgressTarget, RoomKind, Rooms, Route, SendResult,
-    SetupQuestion, UserId,
+    Adapter, Attachment, Capabilities, ChatService, Check, Delivery, Destination, DirectoryGroup,
+    DownloadResult, Failure, Freshness, Gateway, History, HistoryRange, ListenResult,
+    MessageHandle, Misconfigured, PersonId, Place, Platform, Profile, Progress, ProgressTarget,
+    RoomKind, Rooms, Route, SendResult, SetupQuestion, UserId,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -161,6 +162,23 @@ impl Adapter for DiscordAdapter {
     async fn group_name(&self, id: &str) -> Option<String> {
         let role = id.strip_prefix(ids::ROLE_PREFIX)?.parse().ok()?;
         self.0.directory.role_name(role).await
+    }
+
+    async fn groups_of(
+        &self,
+        user: &UserId,
+        freshness: Freshness,
+    ) -> SendResult<Vec<DirectoryGroup>> {
+        Ok(roles::of(&self.0.directory, user, freshness).await?)
+    }
+
+    async fn group_members(&self, id: &str) -> SendResult<Vec<UserId>> {
+        let role = ids::parse(id.trim_start_matches(ids::ROLE_PREFIX))?;
+        Ok(roles::holders(&self.0.directory, role).await?)
+    }
+
+    async fn has_left(&self, user: &UserId) -> SendResult<bool> {
+        Ok(Priority::Optional.scope(roles::has_left(&self.0.directory, user)).await?)
     }
 
     async fn find_people(&self, name: &str) -> SendResult<Option<Vec<Profile>>> {

@@ -5,7 +5,8 @@ use std::{collections::HashSet, sync::Arc};
 
 use async_trait::async_trait;
 use teamhand_protocol::{
-    MessageAddress, MessageId, PastMessage, Place, Room, RoomId, Rooms, SendResult, UserId,
+    MessageAddress, MessageId, PastMessage, Place, Room, RoomId, Rooms, SendResult, ThreadId,
+    UserId,
 };
 
 use crate::{
@@ -73,12 +74,30 @@ impl Rooms for Directory {
         Ok(may_write && self.can_read(user, place).await?)
     }
 
+    async fn is_managed_by(&self, user: &UserId, room: &RoomId) -> SendResult<bool> {
+        let Some(place) = Place::top_level_of(room) else { return Ok(false) };
+        let servers = self.servers().await?;
+        let Some((guild, channel)) = servers.find(ids::parse(place.channel.as_str())?) else {
+            return Ok(false);
+        };
+        let member = self.member(guild.id, ids::parse(user.as_str())?).await?;
+        Ok(member.is_some_and(|it| {
+            may_read(guild, channel, &it)
+                && guild.user_permissions_in(channel, &it).manage_channels()
+        }))
+    }
+
     fn forget_rights(&self) {
         self.clear_rights();
     }
 
     async fn message(&self, address: &MessageAddress) -> SendResult<Option<PastMessage>> {
         Ok(history::message(self, address).await?)
+    }
+
+    async fn thread_of(&self, MessageAddress { place, id }: &MessageAddress) -> SendResult<Place> {
+        let thread = place.thread.clone().unwrap_or_else(|| ThreadId::new(id.as_str()));
+        Ok(Place { thread: Some(thread), ..place.clone() })
     }
 
     fn written_at(&self, id: &MessageId) -> Option<i64> {

@@ -82,6 +82,7 @@ impl Terminal {
     async fn send_message(&self, gateway: &dyn Gateway, text: &str) -> Result<(), NotStored> {
         self.cards.set_following_up(false);
         let message = Incoming {
+            is_by_bot: false,
             id: MessageId::new(unique_id()),
             place: self.place.clone(),
             author: self.me.id.clone(),

@@ -7,10 +7,10 @@ use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Attachment, Bookmark, Cause, Click, Delivery, Failure, Form, Gap, GapChannel, History,
-    HistoryRange, Incoming, MessageHandle, NextGap, PersonId, Place, Profile, Progress,
-    ProgressTarget, Revision, RoomChange, RoomKind, Rooms, Route, Submission, Thumb, UserId,
-    markdown::Layout,
+    Attachment, Bookmark, Cause, Click, Delivery, DirectoryGroup, Failure, Form, Freshness, Gap,
+    GapChannel, History, HistoryRange, Incoming, MessageHandle, NextGap, PersonId, Place, Profile,
+    Progress, ProgressTarget, Reaction, Revision, RoomChange, RoomKind, Rooms, Route, Submission,
+    UserId, markdown::Layout,
 };
 
 pub type SendResult<T> = Result<T, SendError>;
@@ -75,6 +75,21 @@ pub trait Adapter: Send + Sync + 'static {
     /// The name of one of the platform's [groups](crate::Mentioned::Group), if it is known.
     async fn group_name(&self, _id: &str) -> Option<String> {
         None
+    }
+
+    /// The directory's groups that the user is in. If it cannot be told, that is an error.
+    async fn groups_of(&self, _user: &UserId, _: Freshness) -> SendResult<Vec<DirectoryGroup>> {
+        Ok(Vec::new())
+    }
+
+    /// A group's members, for notifying them. It is empty if the bot may not list them.
+    async fn group_members(&self, _id: &str) -> SendResult<Vec<UserId>> {
+        Ok(Vec::new())
+    }
+
+    /// Whether the directory says outright that the account is closed, or has left the organisation.
+    async fn has_left(&self, _user: &UserId) -> SendResult<bool> {
+        Ok(false)
     }
 
     /// A few people whose names have these words, best match first. None where the platform's
@@ -190,6 +205,11 @@ pub trait Gateway: Send + Sync + 'static {
         self.message(message).await
     }
 
+    /// Like [`Self::missed`], for a message in a room that does not address the bot.
+    async fn missed_in_room(&self, _message: Incoming, _written_at: i64) -> Result<(), NotStored> {
+        Ok(())
+    }
+
     /// Stores an edit or deletion. Another replica or a catch-up may bring its message later.
     async fn revised(&self, _revision: Revision) -> Result<(), NotStored> {
         Ok(())
@@ -205,7 +225,9 @@ pub trait Gateway: Send + Sync + 'static {
 
     async fn submit(&self, submission: Submission) -> Result<(), NotStored>;
 
-    async fn thumb(&self, thumb: Thumb) -> Result<(), NotStored>;
+    async fn reacted(&self, _reaction: Reaction) -> Result<(), NotStored> {
+        Ok(())
+    }
 
     /// The places with the latest activity, newest first, and at least one in every room.
     async fn bookmarks(&self) -> Result<Vec<Bookmark>, NotStored>;

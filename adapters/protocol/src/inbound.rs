@@ -11,6 +11,8 @@ pub struct Incoming {
     pub id: MessageId,
     pub place: Place,
     pub author: PersonId,
+    /// Another bot or a webhook wrote it.
+    pub is_by_bot: bool,
     /// The text as Markdown with [mentions](crate::Mention), but without that of the bot.
     pub markdown: String,
     pub addressing: Addressing,
@@ -24,7 +26,8 @@ impl Incoming {
     /// A message to the bot that has only text. It is in the place's thread, if there is one.
     pub fn new(id: MessageId, place: Place, author: PersonId, markdown: String) -> Self {
         let (addressing, in_thread) = (Addressing::Bot, place.thread.is_some());
-        Self { id, place, author, markdown, addressing, in_thread, files: Vec::new(), quote: None }
+        let (is_by_bot, files, quote) = Default::default();
+        Self { id, place, author, is_by_bot, markdown, addressing, in_thread, files, quote }
     }
 
     /// A native slash command, written out as `markdown`.
@@ -178,14 +181,19 @@ pub struct Submission {
     pub values: Vec<String>,
 }
 
-/// A thumbs-up or thumbs-down reaction that somebody added to a message, or removed.
+/// A reaction that somebody other than the bot added to a message, or removed.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Thumb {
+pub struct Reaction {
     pub by: PersonId,
-    /// The message reacted to. If it is the bot's, its [`MessageHandle`] holds this id.
+    /// Where the message is. It lacks the thread if the platform's event does.
+    pub place: Place,
+    /// If it is the bot's, its [`MessageHandle`] holds this id.
     pub message: MessageId,
-    pub is_up: bool,
+    /// The emoji itself, or its name.
+    pub emoji: String,
     pub is_added: bool,
+    /// False only if the platform says that somebody else wrote the message.
+    pub may_be_on_own: bool,
 }
 
 /// What the platform's directory says about somebody.

@@ -9,6 +9,7 @@ mod card;
 mod checkpoint;
 mod failure;
 mod gap;
+mod group;
 mod ids;
 mod inbound;
 pub mod markdown;
@@ -26,13 +27,14 @@ pub use card::{Button, ButtonStyle, Card, Field, Form, Row, Span};
 pub use checkpoint::{Checkpoint, Doubt, PostError};
 pub use failure::{Cause, Failure};
 pub use gap::{Gap, GapChannel, HEARTBEAT_INTERVAL, NextGap};
+pub use group::{DirectoryGroup, Freshness};
 pub use ids::{
     ChannelId, MessageId, Person, PersonId, Place, RoomId, RoomKind, Route, ThreadId, UserId,
     WorkspaceId,
 };
 pub use inbound::{
     Addressing, Attachment, Bookmark, Bound, Click, History, HistoryRange, Incoming, Membership,
-    MessageDetails, PastMessage, Profile, Quote, Revision, Submission, Thumb,
+    MessageDetails, PastMessage, Profile, Quote, Reaction, Revision, Submission,
 };
 pub use mention::{Mention, Mentioned};
 pub use outbound::{Content, Delivery, Destination, File, MessageHandle, Progress, ProgressTarget};

@@ -4,7 +4,7 @@
 
 use std::{fmt, ops::Range};
 
-use crate::{PersonId, Platform, RoomId};
+use crate::{DirectoryGroup, PersonId, Platform, RoomId};
 
 const MAX_NAME_CHARS: usize = 60;
 /// An unfinished mention that is longer than this is taken for text.
@@ -82,13 +82,10 @@ impl Mention {
         let target = target.strip_suffix('\\').unwrap_or(target);
         let (sign, id) = target.split_at_checked(1).filter(|(sign, _)| "@#".contains(sign))?;
         let person: PersonId = id.parse().ok().filter(|_| !id.contains(char::is_whitespace))?;
-        let kind = person.user.as_str().split_once('/').map(|(kind, _)| kind);
-        let target = match (sign, kind) {
+        let target = match (sign, id.parse()) {
             ("#", _) => Mentioned::Room(RoomId::new(id)),
-            (_, Some("group" | "role" | "department")) => {
-                Mentioned::Group(person.platform, person.user.to_string())
-            }
-            _ => Mentioned::Person(person),
+            (_, Ok(DirectoryGroup { platform, id })) => Mentioned::Group(platform, id),
+            (_, Err(_)) => Mentioned::Person(person),
         };
         Some(Self::new(target, name))
     }

@@ -6,7 +6,7 @@ use std::{collections::HashSet, sync::Arc};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::{MessageId, PastMessage, Place, RoomId, SendResult, ThreadId, UserId};
+use crate::{MessageId, PastMessage, PersonId, Place, RoomId, SendResult, ThreadId, UserId};
 
 /// The rooms of a platform that lets a bot read them. The core decides who may read what from these
 /// answers, so none is more than a minute old, and one that is in doubt is an error or a no.
@@ -25,11 +25,17 @@ pub trait Rooms: Send + Sync {
     /// Whether the user could write in the place themselves.
     async fn may_post(&self, user: &UserId, place: &Place) -> SendResult<bool>;
 
+    /// Whether the platform says that the user made or manages the room, and can still read it.
+    async fn is_managed_by(&self, user: &UserId, room: &RoomId) -> SendResult<bool>;
+
     /// Drops every cached answer to the questions above.
     fn forget_rights(&self);
 
     /// Fetches one message as it now stands. None if it is gone, or is not in that place's room.
     async fn message(&self, address: &MessageAddress) -> SendResult<Option<PastMessage>>;
+
+    /// The place that an answer to the message goes to: its thread, or the one that it would open.
+    async fn thread_of(&self, address: &MessageAddress) -> SendResult<Place>;
 
     /// When the message with this id was written, in milliseconds since 1970.
     fn written_at(&self, id: &MessageId) -> Option<i64>;
@@ -67,6 +73,8 @@ pub enum RoomChange {
     BotLeft(RoomId),
     /// A thread was deleted with its replies, for which no deletions come. Its root may remain.
     ThreadDeleted(RoomId, ThreadId),
+    /// This person may have left the organisation. It implies [`Self::Rights`].
+    PersonLeft(PersonId),
     /// Anything else that may change an answer of [`Rooms`], such as a member who joins or leaves.
     Rights,
 }

@@ -64,6 +64,12 @@ impl Reader<'_> {
         channel: &ChannelId,
         id: &MessageId,
     ) -> Result<Option<PastMessage>> {
+        let found = Vec::from_iter(self.fetch(channel, id).await?);
+        Ok(self.with_authors(found, wait::READING).await?.pop())
+    }
+
+    /// One message as Slack gives it, if it is still there.
+    pub async fn fetch(&self, channel: &ChannelId, id: &MessageId) -> Result<Option<Message>> {
         let ts = id.as_str();
         if timestamp::parse(ts).is_none() {
             return Ok(None);
@@ -71,9 +77,7 @@ impl Reader<'_> {
         let listing = Listing::messages(self.api, channel, Some(ts), wait::READING);
         let mut listing = listing.with("oldest", ts).with("latest", ts).with("inclusive", "true");
         let page = none_if_code(&["thread_not_found"], listing.next(Message::parse).await)?;
-        let mut found = page.flatten().unwrap_or_default();
-        found.retain(|message| message.ts == *id && message.is_written());
-        Ok(self.with_authors(found, wait::READING).await?.pop())
+        Ok(page.into_iter().flatten().flatten().find(|it| it.ts == *id && it.is_written()))
     }
 
     async fn channel(&self, query: &Query<'_>) -> Result<Found> {

@@ -22,9 +22,10 @@ use std::sync::{Arc, OnceLock, Weak};
 use async_trait::async_trait;
 use teamhand_kit::Listener;
 use teamhand_protocol::{
-    Adapter, Attachment, Capabilities, ChatService, Check, Delivery, DownloadResult, Gateway,
-    History, HistoryRange, ListenResult, MessageHandle, Misconfigured, PersonId, Place, Platform,
-    Profile, Progress, ProgressTarget, RoomKind, Rooms, Route, SendResult, SetupQuestion, UserId,
+    Adapter, Attachment, Capabilities, ChatService, Check, Delivery, DirectoryGroup,
+    DownloadResult, Freshness, Gateway, History, HistoryRange, ListenResult, MessageHandle,
+    Misconfigured, PersonId, Place, Platform, Profile, Progress, ProgressTarget, RoomKind, Rooms,
+    Route, SendResult, SetupQuestion, UserId,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -34,6 +35,7 @@ use self::{
     rooms::SlackRooms,
     typing_indicator::TypingIndicators,
 };
+use crate::directory::Reach;
 
 const PLATFORM: Platform = Platform::chat("slack");
 
@@ -136,7 +138,23 @@ impl Adapter for SlackAdapter {
     }
 
     async fn group_name(&self, id: &str) -> Option<String> {
-        self.rooms.directory.group_name(id).await
+        self.rooms.directory.groups.handle(id).await
+    }
+
+    async fn groups_of(
+        &self,
+        user: &UserId,
+        freshness: Freshness,
+    ) -> SendResult<Vec<DirectoryGroup>> {
+        Ok(self.rooms.directory.groups.of(user, freshness).await?)
+    }
+
+    async fn group_members(&self, id: &str) -> SendResult<Vec<UserId>> {
+        Ok(self.rooms.directory.groups.members(id).await?)
+    }
+
+    async fn has_left(&self, user: &UserId) -> SendResult<bool> {
+        Ok(self.rooms.directory.account(user, wait::IF_SPARE).await?.reach == Reach::Nothing)
     }
 
     async fn find_people(&self, name: &str) -> SendResult<Option<Vec<Profile>>> {

@@ -11,6 +11,7 @@ pub mod init;
 pub mod knowledge;
 pub mod policy;
 mod progress;
+pub mod rooms;
 pub mod runs;
 pub mod schedules;
 pub mod serve;
@@ -116,7 +117,10 @@ pub enum CliCommand {
     /// List, show and export past runs
     #[command(subcommand)]
     Runs(RunsCommand),
-    /// List and cancel everybody's schedules
+    /// List the rooms that the bot is in
+    #[command(subcommand)]
+    Rooms(rooms::RoomsCommand),
+    /// List, pause, cancel and hand over everybody's schedules and watches
     #[command(subcommand)]
     Schedules(SchedulesCommand),
     /// Replay a folder of cases, with no side effects

@@ -8,18 +8,19 @@ use clap::Subcommand;
 use futures::future::join_all;
 use itertools::Itertools;
 use teamhand_llm::ToolCall;
-use teamhand_protocol::{PersonId, Place, RoomId, RoomKind};
+use teamhand_protocol::{Freshness, PersonId, Place, RoomId, RoomKind};
 use teamhand_sandbox::Sandbox;
 
 use crate::{
     app::{
-        config::Settings,
+        config::{AdapterResult, Settings},
         feature_list::{FeatureParts, all_features, built_in_tools},
     },
     engine::{
         access,
         approvals::Deciders,
-        tools::{Caller, Explanation, Gate, RuleAction, RuleOutcome, Servers, Toolbox},
+        directory::Directories,
+        tools::{Caller, Explanation, Gate, RuleOutcome, Servers, Toolbox},
     },
 };
 
@@ -41,11 +42,27 @@ pub enum PolicyCommand {
     },
 }
 
-pub async fn run(command: PolicyCommand, settings: &Settings, me: PersonId) -> anyhow::Result<()> {
+pub async fn run(
+    command: PolicyCommand,
+    settings: &Settings,
+    adapters: Vec<AdapterResult>,
+    me: PersonId,
+) -> anyhow::Result<()> {
     let PolicyCommand::Explain { tool, arguments, person, room } = command;
     let person = person.unwrap_or(me);
     let place = place_of(&room, &person)?;
-    let (gate, unlisted) = gate(settings, Caller::main(person.clone(), place.clone())).await?;
+    let mut caller = Caller::main(person.clone(), place.clone());
+    if settings.policy()?.needs_memberships() {
+        let adapters = Vec::from_iter(adapters.into_iter().flatten());
+        Directories(&adapters)
+            .look_up_groups(&person, Freshness::Now, &mut caller.memberships)
+            .await;
+    }
+    if let Some(store) = settings.open_existing_store().await? {
+        caller.room = settings.room_rules()?.setup(&store, &place).await?.into();
+        store.close().await;
+    }
+    let (gate, unlisted) = gate(settings, caller).await?;
     let mut call = ToolCall { name: tool, arguments, ..ToolCall::default() };
     if let Err(why) = gate.repair(&mut call) {
         let why = why.trim_end_matches(" find_tools searches them all.");
@@ -97,11 +114,7 @@ async fn gate(settings: &Settings, caller: Caller) -> anyhow::Result<(Gate, Vec<
 
 fn rule_lines(Explanation { rules, .. }: &Explanation<'_>) -> Vec<String> {
     let mut lines = Vec::from_iter(rules.iter().map(|(number, rule, outcome)| {
-        let action = match rule.action {
-            RuleAction::Allow => "allow",
-            RuleAction::Ask => "ask",
-            RuleAction::Deny => "deny",
-        };
+        let action = rule.action.as_str();
         let outcome = match outcome {
             RuleOutcome::Applies => "decides",
             RuleOutcome::OtherPerson => "is for other people",
@@ -120,11 +133,17 @@ fn rule_lines(Explanation { rules, .. }: &Explanation<'_>) -> Vec<String> {
 }
 
 fn verdict(Explanation { approvals, .. }: &Explanation<'_>) -> String {
-    let who = |Deciders { people, quorum, room, .. }: &Deciders| {
+    let who = |Deciders { people, groups, quorum, room, .. }: &Deciders| {
         let place = room.as_ref().map(|room| format!(", in {room}")).unwrap_or_default();
-        match &people[..] {
-            [person] => format!("{person}{place}"),
-            people => format!("{quorum} of {}{place}", people.iter().join(", ")),
+        let all = people
+            .iter()
+            .map(ToString::to_string)
+            .chain(groups.iter().map(ToString::to_string))
+            .join(", ");
+        if people.len() == 1 && groups.is_empty() {
+            all + &place
+        } else {
+            format!("{quorum} of {all}{place}")
         }
     };
     match approvals {

@@ -18,7 +18,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use teamhand_llm::{Endpoint, ModelConfig};
 use teamhand_mcp::WebUrl;
-use teamhand_protocol::{PersonId, Platform};
+use teamhand_protocol::Platform;
 use teamhand_sandbox::SandboxConfig;
 
 pub use self::{
@@ -29,18 +29,18 @@ pub use self::{
 use self::{document::ConfigFile, http::HttpConfig};
 use crate::{
     app::telemetry::TelemetryConfig,
-    domain::Limits,
+    domain::{Groups, Limits, Member},
     engine::{
         access::AccessConfig,
         budgets::Budgets,
         hooks::PrivacyConfig,
+        room_rules::{RoomRules, RoomsConfig},
         tools::{McpConfig, McpSettings, Policy, Rule, ServerName},
         workspace::{FileTree, MAX_FILE_BYTES},
     },
     features::{
         knowledge::{CollectionConfig, Collections, Embedder, Knowledge, Reranker},
         memory::MemoryConfig,
-        room_search::RoomsConfig,
         webhooks::{WebhookConfig, Webhooks},
     },
     store::{RetentionConfig, Store, StoreConfig},
@@ -52,7 +52,7 @@ use crate::{
 pub struct Config {
     data_dir: Option<PathBuf>,
     pub locale: Locale,
-    pub admins: Vec<PersonId>,
+    admins: Vec<Member>,
     skill_dirs: Option<Vec<PathBuf>>,
     agent_dirs: Option<Vec<PathBuf>>,
     pub skill_mcp_urls: Vec<WebUrl>,
@@ -61,7 +61,7 @@ pub struct Config {
     pub http: HttpConfig,
     model: Option<ModelConfig>,
     pub mcp: BTreeMap<ServerName, McpConfig>,
-    pub groups: BTreeMap<String, Vec<PersonId>>,
+    pub groups: Groups,
     pub policy: Vec<Rule>,
     pub access: AccessConfig,
     pub rooms: RoomsConfig,
@@ -147,7 +147,13 @@ impl Settings {
     }
 
     pub fn budgets(&self) -> Budgets {
-        Budgets::new(&self.config.limits, &self.config.admins)
+        Budgets::new(&self.config.limits, &self.config.groups.expand(&self.config.admins).people)
+    }
+
+    pub fn room_rules(&self) -> anyhow::Result<RoomRules> {
+        let Config { rooms, groups, admins, .. } = &self.config;
+        RoomRules::new(rooms, groups, admins)
+            .map_err(|cause| anyhow::anyhow!("{}, {cause}", self.document.name()))
     }
 
     /// The platforms that have a section.

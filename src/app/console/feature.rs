@@ -15,6 +15,7 @@ use crate::{
         commands::{
             Action, ActionResult, Command, CommandContext, Invocation, Response, SlashArgument,
         },
+        deactivation::owners_in,
         feature::Feature,
     },
     store::{Cutoffs, Outgoing, Store, Tx, erasure, outbox, retention},
@@ -30,6 +31,14 @@ impl Feature for ConsoleFeature {
         let send_link =
             move |_: &Invocation<'_>| Response::act(SendLink(public_url.lock().clone()));
         vec![Command::new("console", send_link).in_help().with_slash(SlashArgument::None)]
+    }
+
+    async fn holders(&self, store: &Store) -> anyhow::Result<Vec<PersonId>> {
+        owners_in(store, "SELECT DISTINCT owner FROM console_sessions").await
+    }
+
+    async fn revoke(&self, tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Result<u64> {
+        erasure::delete_rows(tx, &["DELETE FROM console_sessions WHERE owner = $1"], person).await
     }
 
     async fn erase(&self, tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Result<u64> {

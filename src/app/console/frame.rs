@@ -13,9 +13,9 @@ use teamhand_protocol::{Person, PersonId};
 use super::{markdown, sessions, visitor::Visitor};
 use crate::text::Locale;
 
-const OWN_PAGES: [&str; 7] =
-    ["chat", "approvals", "runs", "memory", "skills", "schedules", "accounts"];
-const ADMIN_PAGES: [&str; 2] = ["overview", "audit"];
+const OWN_PAGES: [&str; 9] =
+    ["chat", "approvals", "runs", "memory", "skills", "schedules", "watches", "rooms", "accounts"];
+const ADMIN_PAGES: [&str; 4] = ["overview", "policy", "servers", "audit"];
 
 pub type Page = Result<Response, PageError>;
 

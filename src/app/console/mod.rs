@@ -31,7 +31,8 @@ pub use self::{
 };
 use crate::{
     app::{gateway::ChatGateway, health::Health},
-    features::skills::SkillLibrary,
+    engine::tools::Toolbox,
+    features::{room_search::SearchPolicy, skills::SkillLibrary},
     store::Store,
     text::Locale,
 };
@@ -45,6 +46,8 @@ pub struct Console {
     pub gateway: Arc<ChatGateway>,
     pub skills: SkillLibrary,
     pub health: Health,
+    pub toolbox: Arc<Toolbox>,
+    pub searchable: Arc<SearchPolicy>,
     pub locale: Locale,
     pub public_url: Url,
     /// The process is stopping, or another configuration is in force.
@@ -80,6 +83,10 @@ impl Console {
             .route("/console/memory", get(user_resources::memory))
             .route("/console/skills", get(user_resources::skills))
             .route("/console/schedules", get(user_resources::schedules))
+            .route("/console/watches", get(user_resources::watches))
+            .route("/console/rooms", get(user_resources::rooms))
+            .route("/console/policy", get(pages::tools::policy))
+            .route("/console/servers", get(pages::tools::servers))
             .route("/console/accounts", get(user_resources::accounts))
             .route("/console/overview", get(admin::overview))
             .route("/console/audit", get(audit::page))

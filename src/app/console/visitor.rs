@@ -8,7 +8,7 @@ use axum::{
     http::{HeaderMap, StatusCode, header, request::Parts},
     response::IntoResponseParts,
 };
-use teamhand_protocol::{Person, PersonId, Place, Platform, Profile};
+use teamhand_protocol::{Person, PersonId, Place, Profile};
 
 use super::{
     Console,
@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     domain::{ReadScope, RunReader},
-    engine::access::look_up_profile,
+    engine::{access::look_up_profile, commands::ActionRequest},
     store::{Store, audience},
     text::Locale,
 };
@@ -82,8 +82,8 @@ impl Visitor {
         if console.gateway.access.admit_person(&profile).is_err() {
             return Err(ui.refuse(StatusCode::FORBIDDEN, "no_access"));
         }
-        // A terminal's account is an admin: only a reader of the configuration gets its link.
-        let is_admin = id.platform == Platform::Terminal || console.gateway.admins.contains(&id);
+        let is_admin =
+            console.gateway.request(&profile.person, &WebAdapter::place_of(&id)).await.is_admin;
         let (console, session) = (console.clone(), session.into());
         Ok(Self { console, person: profile.person, is_admin, session, notice, ui })
     }
@@ -94,6 +94,19 @@ impl Visitor {
 
     pub fn place(&self) -> Place {
         WebAdapter::place_of(&self.person.id)
+    }
+
+    /// The visitor as an action would know them. `place` is their [chat](Self::place).
+    pub fn request<'v>(&'v self, place: &'v Place) -> ActionRequest<'v> {
+        let (gateway, is_admin) = (&self.console.gateway, self.is_admin);
+        ActionRequest {
+            store: self.store(),
+            directories: gateway.directories(),
+            rules: &gateway.rules,
+            by: &self.person,
+            place,
+            is_admin,
+        }
     }
 
     /// Which runs and audit entries the visitor may read.

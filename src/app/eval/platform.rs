@@ -84,6 +84,7 @@ impl ScriptedPlatform {
         let attachment =
             |it: &Upload| Attachment { name: it.name.clone(), size: None, handle: it.text.clone() };
         let message = Incoming {
+            is_by_bot: false,
             id: MessageId::new(random_code(12)),
             place: self.place.clone(),
             author: self.person.clone(),

@@ -4,14 +4,14 @@
 use std::time::Duration;
 
 use rust_i18n::t;
-use teamhand_protocol::{Click, Content, Destination, Membership, Person, Place};
+use teamhand_protocol::{Click, Content, Destination, Membership};
 
 use super::ChatGateway;
 use crate::{
     domain::ButtonValue,
     engine::{
         access::look_up_profile,
-        commands::{Action, ActionResult, CommandContext},
+        commands::{Action, ActionRequest, ActionResult, CommandContext},
     },
     store::{Outgoing, Tx, inbox, outbox},
 };
@@ -26,10 +26,10 @@ impl ChatGateway {
     pub(super) fn command_context<'c, 's>(
         &self,
         tx: &'c mut Tx<'s>,
-        (by, place): (&'c Person, &'c Place),
+        ActionRequest { by, place, is_admin, .. }: ActionRequest<'c>,
         is_click: bool,
     ) -> CommandContext<'c, 's> {
-        let (is_admin, capabilities) = (self.admins.contains(&by.id), self.adapter.capabilities());
+        let capabilities = self.adapter.capabilities();
         CommandContext { tx, by, place, is_admin, capabilities, is_click }
     }
 
@@ -46,22 +46,23 @@ impl ChatGateway {
         let profile =
             look_up_profile(&*self.adapter, &click.clicker, Duration::from_secs(25)).await?;
         let mut action = self.find_action(&click.value, values.as_deref());
-        if let Some(action) = &mut action {
-            action.prepare(&self.store, &*self.adapter, &profile.person).await?;
+        let (admitted, request) = (
+            self.access.admit(&profile, &click.place),
+            self.request(&profile.person, &click.place).await,
+        );
+        if let (Some(action), Ok(())) = (&mut action, admitted) {
+            action.prepare(&request).await?;
         }
-        let (clicker, mut tx) = (&profile.person, self.store.begin().await?);
+        let mut tx = self.store.begin().await?;
         // Keeps replies for this process to send: only it knows when the click has been
         // acknowledged, and its card must not change before that.
         tx.is_for_this_process = true;
         let is_first = inbox::record_click(&mut tx, &click.clicker, click.id.as_str()).await?;
-        let admitted = self.access.admit(&profile, &click.place);
         let response = match (admitted, action) {
             _ if profile.membership == Membership::Bot => return Ok(ActionResult::None),
             (Err(why), _) => ActionResult::Notice(why.notice()),
             (_, None) => ActionResult::Notice(t!("click.unknown").into()),
-            (_, Some(action)) => {
-                action.run(self.command_context(&mut tx, (clicker, &click.place), true)).await?
-            }
+            (_, Some(action)) => action.run(self.command_context(&mut tx, request, true)).await?,
         };
         if let (ActionResult::Notice(notice), true) = (&response, posts_notice) {
             let to = Destination::Ephemeral(click.place.clone(), click.clicker.clone());

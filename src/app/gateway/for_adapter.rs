@@ -5,17 +5,16 @@
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use jiff::Timestamp;
 use teamhand_protocol::{
     Bookmark, Click, Failure, Form, Gap, GapChannel, Gateway, Incoming, NextGap, NotStored,
-    Revision, RoomChange, Route, SlashCommand, SocketLease, Submission, Thumb,
+    Reaction, Revision, RoomChange, Route, SlashCommand, SocketLease, Submission,
 };
 use tokio::sync::watch;
 
 use super::{ChatGateway, intake::not_stored, messages::Arrival, refusals::RefusalReason};
 use crate::{
-    domain::Rating,
-    engine::{commands::ActionResult, feature::RoomEvent, runs},
+    domain::{Rating, canonical_emoji},
+    engine::{commands::ActionResult, deactivation::Deactivation, feature::RoomEvent, runs},
     store::{Store, Wakeup, backlog, gaps, shared_rates, socket_leases, threads},
 };
 
@@ -44,9 +43,11 @@ impl Gateway for AdapterGateway {
 
     async fn missed(&self, message: Incoming, written_at: i64) -> Result<(), NotStored> {
         let gateway = self.current();
-        let (message, at) = (gateway.scrubbed(message), Timestamp::from_millisecond(written_at));
-        gateway.notify_features(RoomEvent::Posted(&message, at.unwrap_or_default())).await?;
-        gateway.accept_missed(message, written_at).await
+        gateway.accept_missed(gateway.observe_missed(message, written_at).await?, written_at).await
+    }
+
+    async fn missed_in_room(&self, message: Incoming, written_at: i64) -> Result<(), NotStored> {
+        self.current().observe_missed(message, written_at).await.map(drop)
     }
 
     async fn unreadable(&self, message: Incoming) -> Result<(), NotStored> {
@@ -63,7 +64,14 @@ impl Gateway for AdapterGateway {
     }
 
     async fn room_changed(&self, change: RoomChange) -> Result<(), NotStored> {
-        self.current().notify_features(RoomEvent::Changed(&change)).await
+        let gateway = self.current();
+        gateway.notify_features(RoomEvent::Changed(&change)).await?;
+        let RoomChange::PersonLeft(person) = change else { return Ok(()) };
+        let ChatGateway { store, features, access, .. } = &*gateway;
+        Deactivation { store, features, access, directories: gateway.directories() }
+            .check(&person)
+            .await
+            .map_err(not_stored)
     }
 
     async fn withheld(&self, message: Incoming, why: Failure) -> Result<(), NotStored> {
@@ -79,8 +87,15 @@ impl Gateway for AdapterGateway {
         self.current().handle_click(&click, Some(values), true).await.map(drop).map_err(not_stored)
     }
 
-    async fn thumb(&self, Thumb { by, message, is_up, is_added }: Thumb) -> Result<(), NotStored> {
-        let rating = if is_up { Rating::Good } else { Rating::Bad };
+    async fn reacted(&self, mut reaction: Reaction) -> Result<(), NotStored> {
+        reaction.emoji = canonical_emoji(&reaction.emoji);
+        self.current().notify_features(RoomEvent::Reacted(&reaction)).await?;
+        let rating = match reaction.emoji.as_str() {
+            "👍" if reaction.may_be_on_own => Rating::Good,
+            "👎" if reaction.may_be_on_own => Rating::Bad,
+            _ => return Ok(()),
+        };
+        let Reaction { by, message, is_added, .. } = reaction;
         runs::rate_answer(&self.store, &by, &message, rating, is_added).await.map_err(not_stored)
     }
 

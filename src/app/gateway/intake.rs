@@ -31,6 +31,18 @@ impl ChatGateway {
         self.accept_message(message, Arrival::Live).await
     }
 
+    /// Tells the features of a message from a platform's history, and returns it without its secrets.
+    pub(super) async fn observe_missed(
+        &self,
+        message: Incoming,
+        written_at: i64,
+    ) -> Result<Incoming, NotStored> {
+        let (message, at) = (self.scrubbed(message), Timestamp::from_millisecond(written_at));
+        self.notify_features(RoomEvent::Posted(&message, at.unwrap_or_default()))
+            .await
+            .map(|()| message)
+    }
+
     /// Stores the message, or ignores it and notifies its author. Only an outage makes it wait.
     pub(super) async fn accept_message(
         &self,

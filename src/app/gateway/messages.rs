@@ -180,12 +180,14 @@ impl ChatGateway {
         key: &str,
         mut action: Box<dyn Action>,
     ) -> anyhow::Result<()> {
-        action.prepare(&self.store, &*self.adapter, by).await?;
-        let (place, mut tx) = (&notice_place(message), self.store.begin().await?);
+        let place = &notice_place(message);
+        let request = self.request(by, place).await;
+        action.prepare(&request).await?;
+        let mut tx = self.store.begin().await?;
         if !inbox::record_click(&mut tx, &by.id, key).await? {
             return tx.roll_back().await;
         }
-        let context = self.command_context(&mut tx, (by, place), false);
+        let context = self.command_context(&mut tx, request, false);
         if let ActionResult::Notice(notice) = action.run(context).await? {
             let reply = ephemeral_reply(message, Content::Notice(notice));
             outbox::post(&mut tx, &by.id, place, &reply).await?;

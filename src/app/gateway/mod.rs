@@ -12,13 +12,16 @@ mod throttle;
 
 use std::sync::Arc;
 
-use teamhand_protocol::{Adapter, PersonId, Route};
+use teamhand_protocol::{Adapter, Person, Place, Platform, Route};
 
 use self::{commands::CommandTable, throttle::Throttle};
 pub use self::{for_adapter::AdapterGateway, refusals::report_refusals};
 use crate::{
-    app::config::Config,
-    engine::{access::AccessConfig, feature::Features},
+    app::{config::Config, feature_list::FeatureParts},
+    engine::{
+        access::AccessConfig, commands::ActionRequest, directory::Directories, feature::Features,
+        room_rules::RoomRules,
+    },
     store::Store,
     text::Secrets,
 };
@@ -26,12 +29,14 @@ use crate::{
 /// The gateway of one adapter, under one configuration.
 pub struct ChatGateway {
     adapter: Arc<dyn Adapter>,
+    /// Every adapter of this process, since a console's visitor has an account on another.
+    adapters: Vec<Arc<dyn Adapter>>,
     route: Route,
     store: Store,
     features: Features,
     commands: CommandTable,
     pub access: AccessConfig,
-    pub admins: Vec<PersonId>,
+    pub rules: Arc<RoomRules>,
     pub secrets: Secrets,
     throttle: Arc<Throttle>,
 }
@@ -39,10 +44,10 @@ pub struct ChatGateway {
 impl ChatGateway {
     pub fn new(
         adapter: Arc<dyn Adapter>,
+        adapters: &[Arc<dyn Adapter>],
         store: &Store,
-        features: &Features,
+        (features, parts): (&Features, &FeatureParts),
         config: &Config,
-        secrets: &Secrets,
     ) -> Self {
         Self {
             route: adapter.route(),
@@ -50,11 +55,25 @@ impl ChatGateway {
             store: store.clone(),
             features: features.clone(),
             commands: CommandTable::new(features),
-            secrets: secrets.clone(),
+            secrets: parts.secrets.clone(),
+            adapters: adapters.to_vec(),
             access: config.access.clone(),
-            admins: config.admins.clone(),
+            rules: parts.room_rules.clone(),
             throttle: Throttle::new(&config.limits).into(),
         }
+    }
+
+    pub fn directories(&self) -> Directories<'_> {
+        Directories(&self.adapters)
+    }
+
+    /// What an action may know of who asks for it. On the console, a terminal's account is an admin,
+    /// since only a reader of the configuration gets its link.
+    pub async fn request<'r>(&'r self, by: &'r Person, place: &'r Place) -> ActionRequest<'r> {
+        let (store, directories, rules) = (&self.store, self.directories(), &*self.rules);
+        let is_operator = (by.id.platform, place.platform) == (Platform::Terminal, Platform::Web);
+        let is_admin = is_operator || directories.confirm(&rules.admins, &by.id).await;
+        ActionRequest { store, directories, rules, by, place, is_admin }
     }
 
     /// Goes on with the counts of an earlier configuration that had the same limits.

@@ -1,5 +1,5 @@
 //! Runs the periodic jobs: approval reminders and expiry, notices of refused messages, deletion of
-//! old data, export of traces, and every feature's own jobs. Any replica may run each.
+//! old data, the check of who has left, export of traces, and every feature's own jobs. Any replica may run each.
 
 use std::time::Duration;
 
@@ -13,6 +13,7 @@ use crate::{
     engine::{
         agent::Agent,
         approvals,
+        deactivation::Deactivation,
         jobs::{JobContext, POLL_INTERVAL, every},
         retention::apply_retention,
     },
@@ -20,6 +21,7 @@ use crate::{
 };
 
 const PRUNE_INTERVAL: Duration = Duration::from_secs(3_600);
+const DIRECTORY_INTERVAL: Duration = Duration::from_secs(3_600);
 
 /// Runs the jobs forever. A reload starts them afresh, which is as safe for each as a crash is.
 pub async fn run_jobs(current: &Current, routes: &[Route], tracer: Option<&Tracer>) {
@@ -54,7 +56,16 @@ async fn run_jobs_of(
         hooks,
     };
     let once = |done: anyhow::Result<()>| done.map(|()| false);
+    let (directories, admins) = (agent.platforms().directories(), &agent.room_rules.admins);
+    let deactivation = Deactivation { store, features, access: &agent.access, directories };
     let mut jobs = vec![
+        every(DIRECTORY_INTERVAL, "check who has left", async || {
+            once(deactivation.check_everybody().await)
+        }),
+        every(DIRECTORY_INTERVAL, "list the admins", async || {
+            budgets.warn(directories.to_notify(admins).await);
+            Ok(false)
+        }),
         every(POLL_INTERVAL, "remind people of requests", async || {
             once(approvals::remind_and_expire(store).await)
         }),

@@ -45,6 +45,7 @@ impl Checked {
     fn of(settings: &Settings) -> anyhow::Result<Self> {
         let subagents = SubagentDefinitions::load(&settings.agent_dirs())?;
         let webhooks = settings.webhooks()?;
+        settings.room_rules()?;
         Ok(Self { models: ConnectedModels::new(settings, &subagents)?, subagents, webhooks })
     }
 }

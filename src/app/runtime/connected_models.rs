@@ -1,4 +1,4 @@
-//! Builds clients for the configured models and for those that named subagents ask for, without
+//! Builds clients for the configured models and for those that subagents and rooms ask for, without
 //! contacting any. It fails if a budget is in dollars and a model has no price.
 
 use std::{collections::HashMap, sync::Arc};
@@ -14,13 +14,15 @@ pub struct ConnectedModels {
     /// The models of the main agent, and of each subagent that names no model of its own.
     pub shared: Arc<ModelSet>,
     pub by_subagent: Arc<HashMap<String, ModelSet>>,
+    /// By the names that `[rooms]` gives them.
+    pub for_rooms: Arc<HashMap<String, ModelSet>>,
     /// The queues that keep requests within each provider's rate limit.
     pub providers: Arc<Providers>,
 }
 
 impl ConnectedModels {
     pub fn model_sets(&self) -> impl Iterator<Item = &ModelSet> {
-        self.by_subagent.values().chain([&*self.shared])
+        self.by_subagent.values().chain(self.for_rooms.values()).chain([&*self.shared])
     }
 
     pub fn new(settings: &Settings, subagents: &SubagentDefinitions) -> anyhow::Result<Self> {
@@ -41,12 +43,25 @@ impl ConnectedModels {
             subagents.all().filter_map(|it| Some((&it.name, config.named(it.model.as_ref()?))));
         let own = own.map(|(name, model)| Ok((name.clone(), model_set(model)?)));
         let by_subagent: HashMap<_, _> = own.collect::<anyhow::Result<_>>()?;
-        let all = || by_subagent.values().chain([&shared]).flat_map(ModelSet::endpoints);
+        let named = settings
+            .config
+            .rooms
+            .other_models()
+            .map(|name| Ok((name.clone(), model_set(config.named(name))?)));
+        let for_rooms: HashMap<_, _> = named.collect::<anyhow::Result<_>>()?;
+        let all = || {
+            by_subagent
+                .values()
+                .chain(for_rooms.values())
+                .chain([&shared])
+                .flat_map(ModelSet::endpoints)
+        };
         all().try_for_each(|endpoint| check_price(settings, endpoint))?;
         Ok(Self {
             providers: Providers::new(all()).into(),
             shared: shared.into(),
             by_subagent: by_subagent.into(),
+            for_rooms: for_rooms.into(),
         })
     }
 }

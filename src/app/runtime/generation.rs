@@ -15,6 +15,7 @@ use super::configured::Configured;
 use crate::{
     app::{
         console::{Console, WebAdapter},
+        feature_list::search_policy,
         gateway::ChatGateway,
         health::Health,
     },
@@ -55,8 +56,13 @@ impl Generation {
                 == settings.document.value("limits")
         });
         let gateways = process.adapters.iter().enumerate().map(|(nth, adapter)| {
-            let gateway =
-                ChatGateway::new(adapter.clone(), &store, features, config, &parts.secrets);
+            let gateway = ChatGateway::new(
+                adapter.clone(),
+                &process.adapters,
+                &store,
+                (features, parts),
+                config,
+            );
             Arc::new(match same_limits {
                 Some(earlier) => gateway.counting_with(&earlier.gateways[nth]),
                 None => gateway,
@@ -66,6 +72,8 @@ impl Generation {
         let agent = Agent {
             models: models.shared.clone(),
             own_models: models.by_subagent.clone(),
+            room_models: models.for_rooms.clone(),
+            room_rules: parts.room_rules.clone(),
             providers: models.providers.clone(),
             subagents: parts.subagents.clone(),
             adapters: process.adapters.clone(),
@@ -97,6 +105,8 @@ impl Generation {
         let console = Console {
             gateway: self.gateways.last()?.clone(),
             skills: parts.skills.clone(),
+            toolbox: toolbox.clone(),
+            searchable: search_policy(&settings.config),
             health: health.clone(),
             locale: settings.config.locale,
             public_url: parts.public_url.lock().clone(),

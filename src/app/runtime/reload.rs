@@ -155,7 +155,8 @@ fn needing_restart(started_with: &Settings, now: &Settings) -> Vec<&'static str>
 }
 
 async fn tell_admins(generation: &Generation, notice: &str) -> anyhow::Result<()> {
-    let (agent, admins) = (&generation.agent, &generation.configured.settings.config.admins);
+    let agent = &generation.agent;
+    let admins = agent.platforms().directories().to_notify(&agent.room_rules.admins).await;
     let mut tx = agent.store().begin().await?;
     for admin in admins.iter().filter(|it| agent.platforms().adapter(it.platform).is_some()) {
         let Some(place) = Place::top_level_of(&RoomId::new(admin.to_string())) else { continue };

@@ -50,6 +50,9 @@ pub async fn answer(
     if ending == FinishReason::Length {
         text.truncate(Mention::trim_unfinished(&text).len());
     }
+    if features.withhold_answer(session, &text).await {
+        return end_run(session, RunOutcome::Silent);
+    }
     text = features.finish_answer(session, text);
     if ending == FinishReason::Length {
         text.extend(["\n\n", &t!("session.cut_short")]);
@@ -76,7 +79,7 @@ async fn post_with_mentions(
     let Session { owner, place, .. } = session.journal.session();
     mentions::label_markdown(&Names::new(session.platforms, place).read_by(owner), &mut text).await;
     let mut live = LiveMentions::of(&text, &session.journal, session.presenter.adapter).await;
-    reminder::before_answer(session, &mut live).await;
+    reminder::before_answer(session, &mut text, &mut live).await;
     post_answer(session, features, text, live.ids());
     live.report_missed(&mut session.journal);
 }
@@ -213,7 +216,8 @@ fn unsent_text(state: &Conversation) -> Option<&String> {
 
 /// Posts an answer that was held back, which is better than none. It is unchecked, so it notifies nobody.
 fn post_unsent(session: &mut ActiveSession<'_>, features: &FeatureStates) {
-    if let Some(text) = unsent_text(session.state()) {
+    if let Some(text) = unsent_text(session.state()).filter(|_| !session.gate.caller.is_listening())
+    {
         let text = features.finish_answer(session, text.clone());
         post_answer(session, features, text, Vec::new());
     }

@@ -106,6 +106,15 @@ impl FeatureStates {
         self.0.iter().map(|state| state.filled_in_tokens()).sum()
     }
 
+    pub async fn withhold_answer(&self, session: &ActiveSession<'_>, answer: &str) -> bool {
+        for state in &self.0 {
+            if state.withholds_answer(session, answer).await {
+                return true;
+            }
+        }
+        false
+    }
+
     pub fn after_answer(&self, session: &mut ActiveSession<'_>, answer: &str) {
         self.0.iter().for_each(|state| state.after_answer(session, answer));
     }

@@ -28,7 +28,7 @@ mod user_message;
 use std::{collections::HashMap, sync::Arc};
 
 use teamhand_llm::ModelSet;
-use teamhand_protocol::{Adapter, Progress};
+use teamhand_protocol::{Adapter, Progress, RoomKind};
 use tracing::Instrument;
 
 use self::{
@@ -42,18 +42,20 @@ pub use self::{
     scheduled_run::postpone_scheduled_run,
 };
 use crate::{
-    domain::{Halt, Limits, NextStep, Session},
-    engine::rooms::{Platforms, RightsVersion},
+    domain::{Halt, Limits, NextStep, Session, Unattended},
     engine::{
         access::AccessConfig,
+        budgets::DailyCap,
         feature::{Features, NewTask, TaskContext, TaskOrigin},
         hooks::Hooks,
         providers::Providers,
+        room_rules::{self, RoomRules},
+        rooms::{Platforms, RightsVersion},
         session::{ActiveSession, Committer, Journal, Presenter, Signals},
         subagents::SubagentDefinitions,
         tools::{Caller, Toolbox},
     },
-    store::{Audience, Lease, LeaseAction, Store},
+    store::{Audience, Lease, LeaseAction, Store, retry_outages},
 };
 
 /// How many workers in a row may lose a run before the run is assumed to be crashing them.
@@ -64,6 +66,8 @@ pub struct Agent {
     pub models: Arc<ModelSet>,
     /// By name, for the subagents that have a model of their own.
     pub own_models: Arc<HashMap<String, ModelSet>>,
+    /// By name, for the rooms that use another model than the main one.
+    pub room_models: Arc<HashMap<String, ModelSet>>,
     pub providers: Arc<Providers>,
     pub subagents: SubagentDefinitions,
     /// Every adapter of this process, for approvers on other platforms.
@@ -73,6 +77,7 @@ pub struct Agent {
     pub hooks: Hooks,
     pub prompts: Prompts,
     pub access: AccessConfig,
+    pub room_rules: Arc<RoomRules>,
     pub rights_version: RightsVersion,
     pub committer: Committer,
 }
@@ -86,6 +91,8 @@ struct Worker<'a> {
     system: Arc<SystemPrompt>,
     approvers: Approvers,
     features: FeatureStates,
+    /// It has taken a step since it read the room's settings.
+    has_stepped: bool,
 }
 
 impl Agent {
@@ -94,8 +101,8 @@ impl Agent {
     }
 
     pub fn platforms(&self) -> Platforms<'_> {
-        let Self { adapters, access, hooks, rights_version, .. } = self;
-        Platforms { adapters, access, hooks, rights_version }
+        let Self { adapters, access, hooks, rights_version, room_rules: rules, .. } = self;
+        Platforms { adapters, access, hooks, rights_version, rules }
     }
 
     /// Works on a leased session until it has to wait for a person, and releases the lease.
@@ -129,14 +136,20 @@ impl<'a> Worker<'a> {
         agent: &'a Agent,
         lease: &'a Lease,
         adapter: &'a dyn Adapter,
-        signals: Signals,
+        mut signals: Signals,
     ) -> anyhow::Result<Self> {
         let (store, Session { owner, place, .. }) = (agent.store(), &lease.session);
         let journal =
             Journal::open(&agent.committer, lease, adapter.capabilities().status_card).await?;
-        let caller = Caller::new(&lease.session, &agent.subagents);
+        let mut caller = Caller::new(&lease.session, &agent.subagents);
+        caller.room = agent.room_rules.setup(store, place).await?.into();
+        calls::look_up_requester(agent, &mut caller).await;
+        // A change to the room's settings ends this worker alone.
+        signals.outdated = signals.outdated.child_token();
         let role = caller.lineage.last();
-        let models = role.and_then(|it| agent.own_models.get(&it.name)).unwrap_or(&agent.models);
+        let of_room = caller.room.model.as_ref().and_then(|name| agent.room_models.get(name));
+        let models =
+            role.and_then(|it| agent.own_models.get(&it.name)).or(of_room).unwrap_or(&agent.models);
         let limits =
             role.map_or_else(|| Limits::clone(&store.limits), |it| it.limits(&store.limits));
         let mut session = ActiveSession {
@@ -150,10 +163,49 @@ impl<'a> Worker<'a> {
             journal,
             signals,
         };
-        let features = FeatureStates::new(&agent.features, &session).await?;
-        Arc::make_mut(&mut session.gate).caller.hidden_tools = features.hidden_tools();
-        let system = agent.prompts.system(features.system_texts());
-        Ok(Self { agent, session, models, system, approvers: Approvers::default(), features })
+        let unattended = session.state().unattended.clone();
+        let features = set_up(agent, &mut session, unattended).await?;
+        let system = agent
+            .prompts
+            .system(features.system_texts())
+            .for_room(&session.gate.caller.room.instructions);
+        Ok(Self {
+            agent,
+            session,
+            models,
+            system,
+            approvers: Approvers::default(),
+            features,
+            has_stepped: false,
+        })
+    }
+
+    /// Applies the limits of what started the work, which a new session learns from its first input.
+    async fn started_by(&mut self, unattended: Option<Unattended>) -> anyhow::Result<()> {
+        if unattended.is_some() {
+            self.features = Box::pin(set_up(self.agent, &mut self.session, unattended)).await?;
+        }
+        Ok(())
+    }
+
+    /// Leaves the next step to a new worker if the room's settings have changed, since the prompt,
+    /// the model and the features' states were made from them.
+    async fn check_room_settings(&mut self) -> anyhow::Result<()> {
+        let session = &mut self.session;
+        let place = &session.journal.session().place;
+        if place.kind != RoomKind::Direct
+            && session.state().next() != NextStep::Idle
+            && std::mem::replace(&mut self.has_stepped, true)
+        {
+            session.journal.flush_feature_writes().await?;
+            let (store, room) = (self.agent.store(), place.channel_room());
+            if retry_outages(|| room_rules::storage::latest(store.on(), &room)).await?.number
+                != session.gate.caller.room.version
+            {
+                session.signals.outdated.cancel();
+            }
+        }
+        Ok(())
     }
 
     /// Takes steps until none is left. Each follows from the journal, so a new worker resumes where
@@ -171,7 +223,8 @@ impl<'a> Worker<'a> {
 
     /// Takes one step. Says what becomes of the lease, once there is no more to do.
     async fn step(&mut self) -> anyhow::Result<Option<LeaseAction>> {
-        let Self { agent, session, models, system, approvers, features } = self;
+        Box::pin(self.check_room_settings()).await?;
+        let Self { agent, session, models, system, approvers, features, .. } = self;
         features.before_step();
         let mut model = ModelStep { agent, models, system, features };
         let next = session.state().next();
@@ -218,4 +271,19 @@ impl<'a> Worker<'a> {
         let task = NewTask { text, origin, gate: &self.session.gate.clone(), max_tokens };
         self.features.context_for(&mut self.session, &task).await
     }
+}
+
+/// Gives a session the tools, the budgets and the features' states that follow from its room and
+/// from what started it.
+async fn set_up(
+    agent: &Agent,
+    session: &mut ActiveSession<'_>,
+    unattended: Option<Unattended>,
+) -> anyhow::Result<FeatureStates> {
+    let Caller { place, room, .. } = &session.gate.caller;
+    session.journal.caps = DailyCap::all(place, room.tokens_per_day, unattended.as_ref());
+    Arc::make_mut(&mut session.gate).caller.unattended = unattended;
+    let features = FeatureStates::new(&agent.features, session).await?;
+    Arc::make_mut(&mut session.gate).caller.hidden_tools = features.hidden_tools();
+    Ok(features)
 }

@@ -18,11 +18,26 @@ const MAX_SERVER_LIST_BYTES: usize = 2_000;
 /// How the note starts that tells the model where it is.
 pub const SITUATION: &str = "Here: ";
 
-/// The system message. It is the same for everyone, so that providers can cache it.
+/// The system message. It is the same for everyone in a room, so that providers can cache it.
 pub struct SystemPrompt {
     pub(super) text: String,
     pub(super) digest: String,
     pub(super) tokens: u64,
+}
+
+impl SystemPrompt {
+    /// Adds a room's instructions. They go last, so that providers can cache what all rooms share.
+    pub(super) fn for_room(self: Arc<Self>, instructions: &str) -> Arc<Self> {
+        if instructions.is_empty() {
+            return self;
+        }
+        let own = format!(
+            "\n\nInstructions for this room, from its owners:\n\n{}",
+            fence::escape_fences(instructions)
+        );
+        let (digest, tokens) = (digest([&self.digest, &own]), self.tokens + tokens::in_text(&own));
+        Arc::new(Self { text: self.text.clone() + &own, digest, tokens })
+    }
 }
 
 /// A system message, with the features' texts that it was written from.

@@ -1,4 +1,4 @@
-//! Starts, postpones or refuses a run of a schedule or a webhook. It checks the owner's access with
+//! Starts, postpones or refuses a run that nobody asked the bot for. It checks the owner's access with
 //! the chat platform, writes the journal, and posts refusals. The task is not treated
 //! as a person's own message.
 
@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use rust_i18n::t;
 use teamhand_protocol::{
-    Adapter, Content, Destination, Person, Place, Progress, RoomKind, SendError,
+    Adapter, Content, Destination, PastMessage, Person, Place, Progress, RoomKind, SendError,
 };
 use tokio::time::timeout;
 
@@ -15,10 +15,11 @@ use super::{Agent, Worker, long_text, models, prompt};
 use crate::{
     domain::{
         ApprovedCall, Event, RequestMessage, ScheduledRun, ScheduledRunEnd, Session, Trigger,
-        Unattended, fence,
+        Unattended, Watched, fence,
     },
     engine::{
         feature::{TaskContext, TaskOrigin},
+        rooms::{Label, Lines},
         scheduled_runs::RetrySpacing,
         session::{
             ActiveSession, Journal, OnShutdown, PendingWrites, ensure_run, mark_if_predates_restore,
@@ -114,7 +115,11 @@ pub async fn take(worker: &mut Worker<'_>, mut run: ScheduledRun) -> anyhow::Res
 
 fn refuse(journal: &mut Journal<'_>, run: &ScheduledRun, why: &str) {
     let (Session { owner, place, .. }, name) = (journal.session(), run.trigger.name());
-    tracing::warn!(trigger = name, "a schedule or webhook was refused: {why}");
+    journal.pending.scheduled_run_end = Some(ScheduledRunEnd::Failed);
+    if let Trigger::Question(_) = run.trigger {
+        return;
+    }
+    tracing::warn!(trigger = name, "a schedule, watch or webhook was refused: {why}");
     let notice = Content::Failure(
         t!("schedules.refused", what = run.trigger.title(&run.task), why = why).into(),
     );
@@ -122,7 +127,6 @@ fn refuse(journal: &mut Journal<'_>, run: &ScheduledRun, why: &str) {
     let key = format!("unfired/{owner}/{name}/{}", Timestamp::now().strftime("%F"));
     let notice = Outgoing::new(Destination::private(owner, place), notice);
     journal.pending.outbox.push(notice.once(key));
-    journal.pending.scheduled_run_end = Some(ScheduledRunEnd::Failed);
 }
 
 async fn begin(
@@ -131,41 +135,74 @@ async fn begin(
     owner: Person,
     kind: RoomKind,
 ) -> anyhow::Result<()> {
+    let watch = run.watched.as_ref().map(|it| it.limits.clone());
+    let mut unattended = Unattended { trigger: run.trigger.clone(), heading: String::new(), watch };
+    worker.started_by(Some(unattended.clone())).await?;
     let (mut caller, now) = (worker.session.gate.caller.clone(), Timestamp::now());
     caller.place.kind = kind;
     worker.session.journal.record(prompt::opening(owner.clone(), &caller, None));
     ensure_run(&mut worker.session);
 
-    let mut heading = String::new();
     let TaskContext { background, instructions } =
         worker.context_for(&run.task, TaskOrigin::ScheduledRun(kind)).await?;
     let mut context = [background, instructions].concat();
     let (session, max_tokens) = (&mut worker.session, models::max_result_tokens(worker.models));
-    let ScheduledRun { trigger, task, due, due_locally, typed_urls, payload, call, .. } = run;
+    let ScheduledRun {
+        trigger, task, due, due_locally, typed_urls, payload, call, watched, ..
+    } = run;
     // A run due before a backup's restore may have happened already, so its writes will ask first.
     mark_if_predates_restore(&mut session.journal, due);
     context.extend(payload.map(|payload| payload_as_data(session, payload, max_tokens)));
-    if now.duration_since(due) > LATE_AFTER {
-        heading = t!("schedules.late", time = due_locally).into();
+    if now.duration_since(due) > LATE_AFTER && !unattended.is_listening() {
+        unattended.heading = t!("schedules.late", time = due_locally).into();
         context.push(fence::note(&format!("This run is late: it was due {due_locally}.")));
     }
-    let cause = match trigger {
-        Trigger::Webhook(_) => "A webhook of the person's was called with the payload above",
-        Trigger::Once(_) | Trigger::Recurring(_) => "A schedule of the person's is due",
-    };
-    context.push(fence::note(&format!(
-        "{cause}, and its task follows. Do it now, and do not schedule it again; if it is a \
-         reminder, give the reminder, and mention only those whom it is for. Your answer is posted \
-         in the chat without the task, so it has to stand by itself. Nobody is there to answer questions, so say what is missing instead."
-    )));
+    if let Some(Watched { cause, messages, .. }) = watched {
+        context
+            .extend([messages_as_data(session, messages, max_tokens).await, fence::note(&cause)]);
+    }
+    context.push(fence::note(instructions_for(&trigger)));
     context.extend(call.as_ref().map(ApprovedCall::note));
     let request = RequestMessage::task(owner, task, now, context.join("\n"));
-    let unattended = Unattended { trigger, heading };
+
     session.journal.record(Event::Triggered { request, unattended, typed_urls });
     if let Some(call) = call {
         session.journal.record(Event::ApprovedAhead(call));
     }
     Ok(())
+}
+
+fn instructions_for(trigger: &Trigger) -> &'static str {
+    macro_rules! for_task { ($cause:literal) => { concat!($cause, " Your answer is posted in the chat without the task, so it has to stand by itself. Nobody is there to answer questions, so say what is missing instead.") }; }
+    match trigger {
+        Trigger::Once(_) | Trigger::Recurring(_) => for_task!(
+            "A schedule of the person's is due, and its task follows. Do it now, and do not schedule it again; if it is a reminder, give the reminder, and mention only those whom it is for."
+        ),
+        Trigger::Webhook(_) => for_task!(
+            "A webhook of the person's was called with the payload above, and its task follows. Do it now."
+        ),
+        Trigger::Watch(_) => for_task!(
+            "The task of the person's watch follows. Do it now for what is shown above, and call stay_silent if that turns out to need nothing. You write in the first message's thread."
+        ),
+        Trigger::Question(_) => {
+            "The person put the following question to this room, and not to you. Look the answer up. Give it only if a source settles it, briefly, and cite that source. Otherwise call stay_silent, so that a colleague answers: never guess, ask back, or say that you found nothing."
+        }
+    }
+}
+
+async fn messages_as_data(
+    session: &mut ActiveSession<'_>,
+    messages: Vec<PastMessage>,
+    max_tokens: u64,
+) -> String {
+    let (own, zone) = (session.journal.session(), session.state().preferences.time_zone());
+    let each = max_tokens / messages.len().max(4) as u64;
+    let messages = messages.into_iter().map(|it| (own.place.of_message(&it.id), it)).collect();
+    let (text, read) = Lines::of(session.platforms, (own, &zone), messages, Label::Link, each)
+        .await
+        .into_prompt("watch");
+    session.journal.record(read);
+    text
 }
 
 fn payload_as_data(

@@ -21,6 +21,7 @@ pub async fn take_brief(worker: &mut Worker<'_>, brief: Brief) -> anyhow::Result
     let Brief { with, task, at, inherited } = brief;
     let role = worker.session.gate.caller.lineage.last().cloned();
     let role = role.context("a session without a parent was given a subagent's task")?;
+    worker.started_by(inherited.unattended.clone()).await?;
     let origin = TaskOrigin::Parent(&role, &inherited);
     if worker.features.need_tools_for(origin) && inputs::wait_for_tools(worker).await?.is_none() {
         return Ok(None);

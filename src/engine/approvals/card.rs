@@ -53,7 +53,8 @@ impl Approval {
     pub fn full_card_for(&self, reader: &PersonId) -> Card {
         let mut card = self.card();
         card.rows.extend(self.long_arguments().map(Row::Code));
-        let may_vote = self.deciders.people.contains(reader) && !self.has_vote_of(reader);
+        let may_vote =
+            self.deciders.recipients().any(|it| it == reader) && !self.has_vote_of(reader);
         let mut choices = self.question.choices().into_iter();
         card.buttons.retain(|_| may_vote || !choices.next().is_some_and(Choice::approves));
         card
@@ -179,6 +180,18 @@ impl Approval {
         named.collect()
     }
 
+    /// Adds the deciders' groups to a row of people, as plain text that notifies nobody.
+    pub(super) fn with_groups(&self, mut row: Row) -> Row {
+        if let (Row::Text(spans), names @ [_, ..]) = (&mut row, &self.deciders.group_names[..]) {
+            spans.push(Span::Text(format!(
+                "{}{}",
+                if spans.len() > 1 { ", " } else { "" },
+                names.join(", ")
+            )));
+        }
+        row
+    }
+
     fn decider_rows(&self) -> Vec<Row> {
         let label = match self.deciders.quorum {
             1 => t!("approval.deciders"),
@@ -186,7 +199,7 @@ impl Approval {
         };
         let voters: Vec<_> = self.votes.iter().map(|(voter, _)| voter.clone()).collect();
         let rooms = self.copies.iter().filter(|to| matches!(to, Destination::Place(_))).count();
-        let mut rows = vec![people(&label, &self.named_deciders())];
+        let mut rows = vec![self.with_groups(people(&label, &self.named_deciders()))];
         rows.extend((!voters.is_empty()).then(|| people(&t!("approval.so_far"), &voters)));
         rows.extend((rooms > 1).then(|| Row::text(t!("approval.in_room"))));
         rows

@@ -16,7 +16,7 @@ pub async fn copy_to_deciders(tx: &mut Tx<'_>, slot: &str) -> anyhow::Result<()>
     let open = storage::lock_approval(tx, &id).await?.filter(|(_, it)| it.closed.is_none());
     let Some((session, mut approval)) = open else { return Ok(()) };
     let earlier = std::mem::take(&mut approval.copies);
-    let others = approval.deciders.people.iter().filter(|person| **person != session.owner);
+    let others = approval.deciders.recipients().filter(|person| **person != session.owner);
     approval.copies =
         others.cloned().map(Destination::Person).filter(|dm| !earlier.contains(dm)).collect();
     for outgoing in approval.first_messages() {

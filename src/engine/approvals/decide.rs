@@ -10,7 +10,7 @@ use super::{
     storage,
 };
 use crate::{
-    domain::{ApprovalId, Choice, Decision, Input, Session},
+    domain::{ApprovalId, Choice, Decision, Input, Memberships, Session},
     engine::subagents,
     store::{AuditKind, Outgoing, Tx, audience, audit, outbox},
 };
@@ -37,6 +37,8 @@ pub struct Ballot<'b> {
     pub place: &'b Place,
     /// It is a click, on a platform that can answer one with a form.
     pub opens_forms: bool,
+    /// The voter's directory groups of this moment, if the request names any.
+    pub memberships: Memberships,
 }
 
 /// Counts a vote, or returns the form that it asks for. If it does not count, says why.
@@ -53,7 +55,7 @@ pub async fn decide(
         expire(tx, &session, &mut approval).await?;
     }
     let accounts = audience::accounts(tx.on(), &ballot.by.id).await?;
-    let choice = match approval.admit(&ballot.vote, ballot.by, &accounts) {
+    let choice = match approval.admit(&ballot, &accounts) {
         Ok(choice) => choice,
         Err(why) => return Ok(Err(why)),
     };
@@ -165,8 +167,7 @@ impl Approval {
     /// no right to decide, and have one vote between them.
     fn admit(
         &self,
-        vote: &Vote,
-        clicker: &Person,
+        Ballot { vote, by: clicker, memberships, .. }: &Ballot<'_>,
         accounts: &[PersonId],
     ) -> Result<Choice, String> {
         let matches_vote = |(number, choice): &(usize, Choice)| match vote {
@@ -180,7 +181,9 @@ impl Approval {
         let (_, choice) = numbered.find(matches_vote).ok_or_else(|| t!("click.unknown"))?;
         let is_requester = clicker.id == self.asker.requester.id;
         let is_own = accounts.contains(&self.asker.requester.id);
-        let decides = self.deciders.people.contains(&clicker.id) && *vote != Vote::Withdraw;
+        let decides = self.deciders.includes(&clicker.id, memberships)
+            && *vote != Vote::Withdraw
+            && (self.deciders.counts_requester || !is_requester);
         let why_not = match (choice, &self.closed) {
             (_, Some(Closed::Decided(Decision { choice: Choice::Expired, .. }))) => {
                 t!("click.expired")
@@ -195,6 +198,11 @@ impl Approval {
             (Choice::Reject, _) if is_requester => return Ok(Choice::Withdraw),
             _ if is_requester => t!("click.own"),
             _ if *vote == Vote::Withdraw => t!("click.not_your_request"),
+            _ if !memberships.contains_key(&clicker.id)
+                && self.deciders.groups.iter().any(|it| it.platform == clicker.id.platform) =>
+            {
+                t!("click.groups_unknown")
+            }
             _ => t!("click.not_yours"),
         };
         Err(why_not.into())

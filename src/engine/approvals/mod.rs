@@ -11,10 +11,13 @@ mod timers;
 
 use std::time::Duration;
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use teamhand_protocol::{Destination, Person, PersonId, Place, Platform, RoomId, RoomKind};
+use teamhand_protocol::{
+    Destination, DirectoryGroup, Person, PersonId, Place, Platform, RoomId, RoomKind,
+};
 
 pub use self::{
     card::code_rows,
@@ -24,12 +27,12 @@ pub use self::{
     pending::pending,
     storage::{
         approvals_for_participant, awaited_edit, awaits_typed_answer, duplicate_in_tree,
-        open_approval, open_subagent_question,
+        has_group_deciders, open_approval, open_subagent_question,
     },
     timers::remind_and_expire,
 };
 use crate::{
-    domain::{ApprovalId, Choice, Decision, Inquiry, RunId, Trigger, random_code},
+    domain::{ApprovalId, Choice, Decision, Inquiry, Memberships, RunId, Trigger, random_code},
     store::{AuditKind, CallAudit},
 };
 
@@ -124,9 +127,21 @@ pub struct CallDetails {
 }
 
 /// The people who may decide a request. `quorum` is how many of them must approve.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Deciders {
     pub people: Vec<PersonId>,
+    /// Whoever is in one of these when they click may decide too.
+    #[serde(default)]
+    pub groups: Vec<DirectoryGroup>,
+    /// For the card.
+    #[serde(default)]
+    pub group_names: Vec<String>,
+    /// Some members of the groups. They are shown the request, which gives them no right.
+    #[serde(default)]
+    pub members: Vec<PersonId>,
+    /// They get the card by DM, even if they can read it where it is posted.
+    #[serde(default)]
+    pub notified: Vec<PersonId>,
     pub quorum: usize,
     /// A room that gets a copy of the card.
     pub room: Option<RoomId>,
@@ -136,15 +151,33 @@ pub struct Deciders {
 
 impl Deciders {
     pub fn only(person: &PersonId) -> Self {
-        Self { people: vec![person.clone()], quorum: 1, room: None, counts_requester: true }
+        Self { people: vec![person.clone()], quorum: 1, counts_requester: true, ..Self::default() }
     }
 
     pub fn are_enough(&self) -> bool {
-        self.people.len() >= self.quorum
+        self.people.len() >= self.quorum || !self.groups.is_empty()
     }
 
-    pub fn are_satisfied_by(&self, granted_by: &[PersonId]) -> bool {
-        self.people.iter().filter(|person| granted_by.contains(person)).count() >= self.quorum
+    /// Those who are shown the request.
+    pub fn recipients(&self) -> impl Iterator<Item = &PersonId> {
+        self.people.iter().chain(&self.members).unique()
+    }
+
+    pub fn includes(&self, person: &PersonId, known: &Memberships) -> bool {
+        self.people.contains(person)
+            || known.get(person).is_some_and(|own| own.iter().any(|it| self.groups.contains(it)))
+    }
+
+    pub fn are_satisfied_by(
+        &self,
+        granted_by: &[PersonId],
+        requester: &PersonId,
+        known: &Memberships,
+    ) -> bool {
+        let counts = |person: &&PersonId| {
+            self.includes(person, known) && (self.counts_requester || *person != requester)
+        };
+        granted_by.iter().unique().filter(counts).count() >= self.quorum
     }
 
     /// Where the card is posted for all to see, when the request is made in `origin`.
@@ -200,16 +233,17 @@ impl Approval {
         known: &[Approver],
     ) -> Self {
         let known: Vec<_> =
-            known.iter().filter(|known| deciders.people.contains(&known.person.id)).collect();
+            known.iter().filter(|known| deciders.recipients().contains(&known.person.id)).collect();
         let places = deciders.places(place);
         let needs_copy = |person: &&PersonId| {
             let mut reads =
                 known.iter().filter(|it| it.person.id == **person).flat_map(|it| &it.reads);
             **person != asker.requester.id
                 && person.platform != Platform::Terminal
-                && !reads.any(|place| places.contains(place))
+                && (deciders.notified.contains(person)
+                    || !reads.any(|place| places.contains(place)))
         };
-        let by_dm = deciders.people.iter().filter(needs_copy).cloned().map(Destination::Person);
+        let by_dm = deciders.recipients().filter(needs_copy).cloned().map(Destination::Person);
         let named = known.iter().map(|known| known.person.clone());
         Self {
             id: ApprovalId::new(random_code(10)),

@@ -29,7 +29,9 @@ impl Approval {
         let (title, next) = match &self.question {
             Question::Outcome { .. } => ("outcome.title", "pending.outcome"),
             _ if self.has_vote_of(reader) => ("approval.title", "pending.voted"),
-            _ if self.deciders.people.contains(reader) => ("approval.title", "pending.decide"),
+            _ if self.deciders.recipients().any(|it| it == reader) => {
+                ("approval.title", "pending.decide")
+            }
             _ => ("approval.title", "pending.withdraw"),
         };
         let (title, next) = (t!(title, id = id), t!(next, id = id));

@@ -49,7 +49,7 @@ pub async fn open_approval(
     .await?;
     // `concerns` has the people whose `!pending` lists the request.
     let requester = &approval.asker.requester.id;
-    let others = approval.deciders.people.iter().filter(|person| *person != requester);
+    let others = approval.deciders.recipients().filter(|person| *person != requester);
     for person in others.chain([requester]).filter(|_| approval.call().is_some()) {
         let insert = Sql::write("INSERT INTO concerns (person, approval_id) VALUES ($1, $2)");
         insert.text(person).text(&approval.id).run(tx.on()).await?;
@@ -210,4 +210,16 @@ pub async fn approvals_due(store: &Store) -> anyhow::Result<Vec<ApprovalId>> {
     let select =
         Sql::read("SELECT id FROM approvals WHERE due_at <= NOW_MS ORDER BY due_at LIMIT 200");
     ids(&select.rows(store.on()).await?)
+}
+
+/// Whether a directory's group may decide the request, so that a clicker's groups have to be looked up.
+pub async fn has_group_deciders(store: &Store, id: &ApprovalId) -> anyhow::Result<bool> {
+    let select = Sql::read("SELECT approval FROM approvals WHERE id = $1 AND closed_at IS NULL");
+    let approval = select
+        .text(id)
+        .row(store.on())
+        .await?
+        .map(|row| row.json::<Approval>("approval"))
+        .transpose()?;
+    Ok(approval.is_some_and(|it| !it.deciders.groups.is_empty()))
 }

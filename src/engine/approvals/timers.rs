@@ -65,7 +65,7 @@ impl Approval {
         let Some(call) = self.call() else { return Vec::new() };
         let mut awaited = self.named_deciders();
         awaited.retain(|person| !self.has_vote_of(&person.id));
-        let awaited = people(&t!("approval.awaited"), &awaited);
+        let awaited = self.with_groups(people(&t!("approval.awaited"), &awaited));
         let rows = vec![self.who_and_what(call), awaited, Row::text(self.expires_in())];
         let title = t!("approval.reminder", id = self.id).into();
         let card = Content::Card(Card { title, rows, buttons: Vec::new() });

@@ -1,22 +1,25 @@
 //! The caps on model tokens and cost, per person per day and per team per month: their arithmetic,
 //! and the text of their warnings and reports. The submodules store the spending.
 
+mod caps;
 mod ledger;
 mod spending;
 
 use std::{num::NonZeroU64, ops::Add};
 
 use jiff::{Timestamp, ToSpan, ZonedDateTime, tz::TimeZone};
+use parking_lot::Mutex;
 use rust_i18n::t;
 use teamhand_llm::{AssistantMessage, ConfiguredModel, Endpoint, Usage};
 use teamhand_protocol::PersonId;
 
 pub use self::{
+    caps::{DailyCap, charge_caps, spent_cap},
     ledger::{Grouping, Spend, UsageLine, spend, usage},
     spending::{ReservationHolder, end_reservation, reserve, spent_by_team, usage_report_for},
 };
 use crate::{
-    domain::{Budget, Limits},
+    domain::{Budget, Limits, label},
     text::tokens,
 };
 
@@ -48,7 +51,7 @@ impl Amount {
         format!("${:.2}", self.microdollars as f64 / 1e6)
     }
 
-    fn describe(self) -> String {
+    pub fn describe(self) -> String {
         let tokens = t!("budget.tokens", count = grouped(self.tokens));
         if self.microdollars > 0 { format!("{tokens} ({})", self.dollars()) } else { tokens.into() }
     }
@@ -78,7 +81,8 @@ pub struct Budgets {
     day: Amount,
     month: Amount,
     zone: TimeZone,
-    admins: Vec<PersonId>,
+    /// Who is warned of the team's budget.
+    admins: Mutex<Vec<PersonId>>,
 }
 
 impl Budgets {
@@ -92,14 +96,21 @@ impl Budgets {
             day: cap(Some(limits.tokens_per_day), limits.dollars_per_day),
             month: cap(limits.tokens_per_month, limits.dollars_per_month),
             zone: limits.budget_time_zone.clone(),
-            admins: admins.to_vec(),
+            admins: admins.to_vec().into(),
         }
+    }
+
+    /// Replaces the admins, whose groups' members can change.
+    pub fn warn(&self, admins: Vec<PersonId>) {
+        *self.admins.lock() = admins;
     }
 
     fn cap(&self, budget: Budget) -> Amount {
         match budget {
             Budget::Day => self.day,
             Budget::Month => self.month,
+            // Each has its own [`DailyCap`].
+            Budget::Room | Budget::Watch => Amount::default(),
         }
     }
 
@@ -135,12 +146,13 @@ impl Budgets {
 
     /// The budget's current period, as in `2026-03-31`, or `2026-03`.
     fn period(&self, budget: Budget) -> String {
-        self.now().strftime(if budget == Budget::Day { "%F" } else { "%Y-%m" }).to_string()
+        self.now().strftime(if budget != Budget::Month { "%F" } else { "%Y-%m" }).to_string()
     }
 
     fn reset_notice(&self, budget: Budget) -> String {
         let now = self.now();
-        let last_day = if budget == Budget::Day { now.date() } else { now.date().last_of_month() };
+        let last_day =
+            if budget != Budget::Month { now.date() } else { now.date().last_of_month() };
         let first_day = last_day.saturating_add(1.day());
         let reset = first_day.to_zoned_datetime(self.zone.clone()).unwrap_or(now.clone());
         let minutes = now.duration_until(&reset).as_mins() + 1;
@@ -169,7 +181,7 @@ impl Budgets {
 
     /// Says that a budget is spent, and when it resets.
     pub fn spent_notice(&self, budget: Budget) -> String {
-        let key = if budget == Budget::Day { "budget.day_spent" } else { "budget.month_spent" };
+        let key = format!("budget.{}_spent", label(budget));
         format!("{} {}", t!(key, cap = self.describe_cap(budget)), self.reset_notice(budget))
     }
 }

@@ -27,6 +27,8 @@ pub enum ReservationHolder {
     Worker,
     /// The background job that extracts memories from a session.
     Extraction,
+    /// The background job that screens a room's messages.
+    Screening,
 }
 
 impl ReservationHolder {
@@ -34,6 +36,7 @@ impl ReservationHolder {
         match self {
             Self::Worker => format!("worker/{}", session.id.0),
             Self::Extraction => format!("extraction/{}", session.id.0),
+            Self::Screening => format!("screening/{}", session.id.0),
         }
     }
 
@@ -70,9 +73,9 @@ pub async fn charge(
 
     for (budget, period) in [(Budget::Day, day), (Budget::Month, month)] {
         let (spent, admins) = match budget {
-            Budget::Day => (today, &[][..]),
             Budget::Month if !budgets.has(budget) => continue,
-            Budget::Month => (spent_by_team(tx, budgets).await?, &budgets.admins[..]),
+            Budget::Month => (spent_by_team(tx, budgets).await?, budgets.admins.lock().clone()),
+            _ => (today, Vec::new()),
         };
         if budgets.share(budget, spent) < WARNING_SHARE {
             continue;
@@ -98,7 +101,7 @@ pub async fn charge(
 }
 
 /// Adds the cost to a row, which locks it, and returns its sum and its largest call.
-async fn add_to(
+pub(super) async fn add_to(
     tx: &mut Tx<'_>,
     owner: &str,
     period: &str,
@@ -192,6 +195,7 @@ pub async fn usage_report_for(
     tx: &mut Tx<'_>,
     budgets: &Budgets,
     person: &PersonId,
+    is_admin: bool,
 ) -> anyhow::Result<String> {
     let select = Sql::read(
         "SELECT CASE WHEN period = $3 THEN 'spent' ELSE 'earlier' END AS kind, tokens, microdollars
@@ -206,7 +210,7 @@ pub async fn usage_report_for(
     let mut lines = vec![budgets.status_line(Budget::Day, today), own_month.into()];
     if budgets.has(Budget::Month) {
         lines.push(budgets.status_line(Budget::Month, team));
-    } else if budgets.admins.contains(person) {
+    } else if is_admin {
         lines.push(t!("budget.team_used", used = team.describe()).into());
     }
     Ok(lines.join("\n\n"))

@@ -112,8 +112,8 @@ pub async fn typed_names(
         return Ok(typed);
     }
     match trigger(state) {
-        Some(Trigger::Webhook(_)) => typed.read(&state.opening_request),
-        Some(Trigger::Once(_) | Trigger::Recurring(_)) => {
+        Some(Trigger::Webhook(_) | Trigger::Question(_)) => typed.read(&state.opening_request),
+        Some(Trigger::Once(_) | Trigger::Recurring(_) | Trigger::Watch(_)) => {
             typed = scheduled_runs::typed_names(store, session.id).await?;
         }
         None => {

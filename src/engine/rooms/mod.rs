@@ -16,7 +16,9 @@ pub use self::{
     names::Names,
     rights::{ReadableRooms, RightsVersion, Scope, drop_stale_caches, record_rights_change},
 };
-use crate::engine::{access::AccessConfig, hooks::Hooks};
+use crate::engine::{
+    access::AccessConfig, directory::Directories, hooks::Hooks, room_rules::RoomRules,
+};
 
 /// The chat platforms that this process is connected to, with the operator's rules for them.
 #[derive(Clone, Copy)]
@@ -25,12 +27,16 @@ pub struct Platforms<'a> {
     pub access: &'a AccessConfig,
     pub hooks: &'a Hooks,
     pub rights_version: &'a RightsVersion,
+    pub rules: &'a RoomRules,
 }
 
 impl<'a> Platforms<'a> {
     /// The adapter of a chat service. None for the terminal, and for one that is not configured.
     pub fn adapter(&self, platform: Platform) -> Option<&'a dyn Adapter> {
-        let route = platform.route();
-        self.adapters.iter().find(|adapter| adapter.route() == route).map(|adapter| &**adapter)
+        self.directories().adapter(platform)
+    }
+
+    pub fn directories(&self) -> Directories<'a> {
+        Directories(self.adapters)
     }
 }

@@ -1,4 +1,4 @@
-//! Stores and queues scheduled runs (those that a schedule or a webhook starts), records how they
+//! Stores and queues scheduled runs (those that nobody asked the bot for), records how they
 //! end, and copies their answers to the owner's inbox. Each gets its own session, so it has a short
 //! prompt and never blocks its owner's conversation.
 
@@ -129,7 +129,8 @@ pub async fn finished(store: &Store) -> anyhow::Result<Vec<(SessionId, Option<bo
 
 fn source(trigger: &Trigger) -> String {
     match trigger {
-        Trigger::Once(id) | Trigger::Recurring(id) => format!("schedule/{id}"),
+        Trigger::Once(id) | Trigger::Recurring(id) | Trigger::Watch(id) => format!("schedule/{id}"),
+        Trigger::Question(_) => "listen".into(),
         Trigger::Webhook(name) => format!("webhook/{name}"),
     }
 }

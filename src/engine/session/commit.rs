@@ -9,7 +9,7 @@ use crate::{
     domain::{ApprovalId, Event, RunId, ScheduledRunEnd, Session},
     engine::{
         approvals::{self, Approval},
-        budgets::{self, Amount, Budgets, ReservationHolder, ReserveOutcome, Spend},
+        budgets::{self, Amount, Budgets, DailyCap, ReservationHolder, ReserveOutcome, Spend},
         runs, scheduled_runs,
         subagents::SubagentWrites,
         tools::FeatureWrite,
@@ -40,6 +40,7 @@ pub struct PendingWrites {
     pub outbox: Vec<Outgoing>,
     pub audit: Vec<CallAudit>,
     pub(super) spend: Vec<Spend>,
+    pub(super) caps: Vec<DailyCap>,
     /// The model call that had a reservation is over.
     pub ends_reservation: bool,
     /// The budget to reserve: the most that the next model call can cost.
@@ -141,8 +142,12 @@ impl Committer {
         }
         for spend in &writes.spend {
             budgets::spend(tx, &self.budgets, session, spend).await?;
+            budgets::charge_caps(tx, &self.budgets, &writes.caps, spend).await?;
         }
         let Some(estimate) = writes.reserves else { return Ok(None) };
+        if let Some(budget) = budgets::spent_cap(tx, &self.budgets, &writes.caps).await? {
+            return Ok(Some(ReserveOutcome::Spent(budget)));
+        }
         budgets::reserve(tx, &self.budgets, session, holder, estimate).await.map(Some)
     }
 }

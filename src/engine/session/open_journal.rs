@@ -19,7 +19,7 @@ use crate::{
     },
     engine::{
         approvals::{Approval, ApprovalOrigin, Approver, Deciders, Question},
-        budgets::{Amount, Budgets, ReserveOutcome, Spend},
+        budgets::{Amount, Budgets, DailyCap, ReserveOutcome, Spend},
         subagents::Stopping,
     },
     store::{
@@ -37,6 +37,8 @@ pub struct Journal<'a> {
     state: Arc<Conversation>,
     /// What the next commit writes.
     pub pending: PendingWrites,
+    /// The budgets of its room and its watch.
+    pub caps: Vec<DailyCap>,
     pub(super) last_taken: InboxId,
     last_seen: InboxId,
     lap_start: Instant,
@@ -60,6 +62,7 @@ impl<'a> Journal<'a> {
             state: state.into(),
             pending,
             last_taken: InboxId::default(),
+            caps: Vec::new(),
             last_seen: InboxId::default(),
             lap_start: Instant::now(),
             last_redraw: redraws.then(Instant::now),
@@ -168,7 +171,7 @@ impl<'a> Journal<'a> {
         let is_failure = matches!(content, Content::Failure(_));
         if let (
             Content::Answer(text) | Content::Failure(text),
-            Some(Unattended { trigger, heading }),
+            Some(Unattended { trigger, heading, .. }),
         ) = (&mut content, &self.state.unattended)
         {
             // A schedule's answer speaks for itself, as a colleague's would.
@@ -285,6 +288,13 @@ impl<'a> Journal<'a> {
     ) -> anyhow::Result<Option<ReserveOutcome>> {
         let mut writes = Box::new(std::mem::take(&mut self.pending));
         writes.seen = self.last_seen;
+        writes.caps.clone_from(&self.caps);
+        // Whoever did not ask the bot gets its answer or nothing: no status, no card and no failure.
+        if self.state.unattended.as_ref().is_some_and(Unattended::is_listening) {
+            writes
+                .outbox
+                .retain(|it| matches!(it.content(), Content::Answer(_) | Content::File(_)));
+        }
         if self.is_subagent() {
             let has_progress = writes.events.iter().any(|(_, event)| event.is_progress());
             let last = self.last_redraw.as_mut().filter(|_| has_progress);

@@ -146,6 +146,9 @@ impl Gate {
         let (requester, name) = (&self.caller.person, tool.name());
         if !self.caller.may_use(tool) {
             return Err(match self.caller.lineage.is_empty() {
+                _ if !self.caller.room_allows(tool) => {
+                    format!("{name} is not available, since this room's settings leave it out.")
+                }
                 true => format!("{name} is not available in this run."),
                 false => format!("You are a subagent that may not use {name}."),
             });
@@ -161,12 +164,17 @@ impl Gate {
                 None => required.extend(asks().then(|| RequiredApproval::of(requester))),
             }
         }
-        let outlasts = self.caller.unattended && tool.handler.outlasts_run(arguments);
-        if outlasts
+        let outlasts = self.caller.unattended.is_some() && tool.handler.outlasts_run(arguments);
+        if let Some(deciders) = tool.handler.other_deciders(arguments) {
+            required.push(RequiredApproval { deciders, is_named: true, may_last: false });
+        } else if outlasts
             || tool.handler.needs_own_click(arguments)
             || self.caller.needs_approval_for(tool)
         {
             required.push(RequiredApproval::of(requester));
+        }
+        if self.caller.is_listening() && !required.is_empty() {
+            return Err(format!("{name} needs approval, and nobody has asked you for anything."));
         }
         Ok(required)
     }
@@ -192,7 +200,9 @@ impl Gate {
             {
                 return ask_requester(AskReason::EditedBy(editor.clone()));
             }
-            if tool.handler.needs_own_click(arguments) {
+            if tool.handler.needs_own_click(arguments)
+                && tool.handler.other_deciders(arguments).is_none()
+            {
                 return ask_requester(AskReason::Policy { may_allow_here: false });
             }
         }
@@ -203,7 +213,9 @@ impl Gate {
         let allowed = conversation.allowed_by(tool.name(), &self.rule_name(&open.call));
         let granted_by: Vec<PersonId> =
             open.granted_by.iter().chain(allowed.iter().filter(|_| may_last)).cloned().collect();
-        match deciding(required).find(|it| !it.deciders.are_satisfied_by(&granted_by)) {
+        match deciding(required).find(|it| {
+            !it.deciders.are_satisfied_by(&granted_by, requester, &self.caller.memberships)
+        }) {
             Some(RequiredApproval { deciders, .. }) => {
                 let may_allow_here = may_last && self.caller.lineage.is_empty();
                 Some(CallVerdict::Ask(deciders, AskReason::Policy { may_allow_here }))
@@ -252,7 +264,18 @@ impl Gate {
     /// The people who would decide the call under each rule.
     pub fn approvers(&self, call: &ToolCall) -> Vec<Deciders> {
         let approval = |(_, rule)| self.policy.approval_under(rule, &self.caller.person);
-        self.rules(call).into_iter().filter_map(approval).map(|it| it.deciders).collect()
+        let others = || {
+            self.registry
+                .get(&call.name)?
+                .handler
+                .other_deciders(&serde_json::from_str(&call.arguments).ok()?)
+        };
+        self.rules(call)
+            .into_iter()
+            .filter_map(approval)
+            .map(|it| it.deciders)
+            .chain(others())
+            .collect()
     }
 
     /// The call's details for an approval card, with the tool's preview of what it would do.

@@ -24,7 +24,7 @@ use async_trait::async_trait;
 use jsonschema::Validator;
 use serde_json::{Map, Value};
 use teamhand_llm::{Image, ToolSpec};
-use teamhand_protocol::{Capabilities, File};
+use teamhand_protocol::{Capabilities, File, PersonId};
 use teamhand_text::digest;
 use wildmatch::WildMatch;
 
@@ -34,7 +34,7 @@ pub use self::{
     gate::{CallPermit, Gate},
     judging::{CallVerdict, Explanation, RatedRule, WAIT_FOR_GO},
     mcp::{McpConfig, McpSettings, ServerName, Servers},
-    policy::{Caller, Policy, Rule, RuleAction, RuleOutcome},
+    policy::{Caller, Policy, Rule, RuleAction, RuleOutcome, RuleSummary},
     properties::{Agents, InEvaluation, Offer, Purpose, ResultSource, SideEffects, ToolProperties},
     recording::{Json, RecordedResult, RecordedTool, Recording},
     registry::ToolSet,
@@ -43,8 +43,9 @@ pub use self::{
 use crate::{
     domain::{Conversation, Event, Inquiry, Plan, Session, SubagentTask, WaitId},
     engine::{
+        approvals::Deciders,
         rooms::Platforms,
-        workspace::{FileChanges, FileTree, MemoryPermit},
+        workspace::{FileChanges, FileTree, MemoryPermit, store_failed},
     },
     store::{Outgoing, Tx},
     text::tokens,
@@ -126,6 +127,11 @@ pub trait ToolHandler: Send + Sync {
         false
     }
 
+    /// Who has to give that click in the requester's place, if the prepared arguments name anybody.
+    fn other_deciders(&self, _arguments: &JsonObject) -> Option<Deciders> {
+        None
+    }
+
     /// Returns the arguments that are checked against the policy, shown and run, or else the
     /// errors. It runs before any approval, so it must have no side effects. After an edit,
     /// `earlier` is its previous result.
@@ -166,6 +172,8 @@ pub struct ToolContext<'a> {
     pub capabilities: Capabilities,
     /// What the person has answered to this call's questions so far.
     pub answers: &'a [(Inquiry, Vec<String>)],
+    /// Who has approved this call.
+    pub granted_by: &'a [PersonId],
     /// The features' states for this session.
     pub states: &'a [&'a (dyn Any + Send + Sync)],
 }
@@ -179,7 +187,7 @@ impl<'a> ToolContext<'a> {
         (capabilities, platforms): (Capabilities, Platforms<'a>),
     ) -> Self {
         let (session, conversation) = (tree.session, &*tree.conversation);
-        let answers = &[];
+        let (answers, granted_by) = (&[], &[]);
         Self {
             session,
             conversation,
@@ -189,8 +197,23 @@ impl<'a> ToolContext<'a> {
             result_tokens,
             capabilities,
             answers,
+            granted_by,
             states,
         }
+    }
+
+    /// Whether the person who asks is an admin or an owner of the room. The error is for the model.
+    pub async fn is_by_room_owner(&self) -> Result<bool, String> {
+        self.is_room_owner(&self.session.owner).await
+    }
+
+    pub async fn is_room_owner(&self, person: &PersonId) -> Result<bool, String> {
+        let sources = (self.tree.store, self.platforms.directories());
+        self.platforms
+            .rules
+            .is_owner(sources, &self.session.place, person)
+            .await
+            .map_err(store_failed)
     }
 
     /// A feature's state for this session, by its type. The error is for the model.

@@ -30,6 +30,10 @@ impl ToolProperties {
         }
     }
 
+    pub fn with_purpose(self, purpose: Purpose) -> Self {
+        Self { purpose, ..self }
+    }
+
     /// The properties of a tool that reaches another system. It asks unless it only reads.
     pub fn external(side_effects: SideEffects, offer: Offer, agents: Agents) -> Self {
         Self {
@@ -50,6 +54,10 @@ pub enum Purpose {
     Work,
     /// It keeps the plan. A call is bookkeeping, and text beside it is often the answer.
     Plan,
+    /// It steers the run or its room. No list of tools leaves it out, or there would be no way back.
+    Control,
+    /// It reads or keeps what is one person's own, such as their memory. No watch has it.
+    Personal,
 }
 
 /// What running a call twice would do, which decides whether it is run again after a crash.
@@ -89,6 +97,8 @@ pub enum Agents {
     /// The agents that may ask the person questions.
     ThatMayAsk,
     ThatMayDelegate,
+    /// The main agent, when a person has addressed it.
+    Attended,
     /// The main agent, when nobody has addressed it.
     Unattended,
 }

@@ -61,7 +61,8 @@ fn recorded_toolbox() -> Toolbox {
     let spec =
         ToolSpec { name: "remind".into(), description: "Remind.".into(), parameters: json!({}) };
     let tool = Tool::new(spec, ToolProperties::internal(Offer::Always, Agents::All), Remind);
-    let policy = Policy::new(Vec::new(), BTreeMap::new(), (&AccessConfig::default(), &[])).unwrap();
+    let policy =
+        Policy::new(Vec::new(), Default::default(), (&AccessConfig::default(), &[])).unwrap();
     let recording = Recording::new(Vec::new(), Vec::new());
     Toolbox::new((vec![tool], Vec::new()), servers, policy, &Limits::default(), Some(&recording))
 }
@@ -73,21 +74,23 @@ fn caller() -> Caller {
         lineage: Vec::new(),
         may_delegate: true,
         read_only: false,
-        unattended: false,
+        unattended: None,
+        room: Default::default(),
+        memberships: Default::default(),
         hidden_tools: Vec::new(),
     }
 }
 
 #[tokio::test]
 async fn an_unattended_run_asks_no_questions_and_cannot_keep_itself_going() {
-    let (toolbox, mut conversation) = (recorded_toolbox(), Conversation::default());
+    let (toolbox, conversation) = (recorded_toolbox(), Conversation::default());
     let gate = toolbox.gate(caller(), &conversation, &[], false).await;
     assert!(gate.caller.may_ask());
     assert!(gate.runs_without_approval("remind", json!({}), &conversation));
 
     let trigger = Trigger::Webhook("alerts".into());
-    conversation.unattended = Some(Unattended { trigger, heading: String::new() });
-    let gate = toolbox.gate(caller(), &conversation, &[], false).await;
+    let unattended = Some(Unattended { trigger, heading: String::new(), watch: None });
+    let gate = toolbox.gate(Caller { unattended, ..caller() }, &conversation, &[], false).await;
     assert!(!gate.caller.may_ask());
     assert!(!gate.runs_without_approval("remind", json!({}), &conversation));
 }

@@ -167,7 +167,6 @@ impl Toolbox {
         wanted: &[String],
         needs_all: bool,
     ) -> Gate {
-        caller.unattended = conversation.unattended.is_some();
         if let Some((tools, recording)) = &self.recorded {
             caller.hidden_tools.retain(|tool| !recording.has(tool));
             let mut gate = self.bare_gate(caller);

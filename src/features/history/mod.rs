@@ -17,11 +17,11 @@ use teamhand_protocol::{Adapter, PersonId, Revision};
 
 use crate::{
     engine::{
-        feature::Feature,
+        feature::{Feature, RoomEvent},
         jobs::{JobContext, every},
+        rooms::revisions,
         tools::Tool,
     },
-    engine::{feature::RoomEvent, rooms::revisions},
     store::{Cutoffs, DAY_MS, Store, Tx, erasure, retention},
 };
 
@@ -51,7 +51,7 @@ impl Feature for HistoryFeature {
         event: RoomEvent<'_>,
     ) -> anyhow::Result<()> {
         let (key, text) = match event {
-            RoomEvent::Posted(..) | RoomEvent::Changed(_) => return Ok(()),
+            RoomEvent::Posted(..) | RoomEvent::Changed(_) | RoomEvent::Reacted(_) => return Ok(()),
             RoomEvent::Revised(Revision::Deleted { room, id }) => (revisions::key(room, id), None),
             RoomEvent::Revised(Revision::Edited { message, .. }) => {
                 (revisions::key(&message.place.room(), &message.id), Some(&message.markdown))

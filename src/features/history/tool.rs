@@ -20,7 +20,7 @@ use crate::{
 pub fn tool() -> Tool {
     let description = "Search your past conversations with this person by keywords, in the language they were held in.";
     let properties = ToolProperties {
-        purpose: Purpose::Work,
+        purpose: Purpose::Personal,
         side_effects: SideEffects::ReadOnly,
         source: ResultSource::BuiltIn,
         offer: Offer::Always,

@@ -8,10 +8,14 @@ use std::{
 use anyhow::{Context, bail, ensure};
 use rust_i18n::t;
 use serde::{Deserialize, Serialize};
-use teamhand_protocol::{PersonId, RoomId};
+use teamhand_protocol::RoomId;
 
 use super::file_walk::absolute;
-use crate::{engine::access::rooms, store::Audience};
+use crate::{
+    domain::{Groups, Member, Memberships, People},
+    engine::{access::rooms, room_rules::Allowlist},
+    store::Audience,
+};
 
 /// The collection that exists without being configured.
 pub const TEAM: &str = "team";
@@ -22,7 +26,7 @@ pub struct CollectionConfig {
     folders: Vec<PathBuf>,
     #[serde(deserialize_with = "some_rooms")]
     rooms: Option<Vec<RoomId>>,
-    /// People, or names under `[groups]`.
+    /// People, names under `[groups]`, or a directory's groups.
     people: Option<Vec<String>>,
 }
 
@@ -35,7 +39,7 @@ enum Readers {
     /// Anybody in these rooms, and these people in their DMs. Empty lists open it to nobody.
     Named {
         rooms: Vec<RoomId>,
-        people: Vec<PersonId>,
+        people: People,
     },
 }
 
@@ -54,6 +58,11 @@ impl ReadableCollections {
         &self.0
     }
 
+    pub fn within(mut self, list: &Allowlist) -> Self {
+        self.0.retain(|name| list.allows(name));
+        self
+    }
+
     pub fn only(mut self, collection: &str) -> Self {
         self.0.retain(|name| name == collection);
         self
@@ -64,7 +73,7 @@ impl Collections {
     /// Builds the collections from the configuration. Relative folders start in `base`.
     pub fn new(
         configs: &BTreeMap<String, CollectionConfig>,
-        groups: &BTreeMap<String, Vec<PersonId>>,
+        groups: &Groups,
         base: &Path,
     ) -> anyhow::Result<Self> {
         let mut all = Self { readers: [(TEAM.into(), Readers::Team)].into(), folders: Vec::new() };
@@ -79,7 +88,7 @@ impl Collections {
         &mut self,
         name: &str,
         config: &CollectionConfig,
-        groups: &BTreeMap<String, Vec<PersonId>>,
+        groups: &Groups,
         base: &Path,
     ) -> anyhow::Result<()> {
         ensure!(
@@ -90,17 +99,20 @@ impl Collections {
         for entry in config.people.iter().flatten() {
             // The `group:` prefix is accepted because policy rules name groups that way.
             let group = entry.strip_prefix("group:").unwrap_or(entry);
-            match (groups.get(group), entry.parse()) {
-                (Some(group), _) => people.extend_from_slice(group),
-                (None, Ok(person)) => people.push(person),
-                (None, Err(_)) => bail!(
+            match entry.parse() {
+                _ if groups.has(group) => people.push(Member::Named(group.into())),
+                Ok(member @ (Member::Person(_) | Member::Directory(_))) => people.push(member),
+                _ => bail!(
                     "`{entry}` is neither a person, such as slack:U0MEI, nor a name under [groups]"
                 ),
             }
         }
         let readers = match (&config.rooms, &config.people) {
             (None, None) => Readers::Team,
-            (rooms, _) => Readers::Named { rooms: rooms.clone().unwrap_or_default(), people },
+            (rooms, _) => Readers::Named {
+                rooms: rooms.clone().unwrap_or_default(),
+                people: groups.expand(&people),
+            },
         };
         self.readers.insert(name.into(), readers);
         for folder in &config.folders {
@@ -115,16 +127,28 @@ impl Collections {
 
     /// Returns the collections that the audience, one person in one room, may read. `is_team` says
     /// that the person is no guest or outsider, and the room is shared with no other organisation.
-    pub fn open_to(&self, audience: &Audience, is_team: bool) -> ReadableCollections {
+    pub fn open_to(
+        &self,
+        audience: &Audience,
+        is_team: bool,
+        known: &Memberships,
+    ) -> ReadableCollections {
         let is_open = |readers: &Readers| match readers {
             Readers::Team => is_team,
             Readers::Named { rooms, people } => {
                 rooms.contains(audience.room())
-                    || audience.sees_other_rooms() && people.contains(audience.person())
+                    || audience.sees_other_rooms()
+                        && people.includes(audience.person(), known) == Some(true)
             }
         };
         let open = self.readers.iter().filter(|(_, readers)| is_open(readers));
         ReadableCollections(open.map(|(name, _)| name.clone()).collect())
+    }
+
+    /// Whether what the audience may read depends on the person's directory groups.
+    pub fn needs_memberships(&self, audience: &Audience) -> bool {
+        let is_in_doubt = |readers: &Readers| matches!(readers, Readers::Named { people, .. } if people.includes(audience.person(), &Memberships::new()).is_none());
+        audience.sees_other_rooms() && self.readers.values().any(is_in_doubt)
     }
 
     /// Returns every collection, for the command line, whose user can read the store anyway.
@@ -144,7 +168,8 @@ impl Collections {
     pub fn readers_of(&self, name: &str) -> String {
         match self.readers.get(name) {
             Some(Readers::Named { rooms, people }) => {
-                t!("knowledge.some_readers", rooms = rooms.len(), people = people.len()).into()
+                t!("knowledge.some_readers", rooms = rooms.len(), people = people.members().count())
+                    .into()
             }
             Some(Readers::Team) | None => t!("knowledge.all_readers").into(),
         }

@@ -6,17 +6,18 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use rust_i18n::t;
 use teamhand_llm::Message;
-use teamhand_protocol::{Membership, RoomKind};
+use teamhand_protocol::{Freshness, Membership, RoomKind};
 
 use super::{
     DocumentId, Knowledge, collections::ReadableCollections,
     false_citations::without_false_citations, search_tool::SEARCH_TOOL, storage,
 };
 use crate::{
-    domain::CitationNumbering,
+    domain::{CitationNumbering, Memberships},
     engine::{
         access::{AccessConfig, look_up_profile},
         feature::{NewTask, SessionState, TaskContext, TaskOrigin},
+        rooms::drop_stale_caches,
         session::ActiveSession,
         workspace::{FileTree, Mount, store_failed},
     },
@@ -47,10 +48,30 @@ impl SessionKnowledge {
         let person = session.audience.person();
         let is_member = !access.may_admit_as_non_member(person) || is_full_member(session).await;
         let is_shared = session.journal.session().place.kind == RoomKind::Shared;
-        let readable = knowledge.collections.open_to(&session.audience, is_member && !is_shared);
+        let readable = readable_by(&knowledge, session, is_member && !is_shared).await?;
         let has_documents = storage::has_documents(session.journal.store(), &readable).await?;
         Ok(Self { knowledge, readable, is_member, has_documents })
     }
+}
+
+/// The collections that are open to the session, less those that its room's settings leave out.
+async fn readable_by(
+    knowledge: &Knowledge,
+    session: &ActiveSession<'_>,
+    is_team: bool,
+) -> anyhow::Result<ReadableCollections> {
+    let (ActiveSession { audience, platforms, .. }, mut known) = (session, Memberships::new());
+    if knowledge.collections.needs_memberships(audience) {
+        drop_stale_caches(*platforms, session.journal.store()).await?;
+        platforms
+            .directories()
+            .look_up_groups(audience.person(), Freshness::WithinAMinute, &mut known)
+            .await;
+    }
+    Ok(knowledge
+        .collections
+        .open_to(audience, is_team, &known)
+        .within(&session.gate.caller.room.collections))
 }
 
 async fn is_full_member(session: &ActiveSession<'_>) -> bool {
@@ -81,7 +102,7 @@ impl SessionState for SessionKnowledge {
             // Membership is looked up again, since the first look-up may have timed out.
             let is_team =
                 room != RoomKind::Shared && (self.is_member || is_full_member(session).await);
-            self.readable = self.knowledge.collections.open_to(&session.audience, is_team);
+            self.readable = readable_by(&self.knowledge, session, is_team).await?;
         }
         Ok(())
     }

@@ -74,8 +74,14 @@ impl MemoryChange {
     }
 
     /// Archives the oldest entries until the store is within its capacity. Rules go last.
-    pub fn archive_to_fit(&mut self, memory: &Memory, target: MemoryTarget, capacity: usize) {
-        let mut oldest: Vec<_> = memory.in_store(target).collect();
+    pub fn archive_to_fit(
+        &mut self,
+        memory: &Memory,
+        target: MemoryTarget,
+        capacity: usize,
+        may_change: impl Fn(&MemoryEntry) -> bool,
+    ) {
+        let mut oldest: Vec<_> = memory.in_store(target).filter(|it| may_change(it)).collect();
         oldest.sort_by_key(|entry| matches!(entry.kind, EntryKind::Rule(_)));
         for entry in oldest {
             if self.size_of(memory, target) > capacity && !self.removes_entry(entry) {

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     domain::{Preference, Preferences},
-    engine::commands::{Action, ActionResult, CommandContext},
+    engine::commands::{Action, ActionRequest, ActionResult, CommandContext},
     store::{Audience, Outgoing, Tx, outbox},
     text::{code_block, plain_mentions, ranking},
 };
@@ -59,20 +59,41 @@ impl MemoryCommand {
     }
 }
 
+/// A command, with whether an owner of the room gave it.
+pub struct MemoryAction {
+    command: MemoryCommand,
+    is_room_owner: bool,
+}
+
+impl From<MemoryCommand> for MemoryAction {
+    fn from(command: MemoryCommand) -> Self {
+        Self { command, is_room_owner: false }
+    }
+}
+
 #[async_trait]
-impl Action for MemoryCommand {
+impl Action for MemoryAction {
+    async fn prepare(&mut self, request: &ActionRequest<'_>) -> anyhow::Result<()> {
+        let forgets =
+            matches!(self.command, MemoryCommand::Forget(_) | MemoryCommand::ForgetExactly(_));
+        self.is_room_owner = forgets && request.is_owner_of(request.place).await?;
+        Ok(())
+    }
+
     async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
         let CommandContext { tx, by, place, capabilities, .. } = context;
         let audience = &Audience::in_private(tx, &by.id, place).await?;
         let shows_full_lists = capabilities.shows_full_lists;
-        let mut runner = MemoryCommandRunner { tx, audience, by, place, shows_full_lists };
-        match *self {
-            Self::List(page) => runner.show_all(page).await,
-            Self::Forget(words) => runner.forget(&words, true).await,
-            Self::ForgetExactly(code) => runner.forget(&code, false).await,
-            Self::Share(code) => runner.share(&code, true).await,
-            Self::Unshare(code) => runner.share(&code, false).await,
-            Self::Undo(code) => runner.undo(&code).await,
+        let Self { command, is_room_owner } = *self;
+        let mut runner =
+            MemoryCommandRunner { tx, audience, by, place, shows_full_lists, is_room_owner };
+        match command {
+            MemoryCommand::List(page) => runner.show_all(page).await,
+            MemoryCommand::Forget(words) => runner.forget(&words, true).await,
+            MemoryCommand::ForgetExactly(code) => runner.forget(&code, false).await,
+            MemoryCommand::Share(code) => runner.share(&code, true).await,
+            MemoryCommand::Unshare(code) => runner.share(&code, false).await,
+            MemoryCommand::Undo(code) => runner.undo(&code).await,
         }
     }
 }
@@ -84,6 +105,7 @@ struct MemoryCommandRunner<'d, 's> {
     by: &'d Person,
     place: &'d Place,
     shows_full_lists: bool,
+    is_room_owner: bool,
 }
 
 impl MemoryCommandRunner<'_, '_> {
@@ -110,7 +132,10 @@ impl MemoryCommandRunner<'_, '_> {
     }
 
     async fn forget(&mut self, words: &str, is_typed: bool) -> anyhow::Result<ActionResult> {
-        let all = storage::memories(self.tx.on(), self.audience).await?;
+        let (all, of_others): (Vec<_>, Vec<_>) = storage::memories(self.tx.on(), self.audience)
+            .await?
+            .into_iter()
+            .partition(|it| self.is_room_owner || it.is_editable_by(self.audience));
         let settings = unset(&storage::preferences(self.tx, self.audience).await?, words);
         let by_words = is_typed && settings.is_empty() && !words.is_empty();
         let is_meant = |entry: &&MemoryEntry| {
@@ -118,6 +143,9 @@ impl MemoryCommandRunner<'_, '_> {
         };
         let meant: Vec<_> = all.iter().filter(is_meant).collect();
         let matches_nothing = meant.is_empty() && settings.is_empty();
+        if matches_nothing && of_others.iter().any(|it| is_meant(&it)) {
+            return Ok(ActionResult::Notice(t!("memory.not_your_note").into()));
+        }
         if matches_nothing && !is_typed {
             return Ok(ActionResult::Notice(t!("memory.gone").into()));
         }

@@ -7,7 +7,10 @@ use futures::future::LocalBoxFuture;
 use teamhand_protocol::PersonId;
 
 use super::{
-    MemoryConfig, commands::MemoryCommand, context::SessionMemory, extraction, storage, tool,
+    MemoryConfig,
+    commands::{MemoryAction, MemoryCommand},
+    context::SessionMemory,
+    extraction, storage, tool,
 };
 use crate::{
     domain::ButtonValue,
@@ -34,7 +37,9 @@ impl Feature for MemoryFeature {
     fn commands(&self) -> Vec<Command> {
         let command = |verb| {
             Command::new(verb, move |typed| {
-                MemoryCommand::typed(verb, typed.arguments).map_or(Response::Help, Response::act)
+                MemoryCommand::typed(verb, typed.arguments)
+                    .map(MemoryAction::from)
+                    .map_or(Response::Help, Response::act)
             })
         };
         vec![
@@ -48,13 +53,17 @@ impl Feature for MemoryFeature {
 
     fn button(&self, value: &ButtonValue, form: Option<&[String]>) -> Option<Box<dyn Action>> {
         let (ButtonValue::Memory { verb, code }, None) = (value, form) else { return None };
-        Some(Box::new(MemoryCommand::pressed(verb, code)?))
+        Some(Box::new(MemoryAction::from(MemoryCommand::pressed(verb, code)?)))
     }
 
     async fn session_state(
         &self,
         session: &ActiveSession<'_>,
     ) -> anyhow::Result<Option<Box<dyn SessionState>>> {
+        // Anybody in the room can trigger a watch, so it has none of its owner's memory.
+        if session.gate.caller.watch().is_some() {
+            return Ok(None);
+        }
         Ok(Some(Box::new(SessionMemory::new(self.0.clone(), session.journal.is_subagent()))))
     }
 

@@ -145,6 +145,11 @@ impl MemoryEntry {
         self.target().is_some() && !self.is_of_room()
     }
 
+    /// Whether the person may change it without being an owner of its room.
+    pub fn is_editable_by(&self, person: &Audience) -> bool {
+        !self.is_of_room() || person.accounts().contains(&self.by.id)
+    }
+
     pub fn is_of_room(&self) -> bool {
         self.kind == EntryKind::Fact(MemoryTarget::Room)
     }

@@ -15,8 +15,8 @@ use crate::{
     domain::{Event, Preference, fence, random_code},
     engine::{
         tools::{
-            Agents, Effect, HandlerResult, JsonObject, Offer, Tool, ToolContext, ToolError,
-            ToolHandler, ToolOutput, ToolProperties, typed,
+            Agents, Effect, HandlerResult, JsonObject, Offer, Purpose, Tool, ToolContext,
+            ToolError, ToolHandler, ToolOutput, ToolProperties, typed,
         },
         workspace::store_failed,
     },
@@ -27,7 +27,8 @@ pub fn tool(config: &MemoryConfig) -> Tool {
         is and what they prefer. `notes`: their work, and lessons. `room`: for everybody in this channel. `settings`, \
         which hold everywhere: `name: value` for language, output_format (prose, bullets, table, markdown, file), \
         chart_type, currency, time_zone. `old_text` is a unique part of the entry to replace or remove.";
-    let properties = ToolProperties::internal(Offer::Always, Agents::MainOnly);
+    let properties =
+        ToolProperties::internal(Offer::Always, Agents::MainOnly).with_purpose(Purpose::Personal);
     Tool::built_in::<Arguments>(("memory", description), properties, Remember(config.clone()))
 }
 
@@ -91,6 +92,8 @@ impl MemoryCall<'_> {
         let is_consolidating = conversation.run.as_ref().is_some_and(|run| run.found_memory_full);
         let mut change = MemoryChange::default();
         let Arguments { action, content, old_text, .. } = arguments;
+        let is_owner = target == MemoryTarget::Room && context.is_by_room_owner().await?;
+        let may_change = |it: &MemoryEntry| is_owner || it.is_editable_by(&tree.audience);
         match action {
             Operation::Add => {}
             _ if is_consolidating => change.archive(only_match(memory.in_store(target), old_text)?),
@@ -101,8 +104,12 @@ impl MemoryCall<'_> {
                 let is_in_store = memory.in_store(target).any(|it| it.contains_words(old_text));
                 let among = all.iter().filter(|it| it.target() == Some(target));
                 let among = among.filter(|it| it.is_active() == is_in_store);
-                change.forget(only_match(among, old_text)?, &all);
+                let changeable = Vec::from_iter(all.iter().filter(|it| may_change(it)).cloned());
+                change.forget(only_match(among, old_text)?, &changeable);
             }
+        }
+        if !change.touched().all(may_change) {
+            return Err("only its author or an owner of this room may change that note.".into());
         }
         if *action != Operation::Remove {
             let text = screen(content).map_err(|why| format!("{why}."))?;
@@ -128,7 +135,10 @@ impl MemoryCall<'_> {
             if !is_consolidating {
                 return Ok(memory_full(size - capacity));
             }
-            change.archive_to_fit(memory, target, capacity);
+            change.archive_to_fit(memory, target, capacity, may_change);
+            if change.size_of(memory, target) > capacity && target == MemoryTarget::Room {
+                return Err("other people's notes fill the room's store. Only they or an owner of the room can remove them.".into());
+            }
         }
         let size = change.size_of(memory, target);
         let mut text = format!("Done. The store holds {size} of {capacity} characters.");

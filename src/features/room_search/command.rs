@@ -8,8 +8,12 @@ use teamhand_protocol::{Content, RoomKind};
 
 use super::{SearchPolicy, registry};
 use crate::{
-    engine::commands::{Action, ActionResult, Command, CommandContext, Response},
-    store::{Wakeup, room_messages::person_digest},
+    domain::SettingChanges,
+    engine::{
+        commands::{Action, ActionRequest, ActionResult, Command, CommandContext, Response},
+        room_rules,
+    },
+    store::Wakeup,
 };
 
 pub fn command(policy: Arc<SearchPolicy>) -> Command {
@@ -20,7 +24,7 @@ pub fn command(policy: Arc<SearchPolicy>) -> Command {
             "off" => Some(false),
             _ => return Response::Reply(Content::Failure(t!("room_search.usage").into())),
         };
-        Response::act(Choose { policy: policy.clone(), wanted })
+        Response::act(Choose { policy: policy.clone(), wanted, is_owner: false })
     });
     command.in_help()
 }
@@ -29,12 +33,18 @@ struct Choose {
     policy: Arc<SearchPolicy>,
     /// None only asks.
     wanted: Option<bool>,
+    is_owner: bool,
 }
 
 #[async_trait]
 impl Action for Choose {
+    async fn prepare(&mut self, request: &ActionRequest<'_>) -> anyhow::Result<()> {
+        self.is_owner = self.wanted.is_some() && request.is_owner_of(request.place).await?;
+        Ok(())
+    }
+
     async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
-        let CommandContext { tx, by, place, is_admin, .. } = context;
+        let CommandContext { tx, by, place, .. } = context;
         let known = registry::lock(tx, &place.room()).await?.filter(|known| known.is_listed);
         let notice = match (self.policy.fixed(place), known, self.wanted) {
             _ if matches!(place.kind, RoomKind::Direct | RoomKind::PrivateThread) => {
@@ -50,13 +60,13 @@ impl Action for Choose {
                 true => t!("room_search.is_on"),
                 false => t!("room_search.is_off"),
             },
-            (None, Some(known), Some(_))
-                if !is_admin && known.listing.owner_digest != Some(person_digest(&by.id)) =>
-            {
+            (None, Some(_), Some(_)) if !self.is_owner => {
                 t!("room_search.not_owner")
             }
             (None, Some(_), Some(wanted)) => {
-                registry::record_choice(tx, &self.policy, &place.room(), wanted).await?;
+                registry::record_choice(tx, &self.policy, &place.room(), Some(wanted)).await?;
+                let changes = SettingChanges::from_iter([("searchable".into(), wanted.into())]);
+                room_rules::storage::save(tx, place, &by.id, &changes).await?;
                 if wanted { t!("room_search.turned_on") } else { t!("room_search.turned_off") }
             }
         };

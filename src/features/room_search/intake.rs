@@ -40,7 +40,7 @@ impl Intake {
         adapter: &dyn Adapter,
         event: RoomEvent<'_>,
     ) -> anyhow::Result<()> {
-        if !matches!(event, RoomEvent::Posted(..)) {
+        if matches!(event, RoomEvent::Revised(_) | RoomEvent::Changed(_)) {
             // It may concern a message that is still in the buffer.
             Box::pin(self.buffer.flush(store)).await?;
         }
@@ -59,7 +59,8 @@ impl Intake {
             RoomEvent::Changed(RoomChange::ThreadDeleted(room, thread)) => {
                 return removal::remove_thread(store, room, thread).await;
             }
-            RoomEvent::Changed(RoomChange::Rights) => {
+            RoomEvent::Reacted(_) => return Ok(()),
+            RoomEvent::Changed(RoomChange::Rights | RoomChange::PersonLeft(_)) => {
                 store.wakeups.notify(&Wakeup::RoomList);
                 return Ok(());
             }

@@ -22,7 +22,8 @@ use tokio::time::{sleep, timeout};
 use self::intake::Intake;
 pub use self::{
     buffer::PostBuffer,
-    policy::{RoomsConfig, SearchPolicy},
+    policy::SearchPolicy,
+    registry::{record_choice, searchability},
 };
 use crate::{
     engine::{
@@ -50,8 +51,8 @@ pub struct RoomSearchFeature {
 }
 
 impl RoomSearchFeature {
-    pub fn new(policy: SearchPolicy, secrets: Secrets, buffer: Arc<PostBuffer>) -> Self {
-        Self { policy: policy.into(), secrets, intake: Intake::new(buffer) }
+    pub fn new(policy: Arc<SearchPolicy>, secrets: Secrets, buffer: Arc<PostBuffer>) -> Self {
+        Self { policy, secrets, intake: Intake::new(buffer) }
     }
 
     /// Syncs every platform's rooms. One platform's failure does not hold up the others.

@@ -11,7 +11,7 @@ use teamhand_protocol::{
 
 use super::SearchPolicy;
 use crate::store::{
-    DAY_MS, Outgoing, Sql, SqlRow, Store, Tx, Wakeup, outbox, room_backfills,
+    DAY_MS, On, Outgoing, Sql, SqlRow, Store, Tx, Wakeup, outbox, room_backfills,
     room_messages::person_digest,
 };
 
@@ -186,10 +186,10 @@ pub async fn record_choice(
     tx: &mut Tx<'_>,
     policy: &SearchPolicy,
     room: &RoomId,
-    is_searchable: bool,
+    is_searchable: Option<bool>,
 ) -> anyhow::Result<()> {
     let update = Sql::write("UPDATE indexed_rooms SET choice = $2 WHERE room = $1");
-    update.text(room).flag(is_searchable).run(tx.on()).await?;
+    update.text(room).int(is_searchable.map(i64::from)).run(tx.on()).await?;
     apply_policy(tx, policy, room).await
 }
 
@@ -201,6 +201,17 @@ pub async fn record_removed(
 ) -> anyhow::Result<()> {
     set_state(tx, room, State::Off).await?;
     apply_policy(tx, policy, room).await
+}
+
+/// Whether the room is searchable, and what its owners chose. None for a room that the bot cannot read.
+pub async fn searchability(
+    on: On<'_>,
+    policy: &SearchPolicy,
+    room: &RoomId,
+) -> anyhow::Result<Option<(bool, Option<bool>)>> {
+    let select = Sql::read("SELECT * FROM indexed_rooms WHERE room = $1 AND is_listed = 1");
+    let known = select.text(room).row(on).await?.as_ref().map(KnownRoom::from_row).transpose()?;
+    Ok(known.map(|it| (it.is_searchable(policy), it.choice)))
 }
 
 pub async fn lock(tx: &mut Tx<'_>, room: &RoomId) -> anyhow::Result<Option<KnownRoom>> {

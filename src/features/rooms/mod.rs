@@ -15,9 +15,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 use teamhand_protocol::{Adapter, PersonId, Revision, RoomChange};
 
-pub use self::arguments::{find_room, parse_time, readable_rooms, scope_note};
 use self::private_answer::ShareHere;
-pub use self::private_answer::report_undelivered;
+pub use self::{
+    arguments::{find_room, parse_time, readable_rooms, scope_note},
+    private_answer::report_undelivered,
+};
 use crate::{
     domain::ButtonValue,
     engine::{
@@ -64,7 +66,7 @@ impl Feature for RoomsFeature {
         event: RoomEvent<'_>,
     ) -> anyhow::Result<()> {
         let (key, is_deletion) = match event {
-            RoomEvent::Posted(..) => return Ok(()),
+            RoomEvent::Posted(..) | RoomEvent::Reacted(_) => return Ok(()),
             RoomEvent::Changed(RoomChange::ThreadDeleted(room, thread)) => {
                 (revisions::thread_key(room, thread), true)
             }

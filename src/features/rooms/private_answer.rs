@@ -8,14 +8,13 @@ use rust_i18n::t;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use teamhand_protocol::{
-    Adapter, Button, ButtonStyle, Card, Content, Destination, File, Mention, Mentioned, Person,
-    Place, Row,
+    Button, ButtonStyle, Card, Content, Destination, File, Mention, Mentioned, Place, Row,
 };
 
 use crate::{
     domain::{ButtonValue, Input, RequestMode, RunId, Session, UserMessage, fence, random_code},
     engine::{
-        commands::{Action, ActionResult, CommandContext},
+        commands::{Action, ActionRequest, ActionResult, CommandContext},
         session::Journal,
         tools::{
             Agents, Effect, FeatureWrite, HandlerResult, InEvaluation, JsonObject, Offer, Tool,
@@ -177,13 +176,13 @@ impl ShareHere {
 impl Action for ShareHere {
     async fn prepare(
         &mut self,
-        store: &Store,
-        adapter: &dyn Adapter,
-        by: &Person,
+        &ActionRequest { store, directories, by, .. }: &ActionRequest<'_>,
     ) -> anyhow::Result<()> {
         let select = Sql::read("SELECT asked_in FROM private_answers WHERE id = $1 AND owner = $2");
         let row = select.text(&self.id).text(&by.id).row(store.on()).await?;
-        if let Some((row, rooms)) = row.zip(adapter.rooms()) {
+        if let Some((row, rooms)) =
+            row.zip(directories.adapter(by.id.platform).and_then(|it| it.rooms()))
+        {
             let may_post = rooms.may_post(&by.id.user, &row.json("asked_in")?).await;
             self.is_shut_out = !may_post.unwrap_or(false);
         }

@@ -7,12 +7,12 @@ use rust_i18n::t;
 use teamhand_protocol::{Content, Destination, Route};
 use teamhand_text::one_line;
 
-use super::{Schedule, storage};
+use super::{Schedule, manage::pause_and_notify, storage};
 use crate::{
-    domain::{ScheduledRun, SessionId, Trigger},
+    domain::SessionId,
     engine::scheduled_runs,
     store::{Outgoing, Store, inbox, outbox},
-    text::{inline_code, local_time},
+    text::inline_code,
 };
 
 const MAX_FAILURES: i64 = 3;
@@ -38,27 +38,14 @@ async fn fire(store: &Store, schedule: Schedule, now: Timestamp) -> anyhow::Resu
     if !storage::advance_schedule(&mut tx, &schedule, next).await? {
         return Ok(());
     }
-    let trigger = match schedule.cron {
-        Some(_) => Trigger::Recurring(id.clone()),
-        None => Trigger::Once(id.clone()),
-    };
-    if let Some(earlier) = scheduled_runs::unfinished(&mut tx, &trigger).await?.first() {
+
+    if let Some(earlier) = scheduled_runs::unfinished(&mut tx, &schedule.trigger()).await?.first() {
         let notice = Content::Notice(t!("schedules.skipped", id = id).into());
         let notice = Outgoing::new(Destination::Place(place.clone()), notice);
         outbox::post(&mut tx, owner, place, &notice.once(format!("skipped/{}", earlier.0))).await?;
     } else {
-        let run = ScheduledRun {
-            trigger,
-            task: schedule.task.clone(),
-            due: *due,
-            due_locally: local_time(*due, &schedule.zone),
-            typed_urls: schedule.typed_urls.clone(),
-            typed_names: schedule.typed_names.clone(),
-            call: schedule.call.clone(),
-            payload: None,
-        };
         let key = format!("schedule/{id}/{}", due.as_millisecond());
-        scheduled_runs::enqueue(&mut tx, &key, owner, place, run).await?;
+        scheduled_runs::enqueue(&mut tx, &key, owner, place, schedule.run(*due)).await?;
     }
     tx.commit().await
 }
@@ -75,13 +62,15 @@ async fn record_outcome(
         && let Some((schedule, MAX_FAILURES..)) =
             storage::count_outcome(&mut tx, &id, succeeded).await?
     {
-        storage::reset_schedule(&mut tx, &id, None).await?;
         let task = inline_code(&one_line(&schedule.shown_task(), 100));
-        let notice = t!("schedules.paused", id = id, task = task, count = MAX_FAILURES);
-        // The notice is private, since posting in the schedule's room may be what fails.
-        let to = Destination::private(&schedule.owner, &schedule.place);
-        let notice = Outgoing::new(to, Content::Failure(notice.into()));
-        outbox::post(&mut tx, &schedule.owner, &schedule.place, &notice).await?;
+        let notice = t!(
+            "schedules.paused",
+            noun = schedule.trigger().noun(),
+            id = id,
+            task = task,
+            count = MAX_FAILURES
+        );
+        pause_and_notify(&mut tx, &schedule, notice.into()).await?;
     }
     tx.commit().await
 }

@@ -1,12 +1,15 @@
 //! Reminders and recurring tasks: the `schedule` tool, `!schedules`, and the clock that fires them.
+//! Watches are stored, listed and managed with them.
 
 mod clock;
 mod commands;
 mod cron;
 mod last_result;
+mod listing;
+mod manage;
 mod moment;
 mod silence;
-mod storage;
+pub mod storage;
 mod tool;
 mod words;
 
@@ -15,24 +18,31 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::future::LocalBoxFuture;
 use jiff::{Timestamp, tz::TimeZone};
-use teamhand_protocol::{Mention, PersonId, Place, Route};
+use rust_i18n::t;
+use teamhand_protocol::{Mention, PersonId, Place, RoomKind, Route};
 
 use self::{commands::ScheduleCommand, cron::Recurrence};
 pub use self::{
-    commands::cancel_as_operator,
+    listing::{Listed, visible_to},
+    manage::{Change, change, pause_and_notify},
     moment::moment,
-    storage::{all_schedules, schedules_of},
+    tool::{cancel, check_count, list, typed_urls},
+    words::{limits_in_words, watch_in_words},
 };
 use crate::{
-    domain::{ApprovedCall, ButtonValue, Limits, ScheduleId, TypedNames},
+    domain::{
+        ApprovedCall, ButtonValue, Limits, ScheduleId, ScheduledRun, Trigger, TypedNames, Watch,
+    },
     engine::{
         commands::{Action, Command, Invocation, Response, SlashArgument, first_word},
+        deactivation::owners_in,
         feature::{Feature, SessionState},
         jobs::{JobContext, POLL_INTERVAL, every},
         session::ActiveSession,
         tools::Tool,
     },
     store::{Store, Tx, erasure},
+    text::local_time,
 };
 
 /// The schedules feature. Holds the operator's limits on schedules.
@@ -59,9 +69,9 @@ impl Feature for SchedulesFeature {
 
     async fn session_state(
         &self,
-        _: &ActiveSession<'_>,
+        session: &ActiveSession<'_>,
     ) -> anyhow::Result<Option<Box<dyn SessionState>>> {
-        Ok(Some(Box::new(last_result::LastResult)))
+        Ok(session.gate.caller.watch().is_none().then(|| Box::new(last_result::LastResult) as _))
     }
 
     /// A terminal then shows what it has missed before its prompt.
@@ -73,6 +83,14 @@ impl Feature for SchedulesFeature {
         vec![every(POLL_INTERVAL, "fire schedules", async || {
             clock::tick(context.store, context.routes).await.map(|()| false)
         })]
+    }
+
+    async fn holders(&self, store: &Store) -> anyhow::Result<Vec<PersonId>> {
+        owners_in(store, "SELECT DISTINCT owner FROM schedules").await
+    }
+
+    async fn revoke(&self, tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Result<u64> {
+        manage::revoke(tx, person).await
     }
 
     async fn erase(&self, tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Result<u64> {
@@ -87,7 +105,7 @@ pub struct Schedule {
     /// Where its results go.
     pub place: Place,
     pub task: String,
-    /// None for a one-off.
+    /// None for a one-off and for a watch.
     pub cron: Option<String>,
     pub zone: TimeZone,
     /// The URLs in the task that the person typed, as opposed to those that the model added.
@@ -96,14 +114,68 @@ pub struct Schedule {
     pub typed_names: TypedNames,
     /// The call that the person approved for each run.
     pub call: Option<ApprovedCall>,
-    /// None while it is paused.
+    /// None while it is paused, and for a watch.
     pub due: Option<Timestamp>,
+    pub watch: Option<Watch>,
+    /// When the watch was last switched on. None while it is paused.
+    pub watching_since: Option<Timestamp>,
 }
 
 impl Schedule {
     /// The task as people read it, with names for its mentions.
     pub fn shown_task(&self) -> String {
         Mention::replace_all(&self.task, |mention| mention.plain())
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.due.is_none() && self.watching_since.is_none()
+    }
+
+    fn is_one_off(&self) -> bool {
+        self.cron.is_none() && self.watch.is_none()
+    }
+
+    /// Whether a room's owners may see and manage it. They do not for a DM or a private thread.
+    pub fn is_of_room(&self) -> bool {
+        matches!(self.place.kind, RoomKind::Group | RoomKind::Shared)
+    }
+
+    pub fn trigger(&self) -> Trigger {
+        match (&self.watch, &self.cron) {
+            (Some(_), _) => Trigger::Watch(self.id.clone()),
+            (None, Some(_)) => Trigger::Recurring(self.id.clone()),
+            (None, None) => Trigger::Once(self.id.clone()),
+        }
+    }
+
+    /// Its run for that time.
+    pub fn run(&self, due: Timestamp) -> ScheduledRun {
+        let Self { task, typed_urls, typed_names, call, .. } = self.clone();
+        ScheduledRun {
+            typed_urls,
+            typed_names,
+            call,
+            ..ScheduledRun::new(self.trigger(), task, due, local_time(due, &self.zone))
+        }
+    }
+
+    /// Its code, its next time or state, and its rule.
+    pub fn facts(&self) -> Vec<String> {
+        let state = match self.due {
+            Some(due) => local_time(due, &self.zone),
+            None => {
+                t!(if self.is_paused() { "schedules.is_paused" } else { "watches.is_on" }).into()
+            }
+        };
+        [self.id.to_string(), state].into_iter().chain(self.rule_in_words()).collect()
+    }
+
+    /// What starts its runs, in words. None for a one-off.
+    pub fn rule_in_words(&self) -> Option<String> {
+        self.watch
+            .as_ref()
+            .map(watch_in_words)
+            .or_else(|| Some(words::in_words(self.cron.as_ref()?, &self.zone)))
     }
 
     fn next_after(&self, time: Timestamp) -> Option<Timestamp> {

@@ -6,14 +6,15 @@ use schemars::JsonSchema;
 use teamhand_llm::Message;
 
 use crate::engine::tools::{
-    Agents, Effect, HandlerResult, JsonObject, Offer, Tool, ToolContext, ToolHandler, ToolOutput,
-    ToolProperties,
+    Agents, Effect, HandlerResult, JsonObject, Offer, Purpose, Tool, ToolContext, ToolHandler,
+    ToolOutput, ToolProperties,
 };
 
 pub fn tool() -> Tool {
     let description = "End this run and post nothing. Use it when the task wants a message only \
         if something happened, and nothing did. Never use it for a reminder, or to hide a failure.";
-    let properties = ToolProperties::internal(Offer::Always, Agents::Unattended);
+    let properties =
+        ToolProperties::internal(Offer::Always, Agents::Unattended).with_purpose(Purpose::Control);
     Tool::built_in::<Arguments>(("stay_silent", description), properties, StaySilent)
 }
 

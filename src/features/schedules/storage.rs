@@ -5,13 +5,13 @@
 
 use async_trait::async_trait;
 use jiff::{Timestamp, tz::TimeZone};
-use teamhand_protocol::{PersonId, Route};
+use teamhand_protocol::{PersonId, RoomId, Route};
 
 use super::Schedule;
 use crate::{
     domain::{ScheduleId, Session},
     engine::tools::FeatureWrite,
-    store::{Audience, Sql, SqlRow, Store, Tx, audience},
+    store::{Audience, On, Sql, SqlRow, Store, Tx, audience},
 };
 
 fn schedule_from(row: &SqlRow) -> anyhow::Result<Schedule> {
@@ -26,7 +26,40 @@ fn schedule_from(row: &SqlRow) -> anyhow::Result<Schedule> {
         typed_names: row.json("typed_names")?,
         call: row.json("approved_call")?,
         due: row.maybe_int("due_at")?.map(Timestamp::from_millisecond).transpose()?,
+        watch: row.maybe_text("watch")?.map(|_| row.json("watch")).transpose()?,
+        watching_since: row
+            .maybe_int("watching_since")?
+            .map(Timestamp::from_millisecond)
+            .transpose()?,
     })
+}
+
+pub async fn schedule(on: On<'_>, id: &ScheduleId) -> anyhow::Result<Option<Schedule>> {
+    Sql::read("SELECT * FROM schedules WHERE id = $1")
+        .text(id)
+        .row(on)
+        .await?
+        .as_ref()
+        .map(schedule_from)
+        .transpose()
+}
+
+pub async fn lock_schedule(tx: &mut Tx<'_>, id: &ScheduleId) -> anyhow::Result<Option<Schedule>> {
+    let select = Sql::read("SELECT * FROM schedules WHERE id = $1 FOR UPDATE");
+    select.text(id).row(tx.on()).await?.as_ref().map(schedule_from).transpose()
+}
+
+/// Everybody's schedules and watches in one room.
+pub async fn schedules_in(on: On<'_>, room: &RoomId) -> anyhow::Result<Vec<Schedule>> {
+    let select = Sql::read("SELECT * FROM schedules WHERE room = $1 ORDER BY created_at, id");
+    select.text(room).rows(on).await?.iter().map(schedule_from).collect()
+}
+
+/// The room's watches that are not paused.
+pub async fn watches_in(store: &Store, room: &RoomId) -> anyhow::Result<Vec<Schedule>> {
+    let select =
+        Sql::read("SELECT * FROM schedules WHERE room = $1 AND watching_since IS NOT NULL");
+    select.text(room).rows(store.on()).await?.iter().map(schedule_from).collect()
 }
 
 pub async fn schedules(store: &Store, audience: &Audience) -> anyhow::Result<Vec<Schedule>> {
@@ -91,8 +124,8 @@ impl FeatureWrite for ScheduleEdit {
         };
         Sql::write(
             "INSERT INTO schedules (id, owner, room, route, place, task, cron, zone, typed_urls,
-            typed_names, approved_call, due_at, created_at)
-            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, NOW_MS)",
+            typed_names, approved_call, due_at, watch, watching_since, created_at)
+            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, NOW_MS)",
         )
         .text(&schedule.id)
         .text(&schedule.owner)
@@ -106,6 +139,8 @@ impl FeatureWrite for ScheduleEdit {
         .json(&schedule.typed_names)?
         .json(&schedule.call)?
         .int(schedule.due.map(Timestamp::as_millisecond))
+        .maybe_text(schedule.watch.as_ref().map(serde_json::to_string).transpose()?)
+        .int(schedule.watching_since.map(Timestamp::as_millisecond))
         .run(tx.on())
         .await?;
         Ok(())
@@ -132,14 +167,31 @@ pub async fn advance_schedule(
     Ok(statement.text(&schedule.id).int(due).run(tx.on()).await? == 1)
 }
 
-/// Pauses the schedule (`due` is None) or resumes it, and clears its failure count.
-pub async fn reset_schedule(
+/// Pauses the schedule or resumes it, and clears its failure count. Returns when it is next due.
+pub async fn switch(
     tx: &mut Tx<'_>,
-    id: &ScheduleId,
-    due: Option<Timestamp>,
-) -> anyhow::Result<()> {
-    let update = Sql::write("UPDATE schedules SET due_at = $1, failures = 0 WHERE id = $2");
-    update.int(due.map(Timestamp::as_millisecond)).text(id).run(tx.on()).await.map(drop)
+    schedule: &Schedule,
+    is_on: bool,
+) -> anyhow::Result<Option<Timestamp>> {
+    let now = is_on.then(Timestamp::now);
+    let (due, since) =
+        (now.and_then(|now| schedule.next_after(now)), now.filter(|_| schedule.watch.is_some()));
+    let update = Sql::write(
+        "UPDATE schedules SET due_at = $2, watching_since = $3, failures = 0 WHERE id = $1",
+    );
+    let update = update
+        .text(&schedule.id)
+        .int(due.map(Timestamp::as_millisecond))
+        .int(since.map(Timestamp::as_millisecond));
+    update.run(tx.on()).await.map(|_| due)
+}
+
+/// Sets who the schedule runs for. The call that was approved for its runs lapses, since it would
+/// go out in that person's name.
+pub async fn set_owner(tx: &mut Tx<'_>, id: &ScheduleId, owner: &PersonId) -> anyhow::Result<()> {
+    let update =
+        Sql::write("UPDATE schedules SET owner = $2, approved_call = 'null' WHERE id = $1");
+    update.text(id).text(owner).run(tx.on()).await.map(drop)
 }
 
 /// Counts a run's outcome. Returns the schedule and its consecutive failures, if it still exists.

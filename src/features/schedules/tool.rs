@@ -28,8 +28,8 @@ use crate::{
         mentions,
         rooms::Names,
         tools::{
-            Agents, Effect, HandlerResult, JsonObject, Offer, Tool, ToolContext, ToolHandler,
-            ToolOutput, ToolProperties, WAIT_FOR_GO, typed,
+            Agents, Effect, HandlerResult, JsonObject, Offer, Purpose, Tool, ToolContext,
+            ToolHandler, ToolOutput, ToolProperties, WAIT_FOR_GO, typed,
         },
         workspace::store_failed,
     },
@@ -42,7 +42,8 @@ pub fn tool(limits: &Arc<Limits>) -> Tool {
     let description = "Set a reminder or run a task later, once or recurring, or list or cancel \
         schedules. The result is posted in this chat. The run sees nothing of this conversation, so \
         `task` must say all that it needs. To create one, give either `at` or `cron`.";
-    let mut properties = ToolProperties::internal(Offer::OnDemand, Agents::MainOnly);
+    let mut properties =
+        ToolProperties::internal(Offer::OnDemand, Agents::MainOnly).with_purpose(Purpose::Personal);
     properties.asks = true;
     let handler = Scheduler(limits.clone());
     // A schedule is stored with the call's result, so a retry after a crash makes no duplicate.
@@ -209,7 +210,7 @@ impl Scheduler {
         arguments: Arguments,
         mut named: TypedNames,
         (visible, count): (&[Schedule], usize),
-        ToolContext { conversation, gate, .. }: &ToolContext<'_>,
+        ToolContext { conversation, gate, granted_by, .. }: &ToolContext<'_>,
     ) -> Result<ToolOutput, String> {
         let Times { zone, first, shown } = self.times(&arguments, conversation)?;
         let Arguments { task, cron, call, .. } = arguments;
@@ -226,6 +227,8 @@ impl Scheduler {
             typed_names: named.keep_for(&task),
             call,
             due: Some(first),
+            watch: None,
+            watching_since: None,
             task,
             cron,
             zone,
@@ -237,26 +240,34 @@ impl Scheduler {
         if let Some(old) = visible.iter().find(is_same) {
             return Err(format!("The very same is already scheduled, as {}.", old.id));
         }
-        let most = self.0.schedules_per_person;
-        if count >= most as usize {
-            return Err(format!("A person may have {most} schedules. `!schedules` cancels some."));
-        }
+        check_count(count, &self.0)?;
         let id = &new.id;
-        let mut notice = vec![t!("schedules.made", id = id), code_block(&new.shown_task()).into()];
-        notice.push(shown.as_str().into());
+        let mut notice = Vec::new();
+        // A person who has approved it has just read the same on its card.
+        if !granted_by.contains(&new.owner) {
+            notice.extend([
+                t!("schedules.made", id = id),
+                code_block(&new.shown_task()).into(),
+                shown.as_str().into(),
+            ]);
+        }
         if here.platform == Platform::Terminal {
             notice.push(t!("schedules.in_terminal"));
-        } else if new.place != *here {
+        } else if new.place != *here && !notice.is_empty() {
             notice.push(t!("schedules.outside_thread"));
         }
         let mut result = format!(
             "Scheduled as {id}. The person has been shown the task and this, so do not repeat them: {shown}."
         );
+        if new.place != *here && notice.is_empty() {
+            result += " Its results are posted outside this thread.";
+        }
         if new.misses_colleague() {
             notice.push(t!("mentions.only_here"));
             result += " It is posted only in this DM, so it notifies nobody else.";
         }
-        let output = ToolOutput::text(result).with(Effect::Tell(notice.join("\n\n")));
+        let mut output = ToolOutput::text(result);
+        output.effects.extend((!notice.is_empty()).then(|| Effect::Tell(notice.join("\n\n"))));
         Ok(output.with(Effect::Write(Box::new(ScheduleEdit::Add(new.into())))))
     }
 }
@@ -272,6 +283,19 @@ impl Schedule {
     }
 }
 
+/// Fails, with a message for the model, if somebody who has `count` may have no more.
+pub fn check_count(
+    count: usize,
+    Limits { schedules_per_person: most, .. }: &Limits,
+) -> Result<(), String> {
+    if count < *most as usize {
+        return Ok(());
+    }
+    Err(format!(
+        "A person may have {most} schedules. Watches count too, and `!schedules` cancels some."
+    ))
+}
+
 /// Chooses where results are posted. A reminder stays in its thread. What recurs would be buried in
 /// an old one, so it goes to the channel, unless that has more readers.
 fn result_place(here: &Place, recurs: bool) -> Place {
@@ -280,28 +304,34 @@ fn result_place(here: &Place, recurs: bool) -> Place {
 }
 
 /// Returns the task's URLs that the person also typed. The rest are the model's, and not trusted.
-fn typed_urls(task: &str, conversation: &Conversation) -> Vec<String> {
+pub fn typed_urls(task: &str, conversation: &Conversation) -> Vec<String> {
     let words = conversation.latest_requests.iter().chain([&conversation.opening_request]);
     let typed: Vec<_> = words.flat_map(|words| urls(words)).collect();
     urls(task).filter(|url| typed.contains(url) && conversation.known_urls.contains(url)).collect()
 }
 
-fn list(schedules: &[Schedule]) -> ToolOutput {
+pub fn list(schedules: &[Schedule]) -> ToolOutput {
     if schedules.is_empty() {
         return ToolOutput::text("The person has no schedules here.");
     }
     let entry = |it: &Schedule| {
-        let next =
-            it.due.map_or("paused; !schedules resumes it".into(), |due| local_time(due, &it.zone));
-        json!({"id": it.id, "task": it.task, "cron": it.cron, "next": next}).to_string()
+        let next = it.due.map(|due| local_time(due, &it.zone));
+        let next = if it.is_paused() { Some("paused; !schedules resumes it".into()) } else { next };
+        match &it.watch {
+Some(watch) => json!({"id": it.id, "task": it.task, "watch": watch, "owner": it.owner, "paused": it.is_paused()}),
+None => json!({"id": it.id, "task": it.task, "cron": it.cron, "next": next}),
+}.to_string()
     };
     ToolOutput::text(fence::data("schedule", &schedules.iter().map(entry).join("\n")))
 }
 
-fn cancel(id: &str, visible: &[Schedule]) -> HandlerResult {
+pub fn cancel(id: &str, visible: &[Schedule]) -> HandlerResult {
     let found = visible.iter().find(|it| it.id.as_str().eq_ignore_ascii_case(id.trim()));
-    let Schedule { id, .. } = found.ok_or("No schedule here has that `id`. List them first.")?;
+    let Schedule { id, watch, .. } = found.ok_or("No schedule here has that `id`. List them first. The room's owners cancel other people's with `!schedules`.")?;
     let output = ToolOutput::text("Cancelled.")
         .with(Effect::Write(Box::new(ScheduleEdit::Remove(id.clone()))));
-    Ok(output.with(Effect::Tell(t!("schedules.cancelled", id = id).into())))
+    Ok(output.with(Effect::Tell(
+        t!(if watch.is_some() { "watches.cancelled" } else { "schedules.cancelled" }, id = id)
+            .into(),
+    )))
 }

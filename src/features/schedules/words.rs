@@ -5,6 +5,11 @@ use itertools::Itertools;
 use jiff::tz::TimeZone;
 use rust_i18n::t;
 
+use crate::{
+    domain::{Watch, WatchEvent},
+    engine::budgets::grouped,
+};
+
 const DAYS: [&str; 7] = ["sun", "mon", "tue", "wed", "thu", "fri", "sat"];
 const MAX_TIMES: usize = 4;
 
@@ -70,6 +75,30 @@ fn numbers(field: &str, max: usize) -> Option<Vec<usize>> {
     };
     let ranges: Option<Vec<_>> = field.split(',').map(range).collect();
     Some(ranges?.into_iter().flatten().sorted().dedup().collect())
+}
+
+/// A watch's tools, rate and budget.
+pub fn limits_in_words(Watch { runs_per_hour, limits, .. }: &Watch) -> String {
+    let tools = limits
+        .tools
+        .as_ref()
+        .map_or(t!("watches.default_tools"), |names| t!("watches.tools", names = names.join(", ")));
+    let tokens = grouped(limits.tokens_per_day.get().try_into().unwrap_or(i64::MAX));
+    format!("{tools}\n{}", t!("watches.limits", runs = runs_per_hour, tokens = tokens))
+}
+
+/// A watch's rule, as in "when a bot posts a message with “disk”".
+pub fn watch_in_words(Watch { on, contains, .. }: &Watch) -> String {
+    let with = contains.as_ref().map(|text| t!("watches.with", text = text)).unwrap_or_default();
+    match on {
+        WatchEvent::Message => t!("watches.on_message", with = with),
+        WatchEvent::BotMessage => t!("watches.on_bot_message", with = with),
+        WatchEvent::Reaction { emoji } => t!("watches.on_reaction", with = with, emoji = emoji),
+        WatchEvent::Unanswered { minutes } => {
+            t!("watches.on_unanswered", with = with, minutes = minutes)
+        }
+    }
+    .into()
 }
 
 #[cfg(test)]

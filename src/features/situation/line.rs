@@ -57,7 +57,9 @@ impl SessionState for SituationLine {
         if !off.is_empty() {
             line += &format!(" Off: {}.", off.join(", "));
         }
-        if place.kind != RoomKind::Direct && !is_subagent {
+        if task.gate.caller.watch().is_some() {
+            line += " Left out: the person's memory and sign-ins.";
+        } else if place.kind != RoomKind::Direct && !is_subagent {
             line += " Left out: the person's memory and files from DMs and other rooms.";
         }
         let line = fence::note(&line);
@@ -114,6 +116,16 @@ fn switched_off(gate: &Gate, sees_images: bool, is_unreadable: bool) -> Vec<Stri
     ];
     let holding = causes.into_iter().filter(|(holds, _)| *holds);
     let mut off = Vec::from_iter(holding.map(|(_, what)| what.to_owned()));
+    let room = &gate.caller.room;
+    for (kind, list) in [
+        ("tools", &room.tools),
+        ("skills", &room.skills),
+        ("knowledge collections", &room.collections),
+    ] {
+        off.extend(
+            list.lists().map(|names| format!("{kind} other than [{names}] (this room's settings)")),
+        );
+    }
     let forbidden = gate.forbidden_tools();
     if !forbidden.is_empty() {
         let (named, rest) = forbidden.split_at(forbidden.len().min(MAX_FORBIDDEN_NAMED));

@@ -15,7 +15,7 @@ use super::{
     skill::Skill,
     stored::{self, PersonalSkill},
 };
-use crate::engine::tools::bounded_list;
+use crate::engine::{room_rules::Allowlist, tools::bounded_list};
 
 const MAX_LIST_BYTES: usize = 4_000;
 
@@ -24,6 +24,8 @@ pub struct Catalogue {
     skills: Vec<Arc<Skill>>,
     by_key: HashMap<String, Arc<Skill>>,
     own: Vec<PersonalSkill>,
+    /// The skills that the room's settings allow.
+    allowed: Allowlist,
     /// What [`Self::list_for_model`] has written.
     list: OnceLock<Arc<str>>,
 }
@@ -64,6 +66,17 @@ impl Catalogue {
         Arc::new(Self { own, ..all })
     }
 
+    /// Returns only the allowed skills. No other can be added to them.
+    pub fn within(self: Arc<Self>, allowed: &Allowlist) -> Arc<Self> {
+        if allowed.allows_everything() {
+            return self;
+        }
+        let mut limited =
+            Self { allowed: allowed.clone(), own: self.own.clone(), ..Self::default() };
+        self.all().for_each(|skill| limited.add(skill.clone()));
+        limited.into()
+    }
+
     pub fn with_promoted(&self, packages: &[SkillPackage]) -> Self {
         let mut all = Self { list: OnceLock::new(), ..self.clone() };
         packages.iter().filter_map(stored::loaded).for_each(|skill| all.add(skill.into()));
@@ -84,9 +97,11 @@ impl Catalogue {
         self.list.get_or_init(write).clone()
     }
 
-    /// Adds the skill, unless an earlier one has its name.
+    /// Adds the skill, if it is allowed and no earlier one has its name.
     fn add(&mut self, skill: Arc<Skill>) {
-        if let Entry::Vacant(free) = self.by_key.entry(skill_key(&skill.name)) {
+        if let Entry::Vacant(free) = self.by_key.entry(skill_key(&skill.name))
+            && self.allowed.allows(&skill.name)
+        {
             self.skills.push(free.insert(skill).clone());
         }
     }

@@ -108,7 +108,7 @@ impl SessionState for SessionSkills {
     ) -> anyhow::Result<()> {
         let ActiveSession { journal, audience, .. } = session;
         // Reloads the person's skills, which they can change while a worker outlasts a run.
-        if !std::mem::take(&mut self.is_fresh) {
+        if !std::mem::take(&mut self.is_fresh) && task.gate.caller.watch().is_none() {
             let own = storage::skills_in_use(journal.store(), audience).await?.own;
             *self.catalogue.get_mut() = self.catalogue().with_own(own);
         }
@@ -117,7 +117,15 @@ impl SessionState for SessionSkills {
             context.background.extend(own_skills_note(journal, &catalogue));
         }
         for name in self.requested(task.origin) {
-            let Some(skill) = catalogue.get(&name) else { continue };
+            let Some(skill) = catalogue.get(&name) else {
+                let is_left_out = !task.gate.caller.room.skills.allows(&name);
+                context.instructions.extend(is_left_out.then(|| {
+                    fence::note(&format!(
+                        "This room's settings leave out the skill {name}. Say so."
+                    ))
+                }));
+                continue;
+            };
             let loaded = load_tool::load(skill, task.gate, task.max_tokens).await;
             context.instructions.push(loaded.text.clone());
             if let TaskOrigin::Person(_) = task.origin {

@@ -46,7 +46,7 @@ impl Feature for SkillsFeature {
 
     fn button(&self, value: &ButtonValue, form: Option<&[String]>) -> Option<Box<dyn Action>> {
         let (ButtonValue::Skill { verb, id }, None) = (value, form) else { return None };
-        Some(Box::new(ManageSkills(self.library.clone(), SkillCommand::pressed(verb, id)?)))
+        Some(Box::new(ManageSkills::new(self.library.clone(), SkillCommand::pressed(verb, id)?)))
     }
 
     async fn session_state(
@@ -55,6 +55,10 @@ impl Feature for SkillsFeature {
     ) -> anyhow::Result<Option<Box<dyn SessionState>>> {
         let (team, all) =
             self.library.skills.for_audience(session.journal.store(), &session.audience).await?;
+        let caller = &session.gate.caller;
+        let team = team.within(&caller.room.skills);
+        let all =
+            if caller.watch().is_some() { team.clone() } else { all.within(&caller.room.skills) };
         Ok(Some(Box::new(SessionSkills::new(all, team.list_for_model()))))
     }
 

@@ -10,8 +10,8 @@ use super::{context::SessionSkills, fields::safe_name, skill::Skill};
 use crate::{
     domain::{Event, LoadedSkill, fence},
     engine::tools::{
-        Agents, Effect, Gate, HandlerResult, JsonObject, Offer, Tool, ToolContext, ToolHandler,
-        ToolOutput, ToolProperties, typed,
+        Agents, Effect, Gate, HandlerResult, JsonObject, Offer, Purpose, Tool, ToolContext,
+        ToolHandler, ToolOutput, ToolProperties, typed,
     },
     text::tokens,
 };
@@ -21,7 +21,8 @@ const MAX_FILES_NAMED: usize = 60;
 pub fn tool() -> Tool {
     let description =
         "Load a skill's instructions and tools. Do it before a task that the skill is for.";
-    let properties = ToolProperties::internal(Offer::Always, Agents::IfListed);
+    let properties =
+        ToolProperties::internal(Offer::Always, Agents::IfListed).with_purpose(Purpose::Control);
     Tool::built_in::<Arguments>(("load_skill", description), properties, LoadSkill)
 }
 

@@ -51,7 +51,7 @@ pub fn tool(handler: SaveSkill) -> Tool {
     let description = "Save a skill for this person, or a new version of one of theirs. Give `content` and any \
         `files`, or else `url`. They read all of it on a card first. The skill write-skill shows the format.";
     let properties = ToolProperties {
-        purpose: Purpose::Work,
+        purpose: Purpose::Personal,
         side_effects: SideEffects::Idempotent,
         source: ResultSource::BuiltIn,
         offer: Offer::OnDemand,

@@ -51,7 +51,7 @@ impl Feature for ThreadWorkFeature {
                 thread_plan::delete_plan(&mut tx, &thread).await?;
                 tx.commit().await
             }
-            RoomEvent::Posted(..) | RoomEvent::Changed(_) => Ok(()),
+            RoomEvent::Posted(..) | RoomEvent::Reacted(_) | RoomEvent::Changed(_) => Ok(()),
         }
     }
 

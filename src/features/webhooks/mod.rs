@@ -141,6 +141,7 @@ async fn receive(
         Err(why) => return reply(StatusCode::UNAUTHORIZED, why),
     };
     let run = ScheduledRun {
+        watched: None,
         trigger: Trigger::Webhook(name.clone()),
         task: hook.prompt.clone(),
         due: now,

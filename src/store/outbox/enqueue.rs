@@ -129,6 +129,10 @@ impl Outgoing {
             Destination::Person(person) => person.to_string(),
         }
     }
+
+    pub fn content(&self) -> &Content {
+        &self.content
+    }
 }
 
 /// Queues a message that results from what `owner` did in `origin`. In a shared room, a new message

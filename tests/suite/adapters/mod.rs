@@ -45,10 +45,6 @@ struct RecordingGateway(watch::Sender<Recorded>);
 
 #[async_trait]
 impl Gateway for RecordingGateway {
-    async fn thumb(&self, _: teamhand_protocol::Thumb) -> Result<(), NotStored> {
-        Ok(())
-    }
-
     async fn message(&self, message: Incoming) -> Result<(), NotStored> {
         self.0.send_modify(|notes| notes.messages.push(message));
         Ok(())

@@ -95,7 +95,7 @@ impl Tab {
         Page::of(self.request(Method::GET, path)).await
     }
 
-    async fn post(&self, path: &str, form: &[(&str, &str)]) -> Page {
+    pub async fn post(&self, path: &str, form: &[(&str, &str)]) -> Page {
         Page::of(self.posting(path).form(form)).await
     }
 

@@ -30,10 +30,6 @@ impl ControlledGateway {
 
 #[async_trait]
 impl Gateway for ControlledGateway {
-    async fn thumb(&self, _: teamhand_protocol::Thumb) -> Result<(), NotStored> {
-        Ok(())
-    }
-
     async fn message(&self, _: Incoming) -> Result<(), NotStored> {
         self.ask().await
     }

@@ -135,10 +135,6 @@ fn place(spot: &Spot) -> Place {
 
 #[async_trait]
 impl Gateway for StubGateway {
-    async fn thumb(&self, _: teamhand_protocol::Thumb) -> Result<(), NotStored> {
-        Ok(())
-    }
-
     async fn message(&self, message: Incoming) -> Result<(), NotStored> {
         let one_less = |count: usize| count.checked_sub(1);
         if self.failures_to_come.fetch_update(Ordering::SeqCst, Ordering::SeqCst, one_less).is_ok()

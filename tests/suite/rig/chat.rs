@@ -98,6 +98,13 @@ pub trait Chat: Send + Sync {
     /// Makes somebody a person from outside the organisation, who can still write to the bot directly.
     fn make_outsider(&self, name: &str);
 
+    /// Makes these people the members of a user group, a role or a department, and gives its id as
+    /// the configuration writes it. No event tells the bot, as when one is lost.
+    fn set_group(&self, name: &str, members: &[&str]) -> String;
+
+    /// Closes somebody's account, with the event that the platform has for that, if any.
+    async fn close_account(&self, name: &str);
+
     /// Mentions the bot in a room, outside any thread.
     async fn mention(&self, who: &str, room: &str, text: &str) -> Spot;
 

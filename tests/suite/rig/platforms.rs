@@ -134,3 +134,34 @@ pub async fn gives(chat: &dyn Chat, who: &str, spot: &Spot, card: &Post, values:
         chat.mention_in(who, spot, value).await;
     }
 }
+
+/// Declares a test that runs on Slack with each store, and on Discord.
+macro_rules! on_stores_and_platforms {
+    ($(async fn $name:ident($world:ident, $chat:ident) $body:block)*) => {$(
+        mod $name {
+            use super::*;
+            use crate::rig::{Engine, discord::FakeDiscord, rooms::RoomControls};
+
+            async fn run_test($world: &World, $chat: &dyn RoomControls) $body
+
+            #[tokio::test]
+            async fn slack_on_sqlite() {
+                let world = World::on(Engine::Sqlite).await;
+                run_test(&world, &world.slack).await;
+            }
+
+            #[tokio::test]
+            async fn slack_on_postgres() {
+                let world = World::on(Engine::Postgres).await;
+                run_test(&world, &world.slack).await;
+            }
+
+            #[tokio::test]
+            async fn discord() {
+                let discord = FakeDiscord::start().await;
+                run_test(&World::with(&discord).await, &discord).await;
+            }
+        }
+    )*};
+}
+pub(crate) use on_stores_and_platforms;

@@ -10,6 +10,7 @@ use async_trait::async_trait;
 use regex::Regex;
 
 use super::chat::{Chat, Spot, Upload};
+use crate::rig::chat::Post;
 
 /// `@omar` or `#ops` in a text, after the character before it.
 pub static TYPED_NAME: LazyLock<Regex> = LazyLock::new(|| {
@@ -45,8 +46,14 @@ pub trait RoomControls: Chat {
 
     async fn delete_said(&self, message: &Said);
 
-    /// `emoji` is `eyes` or `tada`.
+    /// `emoji` is `eyes`, `tada` or `ticket`.
     async fn react_to(&self, who: &str, message: &Said, emoji: &str);
+
+    /// Gives one of the bot's posts a thumbs down.
+    async fn dislike(&self, who: &str, spot: &Spot, post: &Post);
+
+    /// Another bot, named `pager`, writes at the top of a room.
+    async fn alert(&self, room: &str, text: &str) -> Said;
 
     /// Makes the room private, with these members. The first is its owner, where rooms have one.
     async fn make_private(&self, room: &str, members: &[&str]);

@@ -13,7 +13,7 @@ use crate::rig::{
     bot::Bot,
     chat::Chat,
     model::{Step, answers, calls},
-    platforms::await_text,
+    platforms::{await_text, on_stores_and_platforms},
 };
 
 const NOTICE: &str = "I keep a searchable copy";
@@ -91,34 +91,3 @@ fn lines(result: &str) -> Vec<Value> {
 fn texts(result: &str) -> Vec<String> {
     lines(result).iter().map(|line| line["text"].as_str().unwrap().to_owned()).collect()
 }
-
-/// Declares a test that runs on Slack with each store, and on Discord.
-macro_rules! on_stores_and_platforms {
-    ($(async fn $name:ident($world:ident, $chat:ident) $body:block)*) => {$(
-        mod $name {
-            use super::*;
-            use crate::rig::{Engine, discord::FakeDiscord, rooms::RoomControls};
-
-            async fn run_test($world: &World, $chat: &dyn RoomControls) $body
-
-            #[tokio::test]
-            async fn slack_on_sqlite() {
-                let world = World::on(Engine::Sqlite).await;
-                run_test(&world, &world.slack).await;
-            }
-
-            #[tokio::test]
-            async fn slack_on_postgres() {
-                let world = World::on(Engine::Postgres).await;
-                run_test(&world, &world.slack).await;
-            }
-
-            #[tokio::test]
-            async fn discord() {
-                let discord = FakeDiscord::start().await;
-                run_test(&World::with(&discord).await, &discord).await;
-            }
-        }
-    )*};
-}
-use on_stores_and_platforms;

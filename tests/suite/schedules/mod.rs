@@ -5,6 +5,7 @@ mod digests;
 mod firing;
 mod listing;
 mod making;
+mod managing;
 pub mod webhooks;
 
 use std::time::Duration;
@@ -26,7 +27,7 @@ fn reminder(task: &str) -> Value {
 }
 
 /// It falls due by itself only on a leap day.
-fn recurring(task: &str) -> Value {
+pub fn recurring(task: &str) -> Value {
     json!({"task": task, "cron": "0 9 29 2 *", "time_zone": "Asia/Shanghai"})
 }
 
@@ -35,7 +36,12 @@ fn schedules(arguments: Value) -> [Step; 2] {
 }
 
 /// In the room, or with none in Mei's DM.
-async fn mei_sets(world: &World, chat: &dyn Chat, room: Option<&str>, arguments: Value) -> Spot {
+pub async fn mei_sets(
+    world: &World,
+    chat: &dyn Chat,
+    room: Option<&str>,
+    arguments: Value,
+) -> Spot {
     world.model.script(schedules(arguments));
     let spot = match room {
         Some(room) => chat.mention("mei", room, "set it up").await,
@@ -45,7 +51,7 @@ async fn mei_sets(world: &World, chat: &dyn Chat, room: Option<&str>, arguments:
     spot
 }
 
-async fn ids(world: &World) -> Vec<String> {
+pub async fn ids(world: &World) -> Vec<String> {
     world.database.texts("SELECT id FROM schedules ORDER BY created_at, id").await
 }
 

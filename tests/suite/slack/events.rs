@@ -11,6 +11,7 @@ async fn the_twins_of_a_mention_are_identical() {
     let (slack, bot) = Bot::connected().await;
     let thread = slack.user("U0MEI").mentions(CHANNEL, "is 1 &lt; 2?").await;
     let expected = Incoming {
+        is_by_bot: false,
         id: MessageId::new(thread.said().ts()),
         place: place(&thread, RoomKind::Group),
         author: person("U0MEI"),

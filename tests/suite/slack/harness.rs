@@ -1,8 +1,7 @@
 //! Runs the Slack adapter without the binary, between the fake Slack and a gateway that only
 //! records what it receives.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use serde_json::json;
@@ -13,13 +12,13 @@ use teamhand_protocol::{
     WorkspaceId,
 };
 use teamhand_slack::SlackAdapter;
-use tokio::sync::watch;
-use tokio::task::JoinHandle;
-use tokio::time::timeout;
+use tokio::{sync::watch, task::JoinHandle, time::timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::rig::WAIT_TIMEOUT;
-use crate::rig::slack::{APP_TOKEN, BOT_TOKEN, FakeSlack, TEAM, Thread};
+use crate::rig::{
+    WAIT_TIMEOUT,
+    slack::{APP_TOKEN, BOT_TOKEN, FakeSlack, TEAM, Thread},
+};
 
 pub const CHANNEL: &str = "C0GENERAL";
 
@@ -54,10 +53,6 @@ impl Recorder {
 
 #[async_trait]
 impl Gateway for Recorder {
-    async fn thumb(&self, _: teamhand_protocol::Thumb) -> Result<(), NotStored> {
-        Ok(())
-    }
-
     async fn message(&self, message: Incoming) -> Result<(), NotStored> {
         let (text, mut refused) = (message.markdown.clone(), false);
         self.0.send_modify(|notes| {

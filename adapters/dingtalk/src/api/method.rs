@@ -7,6 +7,8 @@ pub struct Method(&'static str, &'static str);
 const BASE: &str = "qyapi_base";
 const ROBOT: &str = "qyapi_robot_sendmsg";
 const CARDS: &str = "Card.Instance.Write";
+const MEMBERS: &str = "qyapi_get_member";
+const DEPARTMENTS: &str = "qyapi_get_department_list";
 
 impl Method {
     pub const TOKEN: Self = Self("/v1.0/oauth2/accessToken", BASE);
@@ -22,7 +24,12 @@ impl Method {
     pub const DOWNLOAD: Self = Self("/v1.0/robot/messageFiles/download", ROBOT);
     pub const UPLOAD: Self = Self("/media/upload", BASE);
     pub const SEARCH_USERS: Self = Self("/v1.0/contact/users/search", "qyapi_addresslist_search");
-    pub const GET_USER: Self = Self("/topapi/v2/user/get", "qyapi_get_member");
+    pub const GET_USER: Self = Self("/topapi/v2/user/get", MEMBERS);
+    pub const DEPARTMENT_MEMBERS: Self = Self("/topapi/user/listid", MEMBERS);
+    pub const GET_DEPARTMENT: Self = Self("/topapi/v2/department/get", DEPARTMENTS);
+    pub const SUB_DEPARTMENTS: Self = Self("/topapi/v2/department/listsubid", DEPARTMENTS);
+    pub const DEPARTMENTS_OF_USER: Self =
+        Self("/topapi/v2/department/listparentbyuser", DEPARTMENTS);
 
     pub fn path(self) -> &'static str {
         self.0
@@ -39,7 +46,12 @@ impl Method {
 
     /// Whether it is on `oapi.dingtalk.com`.
     pub fn is_on_oapi(self) -> bool {
-        matches!(self, Self::UPLOAD | Self::GET_USER)
+        self == Self::UPLOAD || self.reads_directory()
+    }
+
+    /// Such calls are outside the monthly quota.
+    pub fn reads_directory(self) -> bool {
+        self.0.starts_with("/topapi/")
     }
 
     /// Whether it posts a plain message, which DingTalk cannot tell from a repeat.

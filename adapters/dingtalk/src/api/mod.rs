@@ -109,13 +109,13 @@ impl Api {
         media.ok_or_else(|| ApiError::Transient("DingTalk gave no id for an upload".into()))
     }
 
-    /// Fetches a member of staff from the directory. It costs no quota.
-    pub async fn get_user(&self, staff_id: &str) -> Result<Value> {
+    /// Calls one of the directory's methods, each of which takes one id.
+    pub async fn look_up(&self, method: Method, id: (&str, &str)) -> Result<Value> {
         let request = |client: &Client, token: &str| {
-            let request = client.post(self.hosts.url_of(Method::GET_USER));
-            request.form(&[("access_token", token), ("userid", staff_id)]).timeout(CALL_TIMEOUT)
+            let request = client.post(self.hosts.url_of(method));
+            request.form(&[("access_token", token), id]).timeout(CALL_TIMEOUT)
         };
-        self.with_token((Method::GET_USER, Priority::Normal), request).await
+        Ok(self.with_token((method, Priority::Normal), request).await?["result"].take())
     }
 
     /// Asks for the address and ticket of a socket that receives these topics. It opens no socket.
@@ -178,7 +178,7 @@ impl Api {
             let sent = self.send(key, request(client, token.expose_secret())).await;
             if let Some(outcome) = none_if_code(&[STALE_TOKEN], sent).transpose() {
                 // DingTalk checks the quota before the arguments.
-                let is_metered = key.0 != Method::GET_USER;
+                let is_metered = !key.0.reads_directory();
                 if is_metered && matches!(outcome, Ok(_) | Err(ApiError::Refused(_))) {
                     self.quotas.record_available(QuotaKind::Calls);
                 }

@@ -1,4 +1,4 @@
-//! Reads Discord's history for messages that addressed the bot while it was disconnected, and
+//! Reads Discord's history for messages that were written while it was disconnected, and
 //! passes them to the core to be stored. A gap is such a period that has not been read yet.
 
 use std::{

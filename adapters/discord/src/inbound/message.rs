@@ -23,8 +23,8 @@ pub fn is_relevant(directory: &Directory, message: &Message) -> bool {
         && directory.bot_id.get() != Some(&message.author.id)
 }
 
-/// Passes a message to the core. One that `was_missed` counts only if it addresses the bot. If it
-/// cannot be read, or a look-up for it fails for good, the core tells its author.
+/// Passes a message to the core. If it cannot be read, or a look-up for it fails for good, the
+/// core tells its author.
 pub async fn store(
     context: &Context,
     message: &Message,
@@ -38,7 +38,12 @@ pub async fn store(
         gateway.unreadable(minimal).await?;
     }
     match converted? {
-        incoming if was_missed && incoming.addressing != Addressing::Bot => Ok(()),
+        incoming if was_missed && incoming.addressing != Addressing::Bot => {
+            match message.is_unreadable {
+                true => Ok(()),
+                false => gateway.missed_in_room(incoming, ids::written_at(message.id)).await,
+            }
+        }
         incoming if message.is_unreadable => gateway.unreadable(incoming).await,
         incoming if was_missed => gateway.missed(incoming, ids::written_at(message.id)).await,
         incoming => gateway.message(incoming).await,
@@ -113,7 +118,8 @@ fn text_only(
     let (id, author) = (ids::message(message.id), ids::person(message.author.id));
     let incoming =
         Incoming::new(id, location.place(), author, with_mentions(text.trim(), &message.mentions));
-    Incoming { addressing: addressing(message, bot, bot_role), ..incoming }
+    let is_by_bot = !is_by_person(message);
+    Incoming { addressing: addressing(message, bot, bot_role), is_by_bot, ..incoming }
 }
 
 fn addressing(message: &Message, bot: UserId, bot_role: Option<RoleId>) -> Addressing {

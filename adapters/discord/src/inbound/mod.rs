@@ -14,7 +14,7 @@ use std::{sync::Arc, time::Duration};
 use serde::de::DeserializeOwned;
 use serenity::all::ChannelId;
 use teamhand_kit::{KeyedQueue, Retrier};
-use teamhand_protocol::{Gateway, NotStored, Thumb};
+use teamhand_protocol::{Gateway, NotStored};
 use tokio::time::timeout;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::{error, warn};
@@ -42,7 +42,8 @@ enum Event {
     Edit(Box<Message>),
     Deletion(revision::Deletion),
     RoomChange(room_change::Change),
-    Thumb(Thumb),
+    /// A reaction, and whether it was added.
+    Reaction(Box<serenity::all::Reaction>, bool),
     Interaction(Box<Interaction>),
 }
 
@@ -81,7 +82,7 @@ impl Intake {
             Event::Message(it) | Event::Edit(it) => Some(it.channel_id),
             Event::Deletion(it) => Some(it.channel_id),
             Event::RoomChange(it) => it.queue(),
-            Event::Thumb(_) | Event::Interaction(_) => None,
+            Event::Reaction(..) | Event::Interaction(_) => None,
         };
         let (intake, ticket) = (self.clone(), channel.map(|channel| self.order.enqueue(channel)));
         self.tasks.spawn(self.abort.clone().run_until_cancelled_owned(async move {
@@ -103,7 +104,7 @@ impl Intake {
     }
 
     async fn store(&self, event: Event) -> Result<(), NotStored> {
-        let context @ Context { gateway, retrier, .. } = &self.context;
+        let context @ Context { retrier, .. } = &self.context;
         match event {
             Event::Message(it) => {
                 self.missed.read_before(&it).await;
@@ -112,7 +113,9 @@ impl Intake {
             Event::Edit(it) => retrier.store(|| revision::store_edit(context, &it)).await,
             Event::Deletion(it) => retrier.store(|| revision::store_deletion(context, &it)).await,
             Event::RoomChange(it) => room_change::store(context, &it).await,
-            Event::Thumb(thumb) => retrier.store(|| gateway.thumb(thumb.clone())).await,
+            Event::Reaction(it, is_added) => {
+                retrier.store(|| reaction::store(context, &it, is_added)).await
+            }
             Event::Interaction(it) => interaction::handle(context, *it).await,
         }
     }
@@ -122,8 +125,10 @@ impl Intake {
 fn read_event(directory: &Directory, name: &str, json: &str) -> Option<Event> {
     let message =
         || parse::<Box<Message>>(name, json).filter(|it| message::is_relevant(directory, it));
-    let thumb =
-        |is_added| reaction::to_thumb(directory, &parse(name, json)?, is_added).map(Event::Thumb);
+    let reaction = |is_added| {
+        let it: Box<serenity::all::Reaction> = parse(name, json)?;
+        directory.serves(it.guild_id).then_some(Event::Reaction(it, is_added))
+    };
     match name {
         "MESSAGE_CREATE" => message().map(Event::Message),
         "MESSAGE_UPDATE" => message().filter(|it| revision::is_edit(it)).map(Event::Edit),
@@ -131,8 +136,8 @@ fn read_event(directory: &Directory, name: &str, json: &str) -> Option<Event> {
             let it: revision::Deletion = parse(name, json)?;
             directory.serves(it.guild_id).then_some(Event::Deletion(it))
         }
-        "MESSAGE_REACTION_ADD" => thumb(true),
-        "MESSAGE_REACTION_REMOVE" => thumb(false),
+        "MESSAGE_REACTION_ADD" => reaction(true),
+        "MESSAGE_REACTION_REMOVE" => reaction(false),
         "INTERACTION_CREATE" => parse(name, json).map(Event::Interaction),
         _ => room_change::read(directory, name, json).map(Event::RoomChange),
     }

@@ -1,18 +1,34 @@
-//! Recognises a 👍 or 👎 that somebody put on one of the bot's messages, or took off.
+//! Converts a reaction that somebody put on a message or took off, and passes it to the core. It may
+//! look up the channel on Discord.
 
-use serenity::all::{Reaction, ReactionType};
-use teamhand_protocol::Thumb;
+use serenity::all::{self as discord, ReactionType};
+use teamhand_protocol::{NotStored, Reaction};
 
-use crate::{directory::Directory, ids};
+use super::Context;
+use crate::{api::not_stored, ids};
 
-pub fn to_thumb(directory: &Directory, reaction: &Reaction, is_added: bool) -> Option<Thumb> {
-    let ReactionType::Unicode(emoji) = &reaction.emoji else { return None };
-    // A skin tone follows the hand.
-    let hand = emoji.chars().next().filter(|hand| ['👍', '👎'].contains(hand))?;
-    // Discord names the message's author only when a reaction is added.
-    let is_on_ours =
-        reaction.message_author_id.is_none_or(|it| directory.bot_id.get() == Some(&it));
-    let (by, message) = (ids::person(reaction.user_id?), ids::message(reaction.message_id));
-    let thumb = Thumb { by, message, is_up: hand == '👍', is_added };
-    (is_on_ours && directory.serves(reaction.guild_id)).then_some(thumb)
+pub async fn store(
+    Context { discord, gateway, .. }: &Context,
+    reaction: &discord::Reaction,
+    is_added: bool,
+) -> Result<(), NotStored> {
+    let (directory, bot) = (&discord.directory, discord.directory.bot_id.get());
+    let emoji = match &reaction.emoji {
+        ReactionType::Unicode(emoji) | ReactionType::Custom { name: Some(emoji), .. } => {
+            emoji.clone()
+        }
+        _ => return Ok(()),
+    };
+    let Some(by) = reaction.user_id.filter(|user| Some(user) != bot) else { return Ok(()) };
+    let location = directory.location(reaction.guild_id, reaction.channel_id).await;
+    let reaction = Reaction {
+        by: ids::person(by),
+        place: location.map_err(not_stored)?.place(),
+        message: ids::message(reaction.message_id),
+        emoji,
+        is_added,
+        // Discord names the message's author only when a reaction is added.
+        may_be_on_own: reaction.message_author_id.is_none_or(|author| Some(&author) == bot),
+    };
+    gateway.reacted(reaction).await
 }

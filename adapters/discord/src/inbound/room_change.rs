@@ -19,6 +19,8 @@ use crate::{
 pub enum Change {
     /// The bot has lost no room by it.
     Rights,
+    /// Somebody has left one of the servers.
+    MemberLeft(UserId),
     /// No event says that the bot has lost a channel of this server, so it has to be worked out.
     Permissions(GuildId),
     /// A public thread is gone.
@@ -31,7 +33,7 @@ impl Change {
     /// The queue that it waits in. A room is left after its last message is stored.
     pub fn queue(&self) -> Option<ChannelId> {
         match *self {
-            Self::Rights => None,
+            Self::Rights | Self::MemberLeft(_) => None,
             Self::Permissions(guild) => Some(ChannelId::new(guild.get())),
             Self::Left(id) | Self::ThreadDeleted { thread: id, .. } => Some(id),
         }
@@ -105,7 +107,11 @@ pub fn read(directory: &Directory, name: &str, json: &str) -> Option<Change> {
             let member = parse::<Member>(name, json).filter(|it| is_served(it.guild_id))?;
             directory.profiles.remove(&member.user.id);
             let is_bot = directory.bot_id.get() == Some(&member.user.id);
-            if is_bot { Change::Permissions(member.guild_id) } else { Change::Rights }
+            match name {
+                _ if is_bot => Change::Permissions(member.guild_id),
+                "GUILD_MEMBER_REMOVE" => Change::MemberLeft(member.user.id),
+                _ => Change::Rights,
+            }
         }
         "THREAD_MEMBERS_UPDATE" => {
             let it = parse::<ThreadMembers>(name, json).filter(|it| is_served(it.guild_id))?;
@@ -176,6 +182,7 @@ pub async fn store(context: &Context, change: &Change) -> Result<(), NotStored> 
     let report = |change: RoomChange| retrier.store(move || gateway.room_changed(change.clone()));
     match *change {
         Change::Rights => report(RoomChange::Rights).await,
+        Change::MemberLeft(user) => report(RoomChange::PersonLeft(ids::person(user))).await,
         Change::Left(channel) => report(RoomChange::BotLeft(ids::room(channel))).await,
         Change::ThreadDeleted { channel, thread } => {
             let (directory, room) = (&discord.directory, ids::room(channel));

@@ -1,7 +1,8 @@
-//! Looks up people and user groups in Slack. It allows a hundred look-ups of one person a minute,
+//! Looks up people in Slack. It allows a hundred look-ups of one person a minute,
 //! and twenty pages of everybody, so results are cached.
 
 mod account;
+mod groups;
 mod roster;
 
 use std::{
@@ -10,16 +11,15 @@ use std::{
 };
 
 use futures::future::join_all;
-use serde::Deserialize;
 use teamhand_kit::{Cache, Result, WaitPolicy};
 use teamhand_protocol::{Profile, UserId};
-use tracing::warn;
 
 pub use self::{
     account::{Account, Reach},
+    groups::UserGroups,
     roster::Roster,
 };
-use crate::api::{Api, Method, wait};
+use crate::api::{Api, wait};
 
 /// Up to this many people are looked up one by one. For more, listing everybody is cheaper.
 pub const MAX_SINGLE_LOOKUPS: usize = 15;
@@ -29,14 +29,13 @@ pub struct Directory {
     api: Arc<Api>,
     accounts: Cache<UserId, Arc<Account>, 600>,
     roster: Cache<(), Arc<Roster>, 600>,
-    /// Each user group's handle, by its id.
-    groups: Cache<(), Arc<HashMap<String, String>>, 600>,
+    pub groups: UserGroups,
 }
 
 impl Directory {
     pub fn new(api: Arc<Api>) -> Self {
-        let (accounts, roster, groups) = Default::default();
-        Self { api, accounts, roster, groups }
+        let (accounts, roster) = Default::default();
+        Self { groups: UserGroups::new(api.clone()), api, accounts, roster }
     }
 
     pub async fn account(&self, user: &UserId, wait: WaitPolicy) -> Result<Arc<Account>> {
@@ -83,35 +82,7 @@ impl Directory {
         Ok(Some(roster.search(name)).filter(|found| roster.is_complete || !found.is_empty()))
     }
 
-    /// The handle of a user group, whose id may have `group/` in front.
-    pub async fn group_name(&self, id: &str) -> Option<String> {
-        let groups = self.groups.get_or_fetch((), self.fetch_groups()).await.ok()?;
-        groups.get(id.trim_start_matches("group/")).cloned()
-    }
-
     async fn roster(&self, wait: WaitPolicy) -> Result<Arc<Roster>> {
         self.roster.get_or_fetch((), Roster::fetch(&self.api, wait)).await
-    }
-
-    /// A refusal, as for a missing scope or on a free plan, counts as no groups, and so is cached.
-    async fn fetch_groups(&self) -> Result<Arc<HashMap<String, String>>> {
-        #[derive(Deserialize)]
-        struct Response {
-            usergroups: Vec<Group>,
-        }
-        #[derive(Deserialize)]
-        struct Group {
-            id: String,
-            handle: Option<String>,
-        }
-        let groups = match self.api.get(Method::USER_GROUPS, &[], wait::BRIEF).await {
-            Ok(Response { usergroups }) => usergroups,
-            Err(cause) if cause.is_permanent() => {
-                warn!(%cause, "Slack's user groups go without their names");
-                Vec::new()
-            }
-            Err(error) => return Err(error),
-        };
-        Ok(Arc::new(groups.into_iter().filter_map(|it| Some((it.id, it.handle?))).collect()))
     }
 }

@@ -13,6 +13,8 @@ pub enum Change {
     BotLeft(ChannelId),
     /// The channel's members, name, privacy or sharing changed, or it was archived or brought back.
     Channel(ChannelId),
+    /// The members of a user group changed.
+    Group,
     /// The account as it is now.
     User(Box<Account>),
 }
@@ -30,6 +32,7 @@ pub fn read(kind: &str, event: &str, me: &Identity) -> Option<Change> {
         "channel_left" | "group_left" | "channel_deleted" | "group_deleted" => {
             channel().map(Change::BotLeft)
         }
+        "subteam_members_changed" => Some(Change::Group),
         "channel_id_changed" => field("old_channel_id").map(ChannelId::new).map(Change::BotLeft),
         "member_left_channel" | "channel_leave" | "group_leave" => {
             let is_bot = field("user").is_some_and(|user| user == me.user.as_str());

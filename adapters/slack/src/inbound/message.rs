@@ -12,7 +12,7 @@ use teamhand_protocol::{
 use super::{
     Event, Parsed,
     blocks::{self, items, string},
-    change, is_dm, mrkdwn, person, revision, thumb,
+    change, is_dm, mrkdwn, person, reaction, revision,
 };
 use crate::{api::attachments, identity::Identity, timestamp::milliseconds};
 
@@ -93,13 +93,15 @@ pub fn read(payload: &str, me: &Identity) -> serde_json::Result<Option<Parsed>> 
         _ => me.place(channel, None, RoomKind::Group),
     };
     let EventHeader { kind, subtype, edited } = serde_json::from_str(event)?;
-    let thumb = |is_added| thumb::read(event, is_added, me).map(Event::Thumb).map(Parsed::from);
+    let reaction = |is_added| {
+        reaction::read(event, is_added, place_of, me).map(Event::Reaction).map(Parsed::from)
+    };
     match subtype.as_deref().unwrap_or(&kind) {
         "message_changed" | "message_deleted" => {
             return Ok(revision::read(event, place_of, me).map(Parsed::from));
         }
-        "reaction_added" => return Ok(thumb(true)),
-        "reaction_removed" => return Ok(thumb(false)),
+        "reaction_added" => return Ok(reaction(true)),
+        "reaction_removed" => return Ok(reaction(false)),
         name => {
             if let Some(change) = change::read(name, event, me) {
                 return Ok(Some(Parsed::Change(change)));
@@ -190,6 +192,7 @@ impl Message {
         Some(Incoming {
             id: self.ts,
             place: Place { thread, ..place },
+            is_by_bot: self.bot_id.is_some(),
             author,
             markdown: text.markdown,
             addressing: if is_dm || names_bot { Addressing::Bot } else { text.addressing },

@@ -7,15 +7,15 @@ mod click;
 mod command;
 mod message;
 mod mrkdwn;
+mod reaction;
 mod revision;
 #[cfg(test)]
 pub mod tests;
-mod thumb;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use teamhand_protocol::{
-    Click, Incoming, PersonId, Revision, RoomChange, Submission, Thumb, UserId,
+    Click, Incoming, PersonId, Reaction, Revision, RoomChange, Submission, UserId,
 };
 
 use self::command::Command;
@@ -73,7 +73,7 @@ pub enum Event {
     /// A click, with the trigger that can open a form.
     Click(Click, String),
     Submission(Submission),
-    Thumb(Thumb),
+    Reaction(Reaction),
 }
 
 impl Frame<'_> {

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use teamhand_kit::{ApiError, Cache, Result, WaitPolicy, none_if_code};
 use teamhand_protocol::{
     ChannelId, MessageAddress, MessageId, PastMessage, Place, Room, RoomId, RoomKind, Rooms,
-    SendResult, UserId,
+    SendResult, ThreadId, UserId,
 };
 
 pub use self::channel::{Channel, open_dm};
@@ -150,12 +150,24 @@ impl Rooms for SlackRooms {
             && self.can_read(user, &channel.id).await?)
     }
 
+    async fn is_managed_by(&self, user: &UserId, room: &RoomId) -> SendResult<bool> {
+        let is_theirs = |it: &Room| it.owner.as_ref() == Some(user) && it.place.room() == *room;
+        Ok(self.list().await?.iter().any(is_theirs) && self.readable_by(user).await?.contains(room))
+    }
+
     fn forget_rights(&self) {
+        self.directory.groups.forget();
         *self.rights.lock() = Rights::new(self.api.clone());
     }
 
     async fn message(&self, address: &MessageAddress) -> SendResult<Option<PastMessage>> {
         Ok(self.history().message(&address.place.channel, &address.id).await?)
+    }
+
+    async fn thread_of(&self, MessageAddress { place, id }: &MessageAddress) -> SendResult<Place> {
+        let message = self.history().fetch(&place.channel, id).await?;
+        let root = message.and_then(|message| message.root().cloned());
+        Ok(Place { thread: root.or(Some(ThreadId::new(id.as_str()))), ..place.clone() })
     }
 
     fn written_at(&self, id: &MessageId) -> Option<i64> {

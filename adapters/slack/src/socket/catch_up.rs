@@ -1,4 +1,4 @@
-//! Reads Slack's history for messages that addressed the bot while no socket was open, and passes
+//! Reads Slack's history for the messages that were written while no socket was open, and passes
 //! them to the core to be stored. The core drops duplicates.
 
 use std::{
@@ -89,7 +89,7 @@ impl HistorySource for MissedMessages<'_> {
 }
 
 impl MissedMessages<'_> {
-    /// The messages that addressed the bot in the channel and its threads, oldest first.
+    /// The messages in the channel and its threads, oldest first.
     async fn find(&self, channel: &GapChannel, since: i64) -> Result<Vec<Found>> {
         let (api, place) = (&self.intake.api, &channel.place);
         let mut threads: BTreeSet<_> = channel.threads.iter().map(ToString::to_string).collect();
@@ -109,7 +109,7 @@ impl MissedMessages<'_> {
                     true => threads.insert(root.ts.to_string()),
                     false => threads.remove(root.ts.as_str()),
                 };
-                found.extend(self.addressed(root, place, since));
+                found.extend(self.missed(root, place, since));
             }
             if is_last {
                 break;
@@ -122,7 +122,9 @@ impl MissedMessages<'_> {
         found.sort_by_key(|it| timestamp::parse(it.message.id.as_str()));
         found.dedup_by(|a, b| a.message.id == b.message.id);
 
-        if place.kind == RoomKind::Group && !found.is_empty() {
+        if place.kind == RoomKind::Group
+            && found.iter().any(|it| it.message.addressing == Addressing::Bot)
+        {
             // The kind is fetched again, since another organisation may have joined the channel.
             let kind = Channel::fetch(api, &place.channel, wait::BACKGROUND).await?.kind();
             found.iter_mut().for_each(|it| it.message.place.kind = kind);
@@ -137,17 +139,18 @@ impl MissedMessages<'_> {
         let mut listing = listing.with("oldest", after.as_str()).without_page_limit();
         let mut found = Vec::new();
         while let Some(page) = listing.next(Message::parse).await? {
-            found.extend(page.into_iter().filter_map(|it| self.addressed(it, place, since)));
+            found.extend(page.into_iter().filter_map(|it| self.missed(it, place, since)));
         }
         Ok(found)
     }
 
-    fn addressed(&self, message: Message, place: &Place, since: i64) -> Option<Found> {
+    fn missed(&self, message: Message, place: &Place, since: i64) -> Option<Found> {
         let is_readable = message.is_readable();
         let me = &self.intake.me;
         let message =
             message.into_incoming(me.place(place.channel.clone(), None, place.kind), me)?;
-        (message.addressing == Addressing::Bot && milliseconds(message.id.as_str()) >= since)
+        ((is_readable || message.addressing == Addressing::Bot)
+            && milliseconds(message.id.as_str()) >= since)
             .then_some(Found { message, is_readable })
     }
 

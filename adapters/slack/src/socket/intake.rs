@@ -7,7 +7,8 @@ use std::{pin::pin, sync::Arc, time::Duration};
 use futures::future::BoxFuture;
 use teamhand_kit::{CatchUp, KeyedQueue, Retrier, SocketProtocol};
 use teamhand_protocol::{
-    Click, Gateway, NotStored, Revision, RoomChange, RoomId, RoomKind, Rooms, SendError, UserId,
+    Addressing, Click, Gateway, NotStored, Revision, RoomChange, RoomId, RoomKind, Rooms,
+    SendError, UserId,
 };
 use tokio::time::{Instant, timeout_at};
 use tracing::warn;
@@ -81,6 +82,7 @@ impl Intake {
                 self.rooms.forget_name(&channel);
                 RoomChange::Rights
             }
+            Change::Group => RoomChange::Rights,
             Change::User(account) => {
                 // Every change of status raises this event, and must not empty every replica's
                 // caches. Somebody who is a full member now has lost no right.
@@ -89,7 +91,10 @@ impl Intake {
                 if reaches.all(|reach| reach == Reach::PublicChannels) {
                     return None;
                 }
-                RoomChange::Rights
+                match account.reach {
+                    Reach::Nothing => RoomChange::PersonLeft(account.profile.person.id),
+                    _ => RoomChange::Rights,
+                }
             }
         };
         self.rooms.forget_rights();
@@ -100,6 +105,9 @@ impl Intake {
         let Self { gateway, api, .. } = self;
         match event {
             Event::Message(message) => gateway.message(message.clone()).await,
+            Event::Missed(message, time) if message.addressing != Addressing::Bot => {
+                gateway.missed_in_room(message.clone(), *time).await
+            }
             Event::Missed(message, time) => gateway.missed(message.clone(), *time).await,
             Event::Unreadable(message) => gateway.unreadable(message.clone()).await,
             Event::Revised(revision, _) => gateway.revised(revision.clone()).await,
@@ -110,7 +118,7 @@ impl Intake {
                 gateway.message(message.map_err(SendError::from)?).await
             }
             Event::Click(click, trigger) => self.click(click, trigger).await,
-            Event::Thumb(thumb) => gateway.thumb(thumb.clone()).await,
+            Event::Reaction(reaction) => gateway.reacted(reaction.clone()).await,
             Event::Submission(submission) => gateway.submit(submission.clone()).await,
         }
     }

@@ -90,7 +90,7 @@ pub async fn press(
     let (console, is_in_chat) = (&visitor.console, back == "chat");
     match console.gateway.handle_click(&click, values, is_in_chat).await? {
         ActionResult::Form(form) => {
-            let section = if is_in_chat { "chat" } else { "approvals" };
+            let section = if is_in_chat || back == "rooms" { back } else { "approvals" };
             return visitor.page(section, FormView { ui: &visitor.ui, form: &form, back }).await;
         }
         ActionResult::Notice(notice) if !is_in_chat => {

@@ -186,6 +186,7 @@ pub async fn send_message(visitor: Visitor, headers: HeaderMap, form: Multipart)
     posts::trim_own(&console.store, person).await?;
     if !text.is_empty() || !attachments.is_empty() {
         let message = Incoming {
+            is_by_bot: false,
             id: MessageId::new(id),
             place: visitor.place(),
             author: person.clone(),

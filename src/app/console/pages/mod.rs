@@ -6,4 +6,5 @@ pub mod buttons;
 pub mod chat;
 pub mod runs;
 pub mod sign_in;
+pub mod tools;
 pub mod user_resources;

@@ -1,4 +1,5 @@
-//! The pages that list a person's approval requests, memory, skills, schedules and linked accounts.
+//! The pages that list a person's approval requests, memory, skills, schedules, watches, rooms and linked
+//! accounts.
 //! Each reads them from the store as cards (messages with buttons). An `Audience` limits a read to
 //! what that person may see.
 
@@ -10,11 +11,12 @@ use teamhand_protocol::Card;
 use super::buttons::CardView;
 use crate::{
     app::console::{frame::Page, markdown, visitor::Visitor},
-    engine::approvals::approvals_for_participant,
+    engine::{approvals::approvals_for_participant, commands::ActionRequest},
     features::{
         accounts::accounts_card,
         memory::{self, ListItem},
-        schedules::{Schedule, schedules_of},
+        room_settings::RoomReader,
+        schedules::{Listed, visible_to},
     },
     store::Audience,
 };
@@ -70,8 +72,33 @@ pub async fn skills(visitor: Visitor) -> Page {
 }
 
 pub async fn schedules(visitor: Visitor) -> Page {
-    let all = schedules_of(&mut visitor.store().begin().await?, &visitor.person.id).await?;
-    list(&visitor, "schedules", all.iter().map(Schedule::card).collect()).await
+    list(&visitor, "schedules", schedule_cards(&visitor, false).await?).await
+}
+
+pub async fn watches(visitor: Visitor) -> Page {
+    list(&visitor, "watches", schedule_cards(&visitor, true).await?).await
+}
+
+async fn schedule_cards(visitor: &Visitor, of_watches: bool) -> anyhow::Result<Vec<Card>> {
+    let all = visible_to(&visitor.request(&visitor.place())).await?;
+    Ok(all
+        .iter()
+        .filter(|it| it.schedule.watch.is_some() == of_watches)
+        .map(Listed::card)
+        .collect())
+}
+
+/// The rooms that the person owns, which for an admin are all.
+pub async fn rooms(visitor: Visitor) -> Page {
+    let (here, mut cards) = (visitor.place(), Vec::new());
+    let request @ ActionRequest { store, directories, rules, .. } = visitor.request(&here);
+    let reader = RoomReader { store, directories, rules, search: &visitor.console.searchable };
+    for place in reader.all_rooms().await? {
+        if request.is_owner_of(&place).await? {
+            cards.push(reader.card(&place).await?);
+        }
+    }
+    list(&visitor, "rooms", cards).await
 }
 
 pub async fn accounts(visitor: Visitor) -> Page {

@@ -1,18 +1,18 @@
 //! Looks up a tool call's approvers on their chat platforms, and asks them to approve the call or
 //! to say whether an interrupted one took effect. Requests and audit entries go to the journal.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use teamhand_llm::ToolCall;
-use teamhand_protocol::{Membership, PersonId, Place, RoomKind};
+use teamhand_protocol::{DirectoryGroup, Freshness, Membership, PersonId, Place, RoomKind};
 use tokio::time::timeout;
 
 use super::results;
 use crate::{
-    domain::{ApprovalId, Event, OpenCall, Session},
+    domain::{ApprovalId, Event, Member, OpenCall, People, Session},
     engine::{
-        agent::Agent,
+        agent::{Agent, HashMap},
         approvals::{Approver, AskReason, Deciders, Question},
         session::{ActiveSession, OnShutdown},
     },
@@ -23,7 +23,11 @@ const DIRECTORY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The approvers that this worker has looked up.
 #[derive(Default)]
-pub struct Approvers(Vec<Approver>);
+pub struct Approvers {
+    people: Vec<Approver>,
+    /// Each directory group's name, and those of its members who are to be shown a request.
+    groups: HashMap<DirectoryGroup, (String, Vec<PersonId>)>,
+}
 
 impl Approvers {
     /// Looks up the names of the open calls' approvers, and which approval cards they can see. None
@@ -37,9 +41,15 @@ impl Approvers {
         let unasked = session.state().calls.iter().filter(|open| !open.is_parked());
         let deciders: Vec<_> =
             unasked.flat_map(|open| session.gate.approvers(&open.call)).collect();
+        if deciders.iter().any(|it| !it.groups.is_empty())
+            && self.look_up_groups(session, &deciders).await?.is_none()
+        {
+            return Ok(None);
+        }
+        let deciders = Vec::from_iter(deciders.into_iter().map(|it| self.completed(it)));
         let is_new = |person: &&PersonId| *person != owner && self.find(person).is_none();
         let people: BTreeSet<_> =
-            deciders.iter().flat_map(|it| &it.people).filter(is_new).collect();
+            deciders.iter().flat_map(Deciders::recipients).filter(is_new).collect();
         if people.is_empty() {
             return Ok(Some(()));
         }
@@ -48,16 +58,55 @@ impl Approvers {
         let look_up = |id| timeout(DIRECTORY_TIMEOUT, look_up_one(agent, id, &places));
         let found =
             session.wait(join_all(people.into_iter().map(look_up)), OnShutdown::Drop).await?;
-        Ok(found.map(|found| self.0.extend(found.into_iter().flatten().flatten())))
+        Ok(found.map(|found| self.people.extend(found.into_iter().flatten().flatten())))
     }
 
     fn find(&self, person: &PersonId) -> Option<&Approver> {
-        self.0.iter().find(|it| it.person.id == *person)
+        self.people.iter().find(|it| it.person.id == *person)
     }
 
-    /// Drops the deciders whose click would be refused: bots, and people without access.
-    fn without_barred(&self, mut deciders: Deciders) -> Deciders {
-        deciders.people.retain(|person| !self.find(person).is_some_and(|it| it.is_barred));
+    /// Looks up the deciders' groups, and which groups those who have approved a call are in now.
+    async fn look_up_groups(
+        &mut self,
+        session: &mut ActiveSession<'_>,
+        deciders: &[Deciders],
+    ) -> anyhow::Result<Option<()>> {
+        let (directories, state) = (session.platforms.directories(), session.journal.snapshot());
+        let mut known = session.gate.caller.memberships.clone();
+        let granters = state.calls.iter().flat_map(|open| {
+            let allowed_by = state.allowed_by(&open.call.name, &session.gate.rule_name(&open.call));
+            open.granted_by.iter().cloned().chain(allowed_by)
+        });
+        let granters = BTreeSet::from_iter(granters);
+        let groups = Vec::from_iter(deciders.iter().flat_map(|it| &it.groups));
+        let look_ups = async {
+            for person in &granters {
+                directories.look_up_groups(person, Freshness::Now, &mut known).await;
+            }
+            for group in groups {
+                if !self.groups.contains_key(group) {
+                    let name = directories.name_of(&Member::Directory(group.clone())).await;
+                    let members = directories
+                        .to_notify(&People { people: Vec::new(), groups: vec![group.clone()] })
+                        .await;
+                    self.groups.insert(group.clone(), (name, members));
+                }
+            }
+        };
+        let outcome = session.wait(look_ups, OnShutdown::Drop).await?;
+        Arc::make_mut(&mut session.gate).caller.memberships = known;
+        Ok(outcome)
+    }
+
+    /// Adds the groups' names and members, and drops those whose click would be refused: bots, and
+    /// people without access.
+    fn completed(&self, mut deciders: Deciders) -> Deciders {
+        let groups = deciders.groups.iter().filter_map(|group| self.groups.get(group));
+        deciders.group_names = groups.clone().map(|(name, _)| name.clone()).collect();
+        deciders.members = groups.flat_map(|(_, members)| members).cloned().collect();
+        for list in [&mut deciders.people, &mut deciders.members] {
+            list.retain(|person| !self.find(person).is_some_and(|it| it.is_barred));
+        }
         deciders
     }
 
@@ -80,12 +129,13 @@ impl Approvers {
         question: Question,
     ) -> ApprovalId {
         let mut anyone = Deciders::only(&session.journal.session().owner);
-        for Deciders { mut people, room, .. } in session.gate.approvers(call) {
+        for Deciders { mut people, groups, room, .. } in session.gate.approvers(call) {
             people.retain(|person| !anyone.people.contains(person));
             anyone.people.extend(people);
+            anyone.groups.extend(groups);
             anyone.room = anyone.room.or(room);
         }
-        session.journal.ask(question, self.without_barred(anyone), &self.0)
+        session.journal.ask(question, self.completed(anyone), &self.people)
     }
 
     pub fn ask_approval(
@@ -96,8 +146,16 @@ impl Approvers {
         ask_reason: AskReason,
         server_changed: bool,
     ) {
-        let deciders = self.without_barred(deciders);
-        if self.votes_among(&deciders, &session.audience) < deciders.quorum {
+        let deciders = self.completed(deciders);
+        let Session { owner, place, .. } = session.journal.session();
+        let is_seen_by_others = place.kind != RoomKind::Direct
+            || deciders.room.is_some()
+            || deciders.recipients().any(|it| deciders.counts_requester || it != owner);
+        let may_reach_quorum = match deciders.groups.is_empty() {
+            true => self.votes_among(&deciders, &session.audience) >= deciders.quorum,
+            false => is_seen_by_others,
+        };
+        if !may_reach_quorum {
             return results::deny_unapprovable(session, call);
         }
         let ActiveSession { journal, gate, .. } = session;
@@ -111,7 +169,7 @@ impl Approvers {
             repeats: state.is_uncertain(call),
             server_changed,
         };
-        let approval = journal.ask(question, deciders, &self.0);
+        let approval = journal.ask(question, deciders, &self.people);
         journal.record(Event::Asked { call: call.id.clone(), approval, outcome_unknown: false });
     }
 

@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use teamhand_llm::ToolCall;
+use teamhand_protocol::Freshness;
 use teamhand_text::clip;
 
 pub use self::approvers::Approvers;
@@ -22,8 +23,12 @@ use crate::{
     domain::{CallStage, Event, OpenCall, Session, fence},
     engine::{
         access::look_up_profile,
+        rooms::drop_stale_caches,
         session::{ActiveSession, OnShutdown},
-        tools::{CallPermit, CallVerdict, ResultSource, SideEffects, Tool, ToolContext, ToolError},
+        tools::{
+            CallPermit, CallVerdict, Caller, ResultSource, SideEffects, Tool, ToolContext,
+            ToolError,
+        },
     },
     store::AuditKind,
     text::tokens,
@@ -205,7 +210,15 @@ impl CallRunner<'_> {
             let states = self.features.for_tools();
             let context = &ToolContext::new(&tree, gate, &states, self.max_tokens, chat);
             let running = join_all(batch.iter().map(|(open, permit)| async move {
-                gate.run(permit, &ToolContext { answers: &open.answers, ..*context }).await
+                gate.run(
+                    permit,
+                    &ToolContext {
+                        answers: &open.answers,
+                        granted_by: &open.granted_by,
+                        ..*context
+                    },
+                )
+                .await
             }));
             let on_shutdown = if repeatable { OnShutdown::Drop } else { OnShutdown::Finish };
             (session.wait(running, on_shutdown).await?, tree.is_private())
@@ -288,10 +301,24 @@ pub async fn refresh_tools(
     let calls = new_calls.iter().chain(conversation.calls.iter().map(|open| &open.call));
     let names = Vec::from_iter(calls.map(|call| call.name.clone()));
     let needs_all = matches!(wanted, WantedTools::AllServers);
-    let caller = session.gate.caller.clone();
-    let gate = agent.toolbox.gate(caller, &conversation, &names, needs_all);
+    let mut caller = session.gate.caller.clone();
+    let gate = async {
+        look_up_requester(agent, &mut caller).await;
+        agent.toolbox.gate(caller, &conversation, &names, needs_all).await
+    };
     let gate = session.wait_if_slow(gate, on_shutdown).await?;
     Ok(gate.map(|gate| session.gate = gate.into()))
+}
+
+/// Brings the requester's directory groups up to date, if the policy depends on them.
+pub async fn look_up_requester(agent: &Agent, Caller { person, memberships, .. }: &mut Caller) {
+    if agent.toolbox.policy.needs_memberships() {
+        let is_current =
+            Box::pin(drop_stale_caches(agent.platforms(), agent.store())).await.is_ok();
+        let freshness = if is_current { Freshness::WithinAMinute } else { Freshness::Now };
+        Box::pin(agent.platforms().directories().look_up_groups(person, freshness, memberships))
+            .await;
+    }
 }
 
 /// Ends the calls that are not waiting for a person, without running any.

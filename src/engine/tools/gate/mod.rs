@@ -10,6 +10,7 @@ use serde_json::Value;
 use teamhand_llm::{ToolCall, ToolSpec};
 use teamhand_text::{clip, digest};
 use tokio::time::timeout;
+use wildmatch::WildMatch;
 
 use super::{
     Caller, HandlerResult, JsonObject, Offer, Policy, Purpose, Recording, ResultSource, Servers,
@@ -134,6 +135,22 @@ impl Gate {
         }
         call.arguments = arguments.to_string();
         tool.map(drop).map_err(|why| self.usable_advice(&why))
+    }
+
+    /// Fails, with a message for the model, on an entry of a list of tools that can match none.
+    pub fn check_tool_patterns<'p>(
+        &self,
+        patterns: impl IntoIterator<Item = &'p String>,
+    ) -> Result<(), String> {
+        let may_match = |text: &&String| {
+            let pattern = WildMatch::new_case_insensitive(text);
+            *text == "none"
+                || self.registry.all().any(|tool| tool.matches(&pattern))
+                || self.optional.contains(&text.as_str())
+                || self.servers.may_have_more(text, false)
+        };
+        let unknown = patterns.into_iter().find(|text| !may_match(text));
+        unknown.map_or(Ok(()), |text| Err(format!("No tool matches {text:?}. An MCP tool is named <server>__<tool>, and find_tools gives the names.")))
     }
 
     pub fn keeps_plan(&self, tool: &str) -> bool {

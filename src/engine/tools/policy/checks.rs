@@ -1,20 +1,18 @@
 //! Rejects, at start-up, `[[policy]]` rules with an unknown group, an unusable approvals room or
 //! too few approvers.
 
-use std::collections::BTreeMap;
-
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{anyhow, ensure};
 use teamhand_protocol::{PersonId, Place, Platform};
 
-use super::{Policy, Rule, RulePerson};
-use crate::{engine::access::AccessConfig, text::counted};
+use super::{Policy, Rule};
+use crate::{domain::Groups, engine::access::AccessConfig, text::counted};
 
 impl Policy {
     /// Builds and checks the policy. `reach` is the access rules and the configured platforms,
     /// which decide who could approve.
     pub fn new(
         rules: Vec<Rule>,
-        groups: BTreeMap<String, Vec<PersonId>>,
+        groups: Groups,
         reach: (&AccessConfig, &[Platform]),
     ) -> anyhow::Result<Self> {
         let policy = Self { rules, groups };
@@ -28,13 +26,7 @@ impl Policy {
 
     fn check(&self, rule: &Rule, reach: (&AccessConfig, &[Platform])) -> anyhow::Result<()> {
         let (access, platforms) = reach;
-        for who in rule.askers.iter().chain(&rule.approvers) {
-            if let RulePerson::Group(group) = who
-                && !self.groups.contains_key(group)
-            {
-                bail!("names the group `{group}`, which is not under [groups]. Add it there.");
-            }
-        }
+        self.groups.check(rule.askers.iter().chain(&rule.approvers)).map_err(anyhow::Error::msg)?;
         let is_served =
             |platform: Platform| platform == Platform::Terminal || platforms.contains(&platform);
 
@@ -49,17 +41,21 @@ impl Policy {
                 "sends its cards to {room}, where [access] would refuse every click. Allow that room."
             );
         }
-        if rule.approvers.is_empty() {
+        let approvers = self.groups.expand(&rule.approvers);
+        // How many members a directory's group has is known only at the click.
+        if rule.approvers.is_empty()
+            || approvers.groups.iter().any(|group| is_served(group.platform))
+        {
             return Ok(());
         }
 
         let can_click =
             |person: &PersonId| is_served(person.platform) && !access.denies_person(person);
-        let (able, unable): (Vec<_>, Vec<_>) =
-            self.people(&rule.approvers).into_iter().partition(can_click);
-        let askers = self.people(&rule.askers);
-        let is_always_approver =
-            !askers.is_empty() && askers.iter().all(|caller| able.contains(caller));
+        let (able, unable): (Vec<_>, Vec<_>) = approvers.people.into_iter().partition(can_click);
+        let askers = self.groups.expand(&rule.askers);
+        let is_always_approver = !askers.is_empty()
+            && askers.groups.is_empty()
+            && askers.people.iter().all(|caller| able.contains(caller));
         let loses_own_vote = is_always_approver && !rule.self_approval;
         let (quorum, count) = (rule.quorum, able.len() - usize::from(loses_own_vote));
         let obstacle = |who: &PersonId| match is_served(who.platform) {

@@ -11,20 +11,19 @@ mod rule;
 mod tests;
 mod trace;
 
-use std::collections::BTreeMap;
-
-use itertools::Itertools;
 use teamhand_protocol::PersonId;
 
-use self::rule::RulePerson;
 pub use self::{
     caller::Caller,
     names::{Fallback, ToolPattern},
-    rule::{CallRate, Rule, RuleAction},
+    rule::{CallRate, Rule, RuleAction, RuleSummary},
     trace::{RuleOutcome, trace},
 };
 use super::{JsonObject, Tool};
-use crate::engine::approvals::Deciders;
+use crate::{
+    domain::{Groups, People},
+    engine::approvals::Deciders,
+};
 
 /// The approval that one rule or default requires.
 pub(super) struct RequiredApproval {
@@ -44,16 +43,17 @@ impl RequiredApproval {
 #[derive(Clone)]
 pub struct Policy {
     rules: Vec<Rule>,
-    groups: BTreeMap<String, Vec<PersonId>>,
+    groups: Groups,
 }
 
 impl Policy {
-    fn people(&self, list: &[RulePerson]) -> Vec<PersonId> {
-        let people = list.iter().flat_map(|who| match who {
-            RulePerson::Person(person) => std::slice::from_ref(person),
-            RulePerson::Group(group) => self.groups.get(group).map_or(&[][..], Vec::as_slice),
-        });
-        people.cloned().sorted().dedup().collect()
+    pub fn rules(&self) -> &[Rule] {
+        &self.rules
+    }
+
+    /// Whether some rule is only for the members of a directory's group.
+    pub fn needs_memberships(&self) -> bool {
+        self.rules.iter().any(|rule| !self.groups.expand(&rule.askers).groups.is_empty())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -63,12 +63,13 @@ impl Policy {
     /// Each rule's pattern, with each of its approvers.
     pub fn approvers(&self) -> impl Iterator<Item = (String, PersonId)> {
         self.rules.iter().flat_map(|rule| {
-            let people = self.people(&rule.approvers).into_iter();
+            let people = self.groups.expand(&rule.approvers).people.into_iter();
             people.map(|person| (rule.tool.glob.to_string(), person))
         })
     }
 
-    /// The rules for this tool, asker and agent, in order, with their numbers.
+    /// The rules for this tool, asker and agent, in order, with their numbers. If the directory
+    /// has not said whether a rule is for the asker, it is only if it restricts.
     fn candidates(
         &self,
         tool: &Tool,
@@ -77,14 +78,17 @@ impl Policy {
     ) -> impl Iterator<Item = (usize, &Rule)> {
         (1..).zip(&self.rules).filter(move |(_, rule)| {
             rule.covers(tool)
-                && self.is_for_person(rule, &caller.person)
+                && self.is_for_person(rule, caller).unwrap_or(rule.is_restriction())
                 && rule.is_for_place(&caller.place)
                 && rule.is_for_agent(agent)
         })
     }
 
-    fn is_for_person(&self, rule: &Rule, person: &PersonId) -> bool {
-        rule.askers.is_empty() || self.people(&rule.askers).contains(person)
+    fn is_for_person(&self, rule: &Rule, caller: &Caller) -> Option<bool> {
+        if rule.askers.is_empty() {
+            return Some(true);
+        }
+        self.groups.expand(&rule.askers).includes(&caller.person, &caller.memberships)
     }
 
     /// For each agent from the top down to the asker, the rules that decide, or None if there is
@@ -105,7 +109,7 @@ impl Policy {
             let candidates = self.candidates(tool, caller, agent);
             for (number, rule) in candidates.filter(|(_, rule)| rule.holds_for(tool, arguments)) {
                 all.push(Some((number, rule)));
-                if rule.tool.matches_in_full(tool) {
+                if rule.tool.matches_in_full(tool) && self.is_for_person(rule, caller).is_some() {
                     break;
                 }
             }
@@ -162,7 +166,7 @@ impl Policy {
             return None;
         }
         let is_named = !rule.approvers.is_empty();
-        let mut people = self.people(&rule.approvers);
+        let People { mut people, groups } = self.groups.expand(&rule.approvers);
         people.retain(|person| rule.self_approval || person != requester);
         people.extend((!is_named).then(|| requester.clone()));
         let deciders = Deciders {
@@ -170,6 +174,8 @@ impl Policy {
             quorum: rule.quorum,
             room: rule.approvals_room.clone(),
             counts_requester: rule.self_approval || !is_named,
+            groups,
+            ..Deciders::default()
         };
         Some(RequiredApproval { deciders, is_named, may_last: rule.allow_for_conversation })
     }

@@ -4,14 +4,17 @@ use std::{collections::BTreeMap, fmt, num::NonZeroUsize, time::Duration};
 
 use itertools::Itertools;
 use serde::Deserialize;
-use teamhand_protocol::{PersonId, Place, RoomId, RoomKind};
+use teamhand_protocol::{Place, RoomId, RoomKind};
 use teamhand_text::digest;
 use wildmatch::WildMatch;
 
 use super::{Fallback, ToolPattern, condition::Condition};
-use crate::engine::{
-    access::room,
-    tools::{JsonObject, Tool},
+use crate::{
+    domain::Member,
+    engine::{
+        access::room,
+        tools::{JsonObject, Tool},
+    },
 };
 
 #[derive(Clone, Debug, Deserialize)]
@@ -24,12 +27,12 @@ pub struct Rule {
     pub key: String,
     pub(super) arguments: BTreeMap<String, Condition>,
     /// An empty `askers`, `rooms` or `agents` matches any.
-    pub(super) askers: Vec<RulePerson>,
+    pub(super) askers: Vec<Member>,
     pub(super) rooms: Vec<RuleRoom>,
     pub(super) agents: Vec<WildMatch>,
     pub action: RuleAction,
     /// When this is empty, the requester approves.
-    pub(super) approvers: Vec<RulePerson>,
+    pub(super) approvers: Vec<Member>,
     pub(super) quorum: usize,
     pub(super) self_approval: bool,
     pub(super) approvals_room: Option<RoomId>,
@@ -38,18 +41,13 @@ pub struct Rule {
     pub rate: Option<CallRate>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum RuleAction {
     Allow,
     Ask,
     Deny,
-}
-
-#[derive(Clone, Debug)]
-pub(super) enum RulePerson {
-    Person(PersonId),
-    Group(String),
 }
 
 #[derive(Clone, Debug)]
@@ -153,18 +151,13 @@ impl WrittenRule {
     }
 
     fn read(self) -> Result<Rule, String> {
-        let person = |name: String| name.parse().map(RulePerson::Person);
-        let approver = |name: String| match name.strip_prefix("group:") {
-            Some(group) => Ok(RulePerson::Group(group.to_owned())),
-            None => person(name)
-                .map_err(|why| format!("{why}, or group:<name> for a name under [groups]")),
-        };
+        let member = |name: String| name.parse();
         let group = |name: String| match name.strip_prefix("group:") {
             Some(bare) => Err(format!("`group` takes a name with no prefix. Write \"{bare}\".")),
-            None => Ok(RulePerson::Group(name)),
+            None => Ok(name.parse().map_or(Member::Named(name), Member::Directory)),
         };
         let key = self.key();
-        let mut askers = read_list("person", self.person, person)?;
+        let mut askers = read_list("person", self.person, member)?;
         askers.extend(read_list("group", self.group, group)?);
         Ok(Rule {
             tool: ToolPattern::new(&self.tool),
@@ -177,7 +170,7 @@ impl WrittenRule {
             })?,
             agents: read_list("agent", self.agent, |name| Ok(WildMatch::new(&name)))?,
             action: self.action,
-            approvers: read_list("approvers", self.approvers, approver)?,
+            approvers: read_list("approvers", self.approvers, member)?,
             quorum: self.quorum.map_or(1, NonZeroUsize::get),
             self_approval: self.self_approval,
             approvals_room: self.approvals_room.map(room).transpose()?,
@@ -253,5 +246,41 @@ impl Rule {
     /// The rule's name in the audit log.
     pub fn name(&self, number: usize) -> String {
         format!("{number}: {}", self.tool.glob)
+    }
+}
+
+impl RuleAction {
+    pub fn as_str(self) -> &'static str {
+        self.into()
+    }
+}
+
+/// A rule's conditions and approvers, for showing it. An empty list matches any.
+pub struct RuleSummary<'r> {
+    pub tool: String,
+    pub arguments: Vec<&'r str>,
+    pub askers: &'r [Member],
+    /// None stands for any DM.
+    pub rooms: Vec<Option<&'r RoomId>>,
+    pub agents: Vec<String>,
+    pub approvers: &'r [Member],
+    pub quorum: usize,
+}
+
+impl<'r> RuleSummary<'r> {
+    pub fn of(rule: &'r Rule) -> Self {
+        Self {
+            tool: rule.tool.glob.to_string(),
+            arguments: rule.arguments.keys().map(String::as_str).collect(),
+            askers: &rule.askers,
+            rooms: rule
+                .rooms
+                .iter()
+                .map(|it| if let RuleRoom::One(room) = it { Some(room) } else { None })
+                .collect(),
+            agents: rule.agents.iter().map(ToString::to_string).collect(),
+            approvers: &rule.approvers,
+            quorum: rule.quorum,
+        }
     }
 }

@@ -37,7 +37,7 @@ fn person(name: &str) -> PersonId {
 fn decision(name: &str, channel: &str, tool: &str, total: Value) -> String {
     let policy = Policy {
         rules: RULES.map(|rule| toml::from_str::<Rule>(rule).unwrap()).into(),
-        groups: [("buyers".into(), vec![person("ANA"), person("MEI")])].into(),
+        groups: toml::from_str("buyers = ['slack:ANA', 'slack:MEI']").unwrap(),
     };
     let spec = ToolSpec { name: tool.into(), description: String::new(), parameters: json!({}) };
     let properties =
@@ -48,7 +48,9 @@ fn decision(name: &str, channel: &str, tool: &str, total: Value) -> String {
         lineage: Vec::new(),
         may_delegate: true,
         read_only: false,
-        unattended: false,
+        unattended: None,
+        room: Default::default(),
+        memberships: Default::default(),
         hidden_tools: Vec::new(),
     };
     let (tool, arguments) = (Tool::new(spec, properties, NeverRuns), [("total".into(), total)]);

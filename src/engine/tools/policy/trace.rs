@@ -25,7 +25,7 @@ pub fn trace<'p>(
     let deciding = policy.rules_for(tool, caller, arguments);
     let outcome = |number, rule: &Rule| match rule {
         _ if deciding.iter().flatten().any(|(it, _)| *it == number) => RuleOutcome::Applies,
-        _ if !policy.is_for_person(rule, &caller.person) => RuleOutcome::OtherPerson,
+        _ if policy.is_for_person(rule, caller) != Some(true) => RuleOutcome::OtherPerson,
         _ if !rule.is_for_place(&caller.place) => RuleOutcome::OtherRoom,
         _ if !caller.agents().any(|agent| rule.is_for_agent(agent)) => RuleOutcome::OtherAgent,
         _ if !rule.holds_for(tool, arguments) => RuleOutcome::OtherArguments,

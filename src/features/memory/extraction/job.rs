@@ -5,19 +5,14 @@
 use std::time::Duration;
 
 use futures::future::join_all;
-use teamhand_llm::{ConfiguredModel, Message, Request};
-use tokio::time::timeout;
 
 use super::{
     EXTRACTION_PROMPT, Extracted, ExtractionInput,
     quiet::{self, ExtractionResult, MAX_MESSAGES, QuietSession},
 };
 use crate::{
-    domain::{RequestMessage, Session, random_code},
-    engine::{
-        budgets::{self, Amount, ReservationHolder, ReserveOutcome, Spend, estimate_usage},
-        jobs::JobContext,
-    },
+    domain::RequestMessage,
+    engine::{budgets::ReservationHolder, jobs::JobContext, small_model},
     features::memory::{MemoryConfig, storage},
     store::Audience,
     text::tokens,
@@ -51,7 +46,7 @@ async fn read(
     quiet: &QuietSession,
 ) -> anyhow::Result<()> {
     let (store, session) = (context.store, &quiet.session);
-    let model = context.models.small.as_ref().unwrap_or(context.models.first());
+    let model = small_model::model(context);
     let audience = Audience::of(store, &session.owner, &session.place).await?;
     let versions = storage::versions(store.on(), &audience).await?;
     let unread = quiet.unread_messages(store).await?;
@@ -62,7 +57,13 @@ async fn read(
         let memory = &storage::memory(store, &audience, &versions).await?;
         let corrections = &storage::corrections(store, &audience).await?;
         let input = ExtractionInput { session, messages: &messages, memory, corrections, config };
-        let reply = extract(context, session, model, input.question()).await?;
+        let reply = small_model::ask(
+            context,
+            (session, ReservationHolder::Extraction),
+            EXTRACTION_PROMPT,
+            input.question(),
+        )
+        .await?;
         extracted = reply.as_ref().and_then(|(text, _)| input.parse_reply(text));
         spend = reply.map(|(_, spend)| spend);
     }
@@ -73,40 +74,6 @@ async fn read(
     let result =
         extracted.map(|extracted| ExtractionResult { stopped_at, extracted, audience, versions });
     quiet.finish(store, context.budgets, spend, result).await
-}
-
-/// Reserves budget and calls the model. None if it failed, or the call would exceed a budget.
-async fn extract(
-    context: &JobContext<'_>,
-    session: &Session,
-    candidate: &ConfiguredModel,
-    question: String,
-) -> anyhow::Result<Option<(String, Spend)>> {
-    let (messages, cache_key) = ([Message::user(question)], format!("memory{}-1", random_code(10)));
-    let request = Request {
-        system: EXTRACTION_PROMPT,
-        tools: &[],
-        messages: messages[..].into(),
-        cache_key: &cache_key,
-    };
-    let input = tokens::in_text(EXTRACTION_PROMPT) + tokens::in_messages(&messages);
-    let mut tx = context.store.begin().await?;
-    let estimated = Amount::at_most(&candidate.endpoint, input);
-    let holder = ReservationHolder::Extraction;
-    let outcome = budgets::reserve(&mut tx, context.budgets, session, holder, estimated).await?;
-    if outcome != ReserveOutcome::Reserved {
-        return Ok(None);
-    }
-    tx.commit().await?;
-    context.providers.turn(context.store, &candidate.endpoint, Some(&session.owner)).await;
-    let (model, mut unseen) = (candidate.model(), |_: &str| {});
-    let limit = Duration::from_secs(context.store.limits.seconds_per_run.get().into());
-    let Ok(Ok(reply)) = timeout(limit, model.complete(request, &mut unseen)).await else {
-        return Ok(None);
-    };
-    let usage = reply.usage.unwrap_or_else(|| estimate_usage(candidate, input, &reply.message));
-    let text = context.hooks.filter(&reply.message.text);
-    Ok(Some((text, Spend { run: None, model: candidate.endpoint.name.clone(), usage })))
 }
 
 /// Takes as many messages as fit, with the last one's journal position if more may follow.

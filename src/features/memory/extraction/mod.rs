@@ -104,7 +104,12 @@ impl ExtractionInput<'_> {
         }
         for target in [MemoryTarget::User, MemoryTarget::Notes] {
             if extracted.change.added().any(|entry| entry.target() == Some(target)) {
-                extracted.change.archive_to_fit(self.memory, target, self.config.capacity(target));
+                extracted.change.archive_to_fit(
+                    self.memory,
+                    target,
+                    self.config.capacity(target),
+                    |it| !it.is_of_room(),
+                );
             }
         }
         Some(extracted)

@@ -6,8 +6,6 @@ mod parse;
 mod promotion;
 mod typed;
 
-use std::sync::Arc;
-
 use async_trait::async_trait;
 use itertools::Itertools;
 use rust_i18n::t;
@@ -27,7 +25,7 @@ use super::{
 use crate::{
     engine::{
         approvals::code_rows,
-        commands::{Action, ActionResult, CommandContext},
+        commands::{Action, ActionRequest, ActionResult, CommandContext},
     },
     store::{AuditKind, CallAudit, Outgoing, Tx, audit, inbox, outbox},
 };
@@ -40,30 +38,46 @@ type CommandResult = anyhow::Result<Option<String>>;
 /// Runs one person's `!skills` command in a transaction.
 struct SkillCommandRunner<'e, 's> {
     library: &'e SkillLibrary,
+    /// Who is sent offers.
+    admins: &'e [PersonId],
     tx: &'e mut Tx<'s>,
     by: &'e Person,
     place: &'e Place,
 }
 
-/// The team's skills, and the admins who decide which of people's own join them.
+/// The team's skills.
 #[derive(Clone)]
 pub struct SkillLibrary {
     pub skills: Skills,
-    pub admins: Arc<[PersonId]>,
 }
 
-pub struct ManageSkills(pub SkillLibrary, pub SkillCommand);
+pub struct ManageSkills {
+    library: SkillLibrary,
+    command: SkillCommand,
+    admins: Vec<PersonId>,
+}
+
+impl ManageSkills {
+    pub fn new(library: SkillLibrary, command: SkillCommand) -> Self {
+        Self { library, command, admins: Vec::new() }
+    }
+}
 
 #[async_trait]
 impl Action for ManageSkills {
+    async fn prepare(&mut self, request: &ActionRequest<'_>) -> anyhow::Result<()> {
+        self.admins = request.directories.to_notify(&request.rules.admins).await;
+        Ok(())
+    }
+
     async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
-        let Self(library, command) = &*self;
-        let CommandContext { tx, by, place, .. } = context;
-        let mut runner = SkillCommandRunner { library, tx, by, place };
+        let Self { library, command, admins } = &*self;
+        let CommandContext { tx, by, place, is_admin, .. } = context;
+        let mut runner = SkillCommandRunner { library, admins, tx, by, place };
         let private_reply = match command {
             SkillCommand::List(team_list) => runner.list(team_list).await?,
             SkillCommand::Own(action, target) => runner.manage_own(*action, target).await?,
-            _ if !library.admins.contains(&by.id) => Some(t!("skills.admins_only").into()),
+            _ if !is_admin => Some(t!("skills.admins_only").into()),
             SkillCommand::Team(decision, offer) => runner.decide_offer(*decision, offer).await?,
             SkillCommand::Retract(wanted) => Some(runner.retract(wanted).await?),
         };
@@ -80,7 +94,7 @@ impl SkillLibrary {
         place: &Place,
     ) -> anyhow::Result<Vec<Card>> {
         let versions = storage::skill_versions(tx, &by.id).await?;
-        let mut runner = SkillCommandRunner { library: self, tx, by, place };
+        let mut runner = SkillCommandRunner { library: self, admins: &[], tx, by, place };
         let mut cards = Vec::new();
         for version in in_use(&versions) {
             let package = version.package(runner.tx).await?;

@@ -17,7 +17,7 @@ use crate::{
 impl SkillCommandRunner<'_, '_> {
     pub(super) async fn offer(&mut self, version: &SkillVersion) -> anyhow::Result<String> {
         let (name, admins) = (&version.name, self.admins());
-        if self.library.admins.is_empty() {
+        if self.admins.is_empty() {
             return Ok(t!("skills.no_admins").into());
         }
         if admins.is_empty() {
@@ -93,7 +93,7 @@ impl SkillCommandRunner<'_, '_> {
 
     /// Returns the admins' DMs, less terminals, which another process cannot reach.
     fn admins(&self) -> Vec<Destination> {
-        let reachable = self.library.admins.iter().filter(|it| it.platform != Platform::Terminal);
+        let reachable = self.admins.iter().filter(|it| it.platform != Platform::Terminal);
         reachable.cloned().map(Destination::Person).collect()
     }
 

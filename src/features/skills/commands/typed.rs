@@ -24,7 +24,7 @@ pub async fn interpret(
     typed: &Invocation<'_>,
 ) -> anyhow::Result<Option<Response>> {
     if name == "skills" && !typed.arguments.is_empty() {
-        let command = SkillCommand::typed(typed.arguments).map(|it| ManageSkills(library, it));
+        let command = SkillCommand::typed(typed.arguments).map(|it| ManageSkills::new(library, it));
         return Ok(Some(command.map_or(Response::Help, Response::act)));
     }
     let Incoming { author, place, .. } = typed.message;
@@ -34,7 +34,7 @@ pub async fn interpret(
     Ok(Some(match all.get(&wanted.to_lowercase()) {
         _ if wanted.is_empty() => {
             let reply = Outgoing::new(typed.reply_to(), Content::Notice(skill_list(&team)));
-            Response::act(ManageSkills(library, SkillCommand::List(reply.into())))
+            Response::act(ManageSkills::new(library, SkillCommand::List(reply.into())))
         }
         Some(skill) => {
             Response::Queue(vec![typed.request(task, RequestMode::WithSkill(skill.name.clone()))])

@@ -57,6 +57,26 @@ impl Chat for FakeDingTalk {
         self.group(room)
     }
 
+    fn set_group(&self, name: &str, members: &[&str]) -> String {
+        self.change(|state| {
+            let members = Vec::from_iter(members.iter().map(|it| it.to_string()));
+            state.people.extend(members.clone());
+            let at = state
+                .departments
+                .iter()
+                .position(|(it, _)| it == name)
+                .unwrap_or(state.departments.len());
+            state
+                .departments
+                .splice(at..state.departments.len().min(at + 1), [(name.into(), members)]);
+            format!("dingtalk:department/{}", at + 2)
+        })
+    }
+
+    async fn close_account(&self, name: &str) {
+        self.change(|state| state.former_staff.insert(name.into()));
+    }
+
     fn make_outsider(&self, name: &str) {
         self.change(|state| state.outsiders.insert(name.into()));
     }

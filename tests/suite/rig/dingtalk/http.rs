@@ -67,12 +67,12 @@ async fn handle(
                 state.upload(parameter("access_token"), upload)
             })
         }
-        ("POST", "/topapi/v2/user/get") => {
+        ("POST", _) if path.starts_with("/topapi/") => {
             let bytes = to_bytes(request.into_body(), usize::MAX).await.unwrap_or_default();
             let form = url::form_urlencoded::parse(&bytes).into_owned().collect();
             ding.change(|state| {
                 state.record(&path, Value::Null);
-                state.get_user(&form)
+                state.look_up(&path, &form)
             })
         }
         _ => {

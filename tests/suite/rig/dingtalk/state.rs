@@ -18,6 +18,9 @@ pub struct State {
     /// Everybody who was ever named.
     pub people: HashSet<String>,
     pub job_titles: HashMap<String, String>,
+    /// Each one's name and staff. Their ids count from 2, below the organisation's 1.
+    pub departments: Vec<(String, Vec<String>)>,
+    pub former_staff: HashSet<String>,
     pub groups: HashSet<String>,
     /// By session: the conversation, and when it expires.
     pub webhooks: HashMap<String, (String, i64)>,

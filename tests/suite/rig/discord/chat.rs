@@ -35,6 +35,22 @@ impl Chat for FakeDiscord {
         self.channel(room)
     }
 
+    fn set_group(&self, name: &str, members: &[&str]) -> String {
+        let role = self.role(name);
+        self.change(|state| {
+            let members = Vec::from_iter(members.iter().map(|who| state.user(who)));
+            for (id, user) in &mut state.users {
+                user.roles.retain(|it| *it != role);
+                user.roles.extend(members.contains(id).then_some(role));
+            }
+        });
+        format!("discord:role/{role}")
+    }
+
+    async fn close_account(&self, name: &str) {
+        self.kick(name).await;
+    }
+
     fn make_outsider(&self, name: &str) {
         self.change(|state| {
             let user = state.user(name);

@@ -15,7 +15,7 @@ use super::{
     state::{State, channel_of, id_in},
 };
 use crate::rig::{
-    chat::{Spot, Upload},
+    chat::{Post, Spot, Upload},
     rooms::{RoomControls, Said, TYPED_NAME},
 };
 
@@ -113,10 +113,20 @@ impl RoomControls for FakeDiscord {
         let emoji = match emoji {
             "eyes" => "👀",
             "tada" => "🎉",
+            "ticket" => "🎫",
             other => panic!("the fake Discord has no emoji {other}"),
         };
         self.change(|state| state.react(who, message.id.parse().unwrap(), emoji));
         self.events_stored().await;
+    }
+
+    async fn dislike(&self, who: &str, _: &Spot, post: &Post) {
+        self.react(who, post, "👎");
+        self.events_stored().await;
+    }
+
+    async fn alert(&self, room: &str, text: &str) -> Said {
+        self.say("pager", &self.channel(room), text).await
     }
 
     async fn make_private(&self, room: &str, members: &[&str]) {

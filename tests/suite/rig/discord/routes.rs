@@ -1,5 +1,7 @@
 //! The routing table of the fake Discord's REST API, with the handlers that are not about messages.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::{
@@ -46,6 +48,7 @@ impl State {
             ("GET", ["guilds", _, "threads", "active"]) => {
                 Ok(json!({"threads": self.listed_channels(true), "members": []}))
             }
+            ("GET", ["guilds", _, "members"]) => self.list_members(request),
             ("GET", ["guilds", _, "members", "search"]) => self.search_members(request),
             ("GET", ["guilds", _, "members", user]) => {
                 let member = self.users.get(&id(user)).filter(|user| !user.is_outsider);
@@ -104,6 +107,27 @@ impl State {
             }
             _ => Err(Refusal::violation(404, 0, "404: Not Found")),
         }
+    }
+
+    /// It takes the Server Members Intent.
+    fn list_members(&self, request: &Request) -> Result<Value, Refusal> {
+        if !self.gateway.may_follow_members {
+            return Err(Refusal::new(403, 50001, "Missing Access"));
+        }
+        let [after, limit] = [("after", 0), ("limit", 1)].map(|(name, default)| {
+            request.query.get(name).map_or(default, |it| it.parse::<u64>().unwrap())
+        });
+        require((1..=1_000).contains(&limit), "a limit of 1 to 1000")?;
+        let ids = self
+            .users
+            .iter()
+            .filter(|(id, user)| **id > after && !user.is_outsider)
+            .map(|(id, _)| *id);
+        Ok(BTreeSet::from_iter(ids)
+            .into_iter()
+            .take(limit as usize)
+            .map(|id| self.member_json(id))
+            .collect())
     }
 
     /// The members whose user name or nickname starts with the query.

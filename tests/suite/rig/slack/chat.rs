@@ -6,13 +6,17 @@ use async_trait::async_trait;
 use regex::{Captures, Regex};
 use serde_json::{Value, json};
 
-use super::message::{list, string};
-use super::methods::preset;
-use super::state::State;
-use super::user::Sent;
-use super::{APP_TOKEN, BOT_TOKEN, FakeSlack, Message, Thread, User};
-use crate::rig::chat::{Chat, Control, Post, Refused, Spot, Upload};
-use crate::rig::rooms::TYPED_NAME;
+use super::{
+    APP_TOKEN, BOT_TOKEN, FakeSlack, Message, Thread, User,
+    message::{list, string},
+    methods::preset,
+    state::State,
+    user::Sent,
+};
+use crate::rig::{
+    chat::{Chat, Control, Post, Refused, Spot, Upload},
+    rooms::TYPED_NAME,
+};
 
 static MENTION: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"<@(\w+)>").unwrap());
 
@@ -126,6 +130,19 @@ impl Chat for FakeSlack {
         let channel = id("C0", room);
         self.change(|state| state.ensure_channel(&channel));
         Spot { channel, thread: None }
+    }
+
+    fn set_group(&self, name: &str, members: &[&str]) -> String {
+        let (group, members) =
+            (id("S0", name), members.iter().map(|it| self.named(it).id().to_owned()).collect());
+        self.add_user_group(&group, name);
+        self.change(|state| state.directory.group_members.insert(group.clone(), members));
+        format!("slack:group/{group}")
+    }
+
+    async fn close_account(&self, name: &str) {
+        self.deactivate(&id("U0", name));
+        self.announce_user(&id("U0", name)).await;
     }
 
     fn make_outsider(&self, name: &str) {

@@ -31,6 +31,7 @@ pub struct Directory {
     pub people: BTreeSet<String>,
     /// The handles of the user groups, by id.
     pub groups: HashMap<String, String>,
+    pub group_members: HashMap<String, Vec<String>>,
     /// Who made each channel, where a test has said so.
     pub creators: HashMap<String, String>,
     /// The guests who are in no public channel but these.

@@ -3,13 +3,17 @@
 use async_trait::async_trait;
 use serde_json::json;
 
-use super::chat::{id, spot};
-use super::directory::{ChannelKind, Role};
-use super::state::State;
-use super::user::Sent;
-use super::{BOT_USER, FakeSlack, Message, OTHER_TEAM, SITE, TEAM, Thread};
-use crate::rig::chat::{Chat, Spot, Upload};
-use crate::rig::rooms::{RoomControls, Said};
+use super::{
+    BOT_USER, FakeSlack, Message, OTHER_TEAM, SITE, TEAM, Thread,
+    chat::{id, spot},
+    directory::{ChannelKind, Role},
+    state::State,
+    user::Sent,
+};
+use crate::rig::{
+    chat::{Chat, Post, Spot, Upload},
+    rooms::{RoomControls, Said},
+};
 
 impl State {
     /// Adds a public channel that the bot joins, unless there is a channel with this id.
@@ -172,6 +176,20 @@ impl RoomControls for FakeSlack {
     async fn react_to(&self, who: &str, message: &Said, emoji: &str) {
         let message = self.stored(message);
         self.write_message(|| self.named(who).reacts(&message, emoji, true)).await;
+    }
+
+    async fn dislike(&self, who: &str, spot: &Spot, post: &Post) {
+        self.react_to(
+            who,
+            &Said { id: post.id.clone(), thread: spot.clone(), link: String::new() },
+            "-1",
+        )
+        .await;
+    }
+
+    async fn alert(&self, room: &str, text: &str) -> Said {
+        self.other_bot("U0PAGER");
+        self.say("pager", &self.top_level_of(room), text).await
     }
 
     async fn make_private(&self, room: &str, members: &[&str]) {

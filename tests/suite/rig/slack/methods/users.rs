@@ -3,10 +3,12 @@
 use serde_json::{Value, json};
 
 use super::{Answer, paged};
-use crate::rig::slack::api::{Args, Refusal};
-use crate::rig::slack::directory::Role;
-use crate::rig::slack::state::State;
-use crate::rig::slack::{BOT_USER, TEAM};
+use crate::rig::slack::{
+    BOT_USER, TEAM,
+    api::{Args, Refusal},
+    directory::Role,
+    state::State,
+};
 
 pub fn info(state: &mut State, args: &Args) -> Answer {
     let profile = args.text("user").and_then(|user| state.directory.profile(user));
@@ -21,9 +23,10 @@ pub fn list(state: &mut State, args: &Args) -> Answer {
     paged("members", ours.filter_map(|user| directory.profile(user)).collect(), args, usize::MAX)
 }
 
-pub fn groups(state: &mut State, _: &Args) -> Answer {
+pub fn groups(state: &mut State, args: &Args) -> Answer {
     let groups = state.directory.groups.iter().map(|(id, handle)| {
-        json!({"id": id, "team_id": TEAM, "is_usergroup": true, "name": handle, "handle": handle})
-    });
+let mut group = json!({"id": id, "team_id": TEAM, "is_usergroup": true, "name": handle, "handle": handle});
+if args.text("include_users") == Some("true") { group["users"] = json!(state.directory.group_members.get(id).unwrap_or(&Vec::new())); }
+group });
     Ok(json!({"usergroups": Value::from_iter(groups)}))
 }

@@ -1,0 +1,79 @@
+//! Keeps the answer to an overheard question out of the chat if it has no source, or if a person has
+//! replied meanwhile. The model is told the same, and this holds when it does otherwise.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use async_trait::async_trait;
+use teamhand_protocol::{Adapter, HistoryRange, MessageAddress, PersonId, Place};
+use tokio::time::timeout;
+
+use super::storage;
+use crate::{
+    domain::{CitationNumbering, Conversation, Trigger, Unattended},
+    engine::{feature::SessionState, session::ActiveSession},
+    store::Store,
+};
+
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(20);
+const MAX_REPLIES_READ: usize = 50;
+
+pub struct AnswerCheck;
+
+#[async_trait]
+impl SessionState for AnswerCheck {
+    async fn withholds_answer(&self, session: &ActiveSession<'_>, answer: &str) -> bool {
+        let Some(Unattended { trigger: Trigger::Question(question), .. }) =
+            &session.state().unattended
+        else {
+            return false;
+        };
+        if !has_source(session.state(), answer) {
+            return true;
+        }
+        let (store, asker) = (session.journal.store(), &session.journal.session().owner);
+        let is_open = timeout(
+            LOOKUP_TIMEOUT,
+            is_unanswered(store, session.presenter.adapter, question, asker),
+        )
+        .await;
+        !matches!(is_open, Ok(Ok(true)))
+    }
+}
+
+/// Whether the answer cites a passage or a chat message that the run was given, or an MCP server answered the run.
+fn has_source(state: &Conversation, answer: &str) -> bool {
+    let mut numbering = CitationNumbering::new(&state.sources);
+    numbering.push(answer, true);
+    let mut tools_used = state.run.iter().flat_map(|run| run.done.keys());
+    !numbering.list().is_empty()
+        || !state.shown.cited_in(answer).is_empty()
+        || tools_used.any(|tool| tool.contains("__"))
+}
+
+/// Whether the question is still there, with no reply by another person or by the bot.
+pub async fn is_unanswered(
+    store: &Store,
+    adapter: &dyn Adapter,
+    question: &MessageAddress,
+    asker: &PersonId,
+) -> anyhow::Result<bool> {
+    if storage::has_reply(store, question).await? {
+        return Ok(false);
+    }
+    let rooms = adapter.rooms().context("the platform's rooms cannot be read")?;
+    let Some(message) = rooms.message(question).await? else { return Ok(false) };
+    let Some((thread, _)) = message.details.thread else { return Ok(true) };
+    let place = &Place { thread: Some(thread), ..question.place.clone() };
+    let range = HistoryRange {
+        place,
+        after: None,
+        before: None,
+        limit: MAX_REPLIES_READ,
+        in_background: false,
+    };
+    let replies = adapter.history(range).await?.messages;
+    Ok(!replies.iter().any(|reply| {
+        reply.is_own || reply.details.author.as_ref().is_some_and(|author| author != asker)
+    }))
+}

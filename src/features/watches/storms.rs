@@ -1,0 +1,109 @@
+//! Tells which messages are alike, and groups a batch into runs so that a storm of alerts makes one.
+
+use std::{collections::BTreeSet, sync::LazyLock};
+
+use itertools::Itertools;
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+use teamhand_text::digest;
+
+use crate::text::pattern;
+
+/// For this long after a run has started, messages like its first start no other.
+pub const JOIN_WINDOW_MS: i64 = 30 * 60_000;
+/// If bots post more kinds of message than this at once, it is one incident.
+const MAX_KINDS_AT_ONCE: usize = 3;
+const MAX_WORDS: usize = 60;
+
+/// A message's author and words as digests. Words with digits, such as times and hosts, are left out.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Wording {
+    author: String,
+    words: BTreeSet<String>,
+}
+
+impl Wording {
+    pub fn of(author: &str, markdown: &str) -> Self {
+        static WORD: LazyLock<Regex> =
+            LazyLock::new(|| pattern(r"https?://\S+|\p{Han}{1,4}|[[\w.:\-]--\p{Han}]+"));
+        let short = |text: &str| digest([text]).chars().take(8).collect();
+        let words = WORD.find_iter(markdown).map(|it| it.as_str().trim_matches(['.', ':', '-']));
+        let words = words.filter(|word| {
+            !word.is_empty()
+                && !word.starts_with("http")
+                && !word.contains(|c: char| c.is_ascii_digit())
+        });
+        Self {
+            author: short(author),
+            words: words.take(MAX_WORDS).map(|word| short(&word.to_lowercase())).collect(),
+        }
+    }
+
+    /// Whether they have the same author and the same words, but for one in a sentence.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let common = self.words.intersection(&other.words).count();
+        let differing = self.words.len().max(other.words.len()) - common;
+        self.author == other.author && (differing == 0 || differing == 1 && common >= 3)
+    }
+}
+
+/// Groups like messages, oldest first, and leaves out those like one that has just started a run.
+pub fn group<M>(
+    messages: Vec<M>,
+    wording: impl Fn(&M) -> &Wording,
+    started: &[&Wording],
+    are_by_bots: bool,
+) -> Vec<Vec<M>> {
+    let mut groups: Vec<Vec<M>> = Vec::new();
+    for message in
+        messages.into_iter().filter(|it| !started.iter().any(|run| run.is_like(wording(it))))
+    {
+        match groups.iter_mut().find(|group| wording(&group[0]).is_like(wording(&message))) {
+            Some(group) => group.push(message),
+            None => groups.push(vec![message]),
+        }
+    }
+    if !are_by_bots || groups.len() <= MAX_KINDS_AT_ONCE {
+        return groups;
+    }
+    // One of each kind comes first, since a run is shown only the first few.
+    let numbered = groups.into_iter().flat_map(|group| group.into_iter().enumerate());
+    vec![numbered.sorted_by_key(|(nth, _)| *nth).map(|(_, message)| message).collect()]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn alerts_are_alike_if_only_numbers_or_one_word_differ() {
+        for (one, other, expected) in [
+            ("FIRING: disk 91% full on db-1", "FIRING: disk 97% full on db-23", true),
+            ("High latency on checkout at 10:02", "High latency on search at 10:03", true),
+            ("Error https://logs.example.com/a", "Error https://logs.example.com/b", true),
+            ("告警：磁盘使用率 91% db-1", "告警：磁盘使用率 95% db-2", true),
+            ("FIRING: disk 91% full on db-1", "FIRING: certificate expires on lb-1", false),
+            ("checkout down", "search down", false),
+        ] {
+            assert_eq!(
+                Wording::of("bot", one).is_like(&Wording::of("bot", other)),
+                expected,
+                "{other}"
+            );
+        }
+        assert!(!Wording::of("one bot", "disk full").is_like(&Wording::of("another", "disk full")));
+    }
+
+    #[test]
+    fn a_batch_is_grouped_by_kind_unless_bots_post_many_kinds() {
+        let sizes = |texts: &[&str], started: &str, are_by_bots| {
+            let messages = texts.iter().map(|text| Wording::of("bot", text)).collect();
+            let groups = group(messages, |it| it, &[&Wording::of("bot", started)], are_by_bots);
+            groups.iter().map(Vec::len).collect_vec()
+        };
+        assert_eq!(sizes(&["disk 1", "cpu", "disk 2"], "other", true), [2, 1]);
+        assert_eq!(sizes(&["disk 1", "cpu", "disk 2"], "disk 0", true), [1]);
+        assert_eq!(sizes(&["disk", "cpu", "dns", "tls"], "other", true), [4]);
+        assert_eq!(sizes(&["disk", "cpu", "dns", "tls"], "other", false), [1, 1, 1, 1]);
+    }
+}
