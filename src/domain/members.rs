@@ -13,7 +13,7 @@ use serde_with::SerializeDisplay;
 use teamhand_protocol::{DirectoryGroup, PersonId};
 
 /// One entry of such a list.
-#[derive(Clone, Debug, PartialEq, Eq, SerializeDisplay, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, SerializeDisplay, Deserialize)]
 #[serde(try_from = "String")]
 pub enum Member {
     Person(PersonId),
@@ -93,7 +93,7 @@ impl Groups {
             _ => std::slice::from_ref(member),
         });
         let mut all = People::default();
-        for member in members.sorted_by_key(ToString::to_string).dedup().cloned() {
+        for member in members.sorted().dedup().cloned() {
             match member {
                 Member::Person(person) => all.people.push(person),
                 Member::Directory(group) => all.groups.push(group),

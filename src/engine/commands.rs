@@ -5,8 +5,8 @@ use async_trait::async_trait;
 use futures::future::{BoxFuture, ready};
 use jiff::Timestamp;
 use teamhand_protocol::{
-    Addressing, Capabilities, Content, Destination, Form, Incoming, MessageId, Person, Place,
-    RoomKind,
+    Addressing, Capabilities, Content, Destination, Form, Freshness, Incoming, MessageId, Person,
+    Place, RoomKind,
 };
 
 use crate::{
@@ -147,13 +147,18 @@ pub struct ActionRequest<'r> {
     pub by: &'r Person,
     pub place: &'r Place,
     pub is_admin: bool,
+    /// How old a directory's answer may be. A page that only shows something takes a cached one.
+    pub freshness: Freshness,
 }
 
 impl ActionRequest<'_> {
     /// Whether the person is an admin or an owner of that room.
     pub async fn is_owner_of(&self, place: &Place) -> anyhow::Result<bool> {
         Ok(self.is_admin && place.kind != RoomKind::Direct
-            || self.rules.is_owner((self.store, self.directories), place, &self.by.id).await?)
+            || self
+                .rules
+                .is_owner((self.store, self.directories), place, &self.by.id, self.freshness)
+                .await?)
     }
 }
 

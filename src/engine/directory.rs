@@ -40,19 +40,17 @@ impl<'a> Directories<'a> {
         }
     }
 
+    /// Whether the person is in the list. For a fresh answer, only a yes from the cache is checked
+    /// again, so that everybody else's clicks cost no call.
     pub async fn includes(self, list: &People, person: &PersonId, freshness: Freshness) -> bool {
         let mut known = Memberships::new();
         if list.includes(person, &known).is_none() {
-            self.look_up_groups(person, freshness, &mut known).await;
+            self.look_up_groups(person, Freshness::WithinAMinute, &mut known).await;
+            if freshness == Freshness::Now && list.includes(person, &known) == Some(true) {
+                self.look_up_groups(person, freshness, &mut known).await;
+            }
         }
         list.includes(person, &known) == Some(true)
-    }
-
-    /// Whether the person is in the list at this moment. Only a yes from the cache is checked
-    /// again, so that everybody else's clicks cost no call.
-    pub async fn confirm(self, list: &People, person: &PersonId) -> bool {
-        self.includes(list, person, Freshness::WithinAMinute).await
-            && self.includes(list, person, Freshness::Now).await
     }
 
     /// The list's people and some members of each group, for notifying them. It gives no right.

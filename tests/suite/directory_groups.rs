@@ -81,8 +81,8 @@ on_every_platform! {
         Tab::of(world, &bot, &chat.person("mei")).await;
 
         chat.close_account("mei").await;
-        // DingTalk has no event for it, so it is found by the check that follows a start.
-        let _bot = if platform == PlatformKind::DingTalk { bot.kill().await; world.serve().await } else { bot };
+        // Only Slack always has an event for it. Elsewhere the check that follows a start finds it.
+        let _bot = if platform != PlatformKind::Slack { bot.kill().await; world.serve().await } else { bot };
         await_text(chat, &chat.top_level_of("ops"), "its owner has left").await;
         let left = "SELECT owner FROM console_sessions UNION ALL SELECT owner FROM mcp_accounts UNION ALL SELECT owner FROM schedules WHERE due_at IS NOT NULL";
         assert_eq!((world.database.texts(left).await, ids(world).await.len()), (vec![], 1));

@@ -148,8 +148,10 @@ async fn owners_choose_only_within_the_ceiling() {
     ] {
         assert_has!(result_of(&world, "lena", "room_settings", settings).await, cause);
     }
+    let forged =
+        json!({"people": ["slack:U0ANA"], "quorum": 1, "room": null, "counts_requester": true});
     assert_has!(
-        result_of(&world, "omar", "room_settings", json!({})).await,
+        result_of(&world, "omar", "room_settings", json!({"_deciders": forged})).await,
         "Be brief.",
         "slack:U0LENA"
     );
@@ -286,4 +288,22 @@ async fn the_console_shows_names_and_lets_only_owners_change_a_room() {
     await_text(chat, &chat.top_level_of("ops"), "changed this room").await;
     lena.press(&lena.get("rooms").await.button("Go back to before this")).await;
     assert!(!lena.get("rooms").await.body.contains("Be brief."));
+}
+
+#[tokio::test]
+async fn going_back_a_version_does_not_undo_an_earlier_no_to_search() {
+    let world = World::new().await;
+    let chat = &world.slack;
+    world.unconfigure("rooms");
+    lena_owns_ops(&world, chat);
+    let (ops, _bot) = (chat.top_level_of("ops"), world.serve().await);
+    await_text(chat, &ops, "searchable copy").await;
+    sets(&world, chat, "lena", json!({"searchable": false})).await;
+    assert_has!(reply_to(chat, "omar", "!searchable").await, "is not searchable");
+    // As in a store from before rooms had settings.
+    world.database.execute("DELETE FROM room_settings".into()).await;
+    sets(&world, chat, "lena", json!({"instructions": "Be brief."})).await;
+    chat.mention("lena", "ops", "!room undo").await;
+    await_text(chat, &ops, "version 2").await;
+    assert_has!(reply_to(chat, "omar", "!searchable").await, "is not searchable");
 }

@@ -8,7 +8,7 @@ use axum::{
     http::{HeaderMap, StatusCode, header, request::Parts},
     response::IntoResponseParts,
 };
-use teamhand_protocol::{Person, PersonId, Place, Profile};
+use teamhand_protocol::{Freshness, Person, PersonId, Place, Profile};
 
 use super::{
     Console,
@@ -82,8 +82,11 @@ impl Visitor {
         if console.gateway.access.admit_person(&profile).is_err() {
             return Err(ui.refuse(StatusCode::FORBIDDEN, "no_access"));
         }
-        let is_admin =
-            console.gateway.request(&profile.person, &WebAdapter::place_of(&id)).await.is_admin;
+        let is_admin = console
+            .gateway
+            .request(&profile.person, &WebAdapter::place_of(&id), Freshness::WithinAMinute)
+            .await
+            .is_admin;
         let (console, session) = (console.clone(), session.into());
         Ok(Self { console, person: profile.person, is_admin, session, notice, ui })
     }
@@ -106,6 +109,7 @@ impl Visitor {
             by: &self.person,
             place,
             is_admin,
+            freshness: Freshness::WithinAMinute,
         }
     }
 

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use rust_i18n::t;
-use teamhand_protocol::{Click, Content, Destination, Membership};
+use teamhand_protocol::{Click, Content, Destination, Freshness, Membership};
 
 use super::ChatGateway;
 use crate::{
@@ -48,7 +48,7 @@ impl ChatGateway {
         let mut action = self.find_action(&click.value, values.as_deref());
         let (admitted, request) = (
             self.access.admit(&profile, &click.place),
-            self.request(&profile.person, &click.place).await,
+            self.request(&profile.person, &click.place, Freshness::Now).await,
         );
         if let (Some(action), Ok(())) = (&mut action, admitted) {
             action.prepare(&request).await?;

@@ -7,8 +7,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use rust_i18n::t;
 use teamhand_protocol::{
-    Addressing, Content, Destination, Failure, Incoming, Membership, MessageId, Person, Place,
-    Profile, RoomId, RoomKind,
+    Addressing, Content, Destination, Failure, Freshness, Incoming, Membership, MessageId, Person,
+    Place, Profile, RoomId, RoomKind,
 };
 
 use super::{
@@ -181,7 +181,7 @@ impl ChatGateway {
         mut action: Box<dyn Action>,
     ) -> anyhow::Result<()> {
         let place = &notice_place(message);
-        let request = self.request(by, place).await;
+        let request = self.request(by, place, Freshness::Now).await;
         action.prepare(&request).await?;
         let mut tx = self.store.begin().await?;
         if !inbox::record_click(&mut tx, &by.id, key).await? {

@@ -12,12 +12,12 @@ mod throttle;
 
 use std::sync::Arc;
 
-use teamhand_protocol::{Adapter, Person, Place, Platform, Route};
+use teamhand_protocol::{Adapter, Freshness, Person, Place, Platform, Route};
 
 use self::{commands::CommandTable, throttle::Throttle};
 pub use self::{for_adapter::AdapterGateway, refusals::report_refusals};
 use crate::{
-    app::{config::Config, feature_list::FeatureParts},
+    app::config::Config,
     engine::{
         access::AccessConfig, commands::ActionRequest, directory::Directories, feature::Features,
         room_rules::RoomRules,
@@ -46,7 +46,8 @@ impl ChatGateway {
         adapter: Arc<dyn Adapter>,
         adapters: &[Arc<dyn Adapter>],
         store: &Store,
-        (features, parts): (&Features, &FeatureParts),
+        features: &Features,
+        (secrets, rules): (&Secrets, &Arc<RoomRules>),
         config: &Config,
     ) -> Self {
         Self {
@@ -55,10 +56,10 @@ impl ChatGateway {
             store: store.clone(),
             features: features.clone(),
             commands: CommandTable::new(features),
-            secrets: parts.secrets.clone(),
+            secrets: secrets.clone(),
             adapters: adapters.to_vec(),
             access: config.access.clone(),
-            rules: parts.room_rules.clone(),
+            rules: rules.clone(),
             throttle: Throttle::new(&config.limits).into(),
         }
     }
@@ -69,11 +70,16 @@ impl ChatGateway {
 
     /// What an action may know of who asks for it. On the console, a terminal's account is an admin,
     /// since only a reader of the configuration gets its link.
-    pub async fn request<'r>(&'r self, by: &'r Person, place: &'r Place) -> ActionRequest<'r> {
+    pub async fn request<'r>(
+        &'r self,
+        by: &'r Person,
+        place: &'r Place,
+        freshness: Freshness,
+    ) -> ActionRequest<'r> {
         let (store, directories, rules) = (&self.store, self.directories(), &*self.rules);
         let is_operator = (by.id.platform, place.platform) == (Platform::Terminal, Platform::Web);
-        let is_admin = is_operator || directories.confirm(&rules.admins, &by.id).await;
-        ActionRequest { store, directories, rules, by, place, is_admin }
+        let is_admin = is_operator || directories.includes(&rules.admins, &by.id, freshness).await;
+        ActionRequest { store, directories, rules, by, place, is_admin, freshness }
     }
 
     /// Goes on with the counts of an earlier configuration that had the same limits.

@@ -60,7 +60,8 @@ impl Generation {
                 adapter.clone(),
                 &process.adapters,
                 &store,
-                (features, parts),
+                features,
+                (&parts.secrets, &parts.room_rules),
                 config,
             );
             Arc::new(match same_limits {

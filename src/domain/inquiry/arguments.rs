@@ -43,7 +43,10 @@ fn collect_slots(
     let declared = [keys(schema.get("properties")), required.clone()].concat();
     let mut seen = std::collections::HashSet::new();
     for name in [declared.clone(), keys(object)].concat() {
-        if name == SHOWN_ARGUMENT || !seen.insert(name.clone()) || slots.len() >= MAX_SLOTS {
+        // A tool that prepares its text for the card may add more arguments that are its own.
+        let is_prepared =
+            name.starts_with('_') && object.is_some_and(|it| it.get(SHOWN_ARGUMENT).is_some());
+        if is_prepared || !seen.insert(name.clone()) || slots.len() >= MAX_SLOTS {
             continue;
         }
         let mut inner = resolved(root, &schema["properties"][&name]);

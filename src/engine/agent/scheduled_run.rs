@@ -185,7 +185,7 @@ fn instructions_for(trigger: &Trigger) -> &'static str {
             "The task of the person's watch follows. Do it now for what is shown above, and call stay_silent if that turns out to need nothing. You write in the first message's thread."
         ),
         Trigger::Question(_) => {
-            "The person put the following question to this room, and not to you. Look the answer up. Give it only if a source settles it, briefly, and cite that source. Otherwise call stay_silent, so that a colleague answers: never guess, ask back, or say that you found nothing."
+            "The person put the following question to this room, and not to you. Look the answer up. Give it only if a source settles it, briefly, and cite that source by its mark, link or id. Otherwise call stay_silent, so that a colleague answers: never guess, ask back, or say that you found nothing."
         }
     }
 }

@@ -6,7 +6,7 @@ pub mod storage;
 
 use std::time::Duration;
 
-use teamhand_protocol::{PersonId, Place, RoomKind};
+use teamhand_protocol::{Freshness, PersonId, Place, RoomKind};
 use tokio::time::timeout;
 
 pub use self::{
@@ -46,19 +46,20 @@ impl RoomRules {
         Ok(RoomSetup::new(&self.config, &room, (latest.number, &latest.settings)))
     }
 
-    /// Whether the person is an admin or one of the room's owners at this moment. In doubt they are not.
+    /// Whether the person is an admin or one of the room's owners. In doubt they are not.
     pub async fn is_owner(
         &self,
         (store, directories): (&Store, Directories<'_>),
         place: &Place,
         person: &PersonId,
+        freshness: Freshness,
     ) -> anyhow::Result<bool> {
         if place.kind == RoomKind::Direct {
             return Ok(false);
         }
         let setup = self.setup(store, place).await?;
-        if directories.confirm(&self.admins, person).await
-            || directories.confirm(&self.groups.expand(&setup.owners), person).await
+        if directories.includes(&self.admins, person, freshness).await
+            || directories.includes(&self.groups.expand(&setup.owners), person, freshness).await
         {
             return Ok(true);
         }
@@ -88,10 +89,12 @@ impl RoomRules {
             && let Ok(Ok(all)) = timeout(LOOKUP_TIMEOUT, rooms.list()).await
         {
             let room = all.iter().find(|room| room.place.room() == place.channel_room());
-            let owner = room.and_then(|room| room.owner.clone());
-            members.extend(
-                owner.map(|user| Member::Person(PersonId { platform: place.platform, user })),
-            );
+            // Whoever made a channel may have left it since.
+            if let Some(user) = room.and_then(|room| room.owner.clone())
+                && rooms.is_managed_by(&user, &place.channel_room()).await.unwrap_or(false)
+            {
+                members.push(Member::Person(PersonId { platform: place.platform, user }));
+            }
         }
         self.groups.expand(&members)
     }

@@ -24,7 +24,7 @@ use async_trait::async_trait;
 use jsonschema::Validator;
 use serde_json::{Map, Value};
 use teamhand_llm::{Image, ToolSpec};
-use teamhand_protocol::{Capabilities, File, PersonId};
+use teamhand_protocol::{Capabilities, File, Freshness, PersonId};
 use teamhand_text::digest;
 use wildmatch::WildMatch;
 
@@ -211,7 +211,7 @@ impl<'a> ToolContext<'a> {
         let sources = (self.tree.store, self.platforms.directories());
         self.platforms
             .rules
-            .is_owner(sources, &self.session.place, person)
+            .is_owner(sources, &self.session.place, person, Freshness::Now)
             .await
             .map_err(store_failed)
     }

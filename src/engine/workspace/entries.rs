@@ -67,6 +67,10 @@ impl FileTree<'_> {
     pub(super) async fn entries(&self, path: Option<&str>) -> Result<Vec<Entry>, String> {
         let thread = self.thread();
         let mut entries = self.candidates(thread.as_ref(), path).await.map_err(store_failed)?;
+        // Anybody in the room can steer a watch, so it has none of its owner's files from elsewhere.
+        if self.conversation.unattended.as_ref().is_some_and(|it| it.watch.is_some()) {
+            entries.retain(|it| !it.is_private() && !matches!(it.holder, Holder::OtherThread(_)));
+        }
         let rank = |entry: &Entry| match &entry.holder {
             Holder::Person { private_to }
                 if private_to.is_some() && *private_to == thread && self.is_private() =>

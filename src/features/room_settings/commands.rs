@@ -80,7 +80,9 @@ impl RoomCommand {
                 let earlier =
                     reader.chosen_at(&room, version.unwrap_or(view.setup.version - 1)).await?;
                 let Some(earlier) = earlier else { return reply("room.no_such_version") };
-                let changes = view.chosen.changes_to(&earlier).into_iter();
+                // The stored version is compared, so `searchable` changes only if one of those in between did.
+                let latest = reader.chosen_at(&room, view.setup.version).await?.unwrap_or_default();
+                let changes = latest.changes_to(&earlier).into_iter();
                 changes
                     .filter(|(name, _)| !rules.config.is_fixed(&room, name))
                     .collect::<SettingChanges>()

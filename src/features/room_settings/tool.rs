@@ -135,7 +135,9 @@ impl ToolHandler for RoomSettingsTool {
     }
 
     fn other_deciders(&self, arguments: &JsonObject) -> Option<Deciders> {
-        Deciders::deserialize(arguments.get(DECIDERS)?).ok()
+        // Only a call that needs a click is prepared. In any other, this would be the model's own.
+        Deciders::deserialize(arguments.get(DECIDERS).filter(|_| self.needs_own_click(arguments))?)
+            .ok()
     }
 
     fn preview_effect(&self, arguments: &JsonObject, _: &Conversation) -> Option<String> {

@@ -74,14 +74,20 @@ pub async fn change(
         Change::TakeOver(new) => take_over(tx, schedule, new).await?.into(),
     };
     let accounts = audience::accounts(tx.on(), owner).await?;
-    if !by.is_some_and(|by| accounts.contains(&by.id)) {
-        report(tx, schedule, change, by).await?;
+    if by.is_some_and(|by| accounts.contains(&by.id)) {
+        return Ok(Ok(reply.into()));
+    }
+    report(tx, schedule, change, by).await?;
+    // Its owner may have paused it to stop just that message.
+    if *change == Change::Resume && schedule.is_paused() && schedule.call.is_some() {
+        storage::set_owner(tx, id, owner).await?;
+        return Ok(Ok(format!("{reply}\n\n{}", t!("schedules.call_lapsed"))));
     }
     Ok(Ok(reply.into()))
 }
 
-/// It will run with its new owner's rights, so one whose task no list shows in full is paused until
-/// they have read it.
+/// It will run with its new owner's rights, so it is paused until they have read what a list
+/// leaves out: the rest of a long task, and a watch's tools.
 async fn take_over(tx: &mut Tx<'_>, schedule: &Schedule, new: &PersonId) -> anyhow::Result<String> {
     let (id, task) = (&schedule.id, schedule.shown_task());
     storage::set_owner(tx, id, new).await?;
@@ -89,8 +95,12 @@ async fn take_over(tx: &mut Tx<'_>, schedule: &Schedule, new: &PersonId) -> anyh
         t!("schedules.taken_over", noun = schedule.trigger().noun(), id = id),
         code_block(&task).into(),
     ];
+    reply.extend(
+        schedule.watch.as_ref().map(|watch| code_block(&super::limits_in_words(watch)).into()),
+    );
     reply.extend(schedule.call.is_some().then(|| t!("schedules.call_lapsed")));
     if schedule.is_paused()
+        || schedule.watch.is_some()
         || task.chars().count() > MAX_LISTED_TASK_CHARS && !schedule.is_one_off()
     {
         storage::switch(tx, schedule, false).await?;

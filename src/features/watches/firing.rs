@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 use futures::{StreamExt, stream};
-use jiff::Timestamp;
+use itertools::Itertools;
+use jiff::{SignedDuration, Timestamp};
 use rust_i18n::t;
 use teamhand_protocol::{
     Adapter, Content, Destination, Membership, MessageDetails, MessageId, PastMessage, PersonId,
@@ -76,6 +77,9 @@ async fn handle(context: &JobContext<'_>, watcher: &Watcher) -> anyhow::Result<(
     let messages = storage::claim(store, watcher, ahead).await?;
     let Some(first) = messages.first() else { return Ok(()) };
     let (place, attempts, ids) = (first.address.place.clone(), first.attempts, ids_of(&messages));
+    let given_up = Vec::from_iter(
+        messages.iter().filter(|it| it.attempts >= MAX_ATTEMPTS).map(|it| it.address.id.clone()),
+    );
     let adapter =
         context.platforms.adapter(place.platform).context("its platform is not connected")?;
     let rooms = adapter.rooms().context("its platform's rooms cannot be read")?;
@@ -93,8 +97,8 @@ async fn handle(context: &JobContext<'_>, watcher: &Watcher) -> anyhow::Result<(
     };
     match &outcome {
         Ok(wait) => storage::hold(store, watcher, &ids, *wait, false).await?,
-        Err(_) if attempts >= MAX_ATTEMPTS => storage::finish(store.on(), watcher, &ids).await?,
         Err(_) => {
+            storage::finish(store.on(), watcher, &given_up).await?;
             storage::hold(store, watcher, &ids, RETRY_DELAY * (attempts as u32 + 1), true).await?
         }
     }
@@ -213,11 +217,19 @@ impl Batch<'_> {
         mut messages: Vec<WatchedMessage>,
         caps: &[DailyCap],
     ) -> anyhow::Result<Vec<WatchedMessage>> {
-        let context = self.context;
+        messages.retain(|it| self.is_current(it));
+        if self.watch().is_some_and(|watch| watch.on == WatchEvent::BotMessage) {
+            return Ok(messages);
+        }
+        let (context, messages) = (self.context, self.by_admitted(messages).await?);
         let Some((schedule, watch)) = self.schedule.as_ref().zip(self.watch()) else {
-            messages.retain(|it| Timestamp::now().duration_since(it.at) < MAX_AGE);
-            let messages = self.by_admitted(messages).await?;
-            let Some(payer) = messages.first().map(|it| it.by.clone()) else { return Ok(messages) };
+            // After a failure the next author pays, since the last one's budget may be spent.
+            let attempts = messages.first().map_or(0, |it| it.attempts as usize);
+            let Some(payer) =
+                messages.iter().map(|it| it.by.clone()).unique().cycle().nth(attempts)
+            else {
+                return Ok(messages);
+            };
             return self
                 .unanswered(
                     screening::screen(
@@ -236,8 +248,6 @@ impl Batch<'_> {
                 screening::screen(context, payer, &screening::is_for_task(&schedule.task), messages)
                     .await
             }
-            WatchEvent::Message | WatchEvent::BotMessage => Ok(messages),
-            WatchEvent::Reaction { .. } => self.by_admitted(messages).await,
             WatchEvent::Unanswered { .. } => {
                 screening::screen(
                     context,
@@ -247,7 +257,20 @@ impl Batch<'_> {
                 )
                 .await
             }
+            _ => Ok(messages),
         }
+    }
+
+    /// False for a message that has waited too long, or that came before the watch was last switched on.
+    fn is_current(&self, message: &WatchedMessage) -> bool {
+        let wait = match self.watch() {
+            Some(Watch { on: WatchEvent::Unanswered { minutes }, .. }) => {
+                SignedDuration::from_mins(minutes.get().into())
+            }
+            _ => SignedDuration::ZERO,
+        };
+        Timestamp::now().duration_since(message.at) < MAX_AGE + wait
+            && self.schedule.as_ref().is_none_or(|it| it.watching_since <= Some(message.at))
     }
 
     /// Keeps those of people who may use the bot there.
@@ -291,19 +314,12 @@ impl Batch<'_> {
         started: &[Started],
         now: i64,
     ) -> Vec<Vec<WatchedMessage>> {
-        let Some(Watch { on: on @ (WatchEvent::Message | WatchEvent::BotMessage), .. }) =
-            self.watch()
-        else {
+        let Some(Watch { on: WatchEvent::BotMessage, .. }) = self.watch() else {
             return messages.into_iter().map(|message| vec![message]).collect();
         };
         let recent =
             started.iter().filter(|run| now - run.at < JOIN_WINDOW_MS).map(|run| &run.wording);
-        storms::group(
-            messages,
-            |it| &it.wording,
-            &Vec::from_iter(recent),
-            *on == WatchEvent::BotMessage,
-        )
+        storms::group(messages, |it| &it.wording, &Vec::from_iter(recent))
     }
 
     /// How many runs in a row, with the one that a message of this time would start, look like a loop with another bot.
@@ -320,8 +336,9 @@ impl Batch<'_> {
         };
         let ended_at =
             storage::end_of_run(self.context.store, &self.watcher.run_key(&last.message)).await?;
-        let follows =
-            posted_at > last.at && ended_at.is_none_or(|end| posted_at < end + REACTION_TIME_MS);
+        // A run that waits for a click causes nothing meanwhile.
+        let end = ended_at.unwrap_or(last.at + REACTION_TIME_MS);
+        let follows = (last.at + 1..end + REACTION_TIME_MS).contains(&posted_at);
         Ok(if follows { last.chain + 1 } else { 0 })
     }
 

@@ -127,13 +127,10 @@ pub async fn reacted(store: &Store, reaction: &Reaction) -> anyhow::Result<()> {
                 at: Timestamp::now(),
                 attempts,
             };
-            storage::add(
-                store,
-                &Watcher { room: place.room(), watch: Some(schedule.id) },
-                &message,
-                Duration::ZERO,
-            )
-            .await?;
+            // An earlier reaction may have been by somebody without access.
+            let watcher = Watcher { room: place.room(), watch: Some(schedule.id) };
+            storage::forget_unused(store, &watcher, &message.address.id).await?;
+            storage::add(store, &watcher, &message, Duration::ZERO).await?;
         }
     }
     Ok(())

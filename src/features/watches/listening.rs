@@ -1,10 +1,12 @@
 //! Keeps the answer to an overheard question out of the chat if it has no source, or if a person has
 //! replied meanwhile. The model is told the same, and this holds when it does otherwise.
 
-use std::time::Duration;
+use std::{sync::LazyLock, time::Duration};
 
 use anyhow::Context;
 use async_trait::async_trait;
+use regex::Regex;
+use teamhand_llm::Message;
 use teamhand_protocol::{Adapter, HistoryRange, MessageAddress, PersonId, Place};
 use tokio::time::timeout;
 
@@ -13,6 +15,7 @@ use crate::{
     domain::{CitationNumbering, Conversation, Trigger, Unattended},
     engine::{feature::SessionState, session::ActiveSession},
     store::Store,
+    text::pattern,
 };
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(20);
@@ -41,14 +44,25 @@ impl SessionState for AnswerCheck {
     }
 }
 
-/// Whether the answer cites a passage or a chat message that the run was given, or an MCP server answered the run.
+/// Whether the answer cites a passage or a chat message that the run was given, or repeats a link or
+/// an id that came from an MCP tool and not from the question.
 fn has_source(state: &Conversation, answer: &str) -> bool {
+    static REFERENCE: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"https?://[^\s<>)\]]*[\w/]|[A-Za-z-]*[0-9]{2,}"));
     let mut numbering = CitationNumbering::new(&state.sources);
     numbering.push(answer, true);
-    let mut tools_used = state.run.iter().flat_map(|run| run.done.keys());
+    let calls = state
+        .messages
+        .iter()
+        .flat_map(|it| if let Message::Assistant(reply) = it { &reply.calls[..] } else { &[] });
+    let of_servers =
+        Vec::from_iter(calls.filter(|call| call.name.contains("__")).map(|call| &call.id));
+    let is_from_server = |reference: &str| {
+        !state.opening_request.contains(reference) && state.messages.iter().any(|it| matches!(it, Message::Tool(result) if !result.is_error && of_servers.contains(&&result.call) && result.text.contains(reference)))
+    };
     !numbering.list().is_empty()
         || !state.shown.cited_in(answer).is_empty()
-        || tools_used.any(|tool| tool.contains("__"))
+        || REFERENCE.find_iter(answer).any(|it| is_from_server(it.as_str()))
 }
 
 /// Whether the question is still there, with no reply by another person or by the bot.

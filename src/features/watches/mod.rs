@@ -81,8 +81,9 @@ impl Feature for WatchesFeature {
     }
 
     async fn apply_retention(&self, store: &Store, cutoffs: &Cutoffs) -> anyhow::Result<()> {
-        let old =
-            "DELETE FROM watched_messages WHERE happened_at < $1 AND COALESCE(due_at, 0) < $1";
+        // A question can wait for a reply for a week, and then for its watch's rate for a day.
+        let old = "DELETE FROM watched_messages
+            WHERE happened_at < $1 AND (due_at IS NULL OR happened_at < $1 - 86400000)";
         retention::prune(store, &[old], cutoffs.leftovers).await
     }
 }

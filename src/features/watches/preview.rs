@@ -99,7 +99,7 @@ fn would_match(watch: &Watch, PastMessage { markdown, details, is_own, .. }: &Pa
 
 /// Leaves out the messages that would have joined an earlier one's run.
 fn would_start_runs<'m>(watch: &Watch, matching: &[&'m PastMessage]) -> Vec<&'m PastMessage> {
-    let joins = matches!(watch.on, WatchEvent::Message | WatchEvent::BotMessage);
+    let joins = watch.on == WatchEvent::BotMessage;
     let mut firsts: Vec<(&PastMessage, Wording)> = Vec::new();
     for message in matching {
         let wording = Wording::of(&message.author, &message.markdown);

@@ -67,10 +67,19 @@ pub async fn add(
     let WatchedMessage { address: MessageAddress { place, id }, by, text, wording, at, .. } =
         message;
     let insert = Sql::write("INSERT INTO watched_messages (room, watch, id, route, place, owner, text, words, happened_at, due_at)
-        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, NOW_MS + $10) ON CONFLICT DO NOTHING").text(&watcher.room).text(watcher.key());
+        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, TIMER_MS + $10) ON CONFLICT DO NOTHING").text(&watcher.room).text(watcher.key());
     let insert =
         insert.text(id).text(place.route()).json(place)?.text(by).text(text).json(wording)?;
     insert.int(at.as_millisecond()).int(millis(delay)).run(store.on()).await.map(drop)
+}
+
+/// Forgets a message that started nothing, so that it can be added again.
+pub async fn forget_unused(store: &Store, watcher: &Watcher, id: &MessageId) -> anyhow::Result<()> {
+    let delete = Sql::write(
+        "DELETE FROM watched_messages
+        WHERE room = $1 AND watch = $2 AND id = $3 AND due_at IS NULL AND started_at IS NULL",
+    );
+    delete.text(&watcher.room).text(watcher.key()).text(id).run(store.on()).await.map(drop)
 }
 
 /// Gives a waiting message its new text, or with None makes sure that it starts nothing.
@@ -115,7 +124,7 @@ pub async fn has_reply(store: &Store, message: &MessageAddress) -> anyhow::Resul
 /// The watchers on these routes that have a message due.
 pub async fn due(store: &Store, routes: &[Route]) -> anyhow::Result<Vec<Watcher>> {
     let select = Sql::read("SELECT DISTINCT room, watch FROM watched_messages
-        WHERE due_at <= NOW_MS AND claimed_until <= NOW_MS AND route IN (SELECT value FROM ID_LIST) LIMIT 50");
+        WHERE due_at <= TIMER_MS AND claimed_until <= TIMER_MS AND route IN (SELECT value FROM ID_LIST) LIMIT 50");
     let watcher = |row: &SqlRow| {
         let watch = Some(row.text("watch")?).filter(|watch| *watch != LISTEN).map(ScheduleId::new);
         Ok(Watcher { room: RoomId::new(row.text("room")?), watch })
@@ -130,9 +139,9 @@ pub async fn claim(
     watcher: &Watcher,
     ahead: Duration,
 ) -> anyhow::Result<Vec<WatchedMessage>> {
-    let update = Sql::write("UPDATE watched_messages SET claimed_until = NOW_MS + $4
-        WHERE room = $1 AND watch = $2 AND claimed_until <= NOW_MS AND due_at IS NOT NULL AND id IN (SELECT id FROM watched_messages
-            WHERE room = $1 AND watch = $2 AND due_at <= NOW_MS + $3 AND claimed_until <= NOW_MS ORDER BY happened_at LIMIT $5)
+    let update = Sql::write("UPDATE watched_messages SET claimed_until = TIMER_MS + $4
+        WHERE room = $1 AND watch = $2 AND claimed_until <= TIMER_MS AND due_at IS NOT NULL AND id IN (SELECT id FROM watched_messages
+            WHERE room = $1 AND watch = $2 AND due_at <= TIMER_MS + $3 AND claimed_until <= TIMER_MS ORDER BY happened_at LIMIT $5)
         RETURNING *").text(&watcher.room).text(watcher.key());
     let message = |row: &SqlRow| {
         anyhow::Ok(WatchedMessage {
@@ -163,7 +172,7 @@ pub async fn hold(
     has_failed: bool,
 ) -> anyhow::Result<()> {
     let update = Sql::write(
-        "UPDATE watched_messages SET claimed_until = NOW_MS + $4, attempts = attempts + $5
+        "UPDATE watched_messages SET claimed_until = TIMER_MS + $4, attempts = attempts + $5
         WHERE room = $2 AND watch = $3 AND id IN (SELECT value FROM ID_LIST)",
     );
     update

@@ -1,4 +1,5 @@
-//! Tells which messages are alike, and groups a batch into runs so that a storm of alerts makes one.
+//! Tells which of a bot's messages are alike, and groups a batch into runs so that a storm of alerts
+//! makes one. People's messages are never grouped: "refund 1234" and "refund 5678" are two requests.
 
 use std::{collections::BTreeSet, sync::LazyLock};
 
@@ -20,12 +21,16 @@ const MAX_WORDS: usize = 60;
 pub struct Wording {
     author: String,
     words: BTreeSet<String>,
+    /// It says that something is over, which one word may be all that it adds to the alert.
+    is_all_clear: bool,
 }
 
 impl Wording {
     pub fn of(author: &str, markdown: &str) -> Self {
         static WORD: LazyLock<Regex> =
             LazyLock::new(|| pattern(r"https?://\S+|\p{Han}{1,4}|[[\w.:\-]--\p{Han}]+"));
+        static ALL_CLEAR: LazyLock<Regex> =
+            LazyLock::new(|| pattern(r"(?i)\b(?:resolved|recovered|cleared|ok)\b|恢复"));
         let short = |text: &str| digest([text]).chars().take(8).collect();
         let words = WORD.find_iter(markdown).map(|it| it.as_str().trim_matches(['.', ':', '-']));
         let words = words.filter(|word| {
@@ -35,6 +40,7 @@ impl Wording {
         });
         Self {
             author: short(author),
+            is_all_clear: ALL_CLEAR.is_match(markdown),
             words: words.take(MAX_WORDS).map(|word| short(&word.to_lowercase())).collect(),
         }
     }
@@ -43,7 +49,8 @@ impl Wording {
     pub fn is_like(&self, other: &Self) -> bool {
         let common = self.words.intersection(&other.words).count();
         let differing = self.words.len().max(other.words.len()) - common;
-        self.author == other.author && (differing == 0 || differing == 1 && common >= 3)
+        (&self.author, self.is_all_clear) == (&other.author, other.is_all_clear)
+            && (differing == 0 || differing == 1 && common >= 3)
     }
 }
 
@@ -52,7 +59,6 @@ pub fn group<M>(
     messages: Vec<M>,
     wording: impl Fn(&M) -> &Wording,
     started: &[&Wording],
-    are_by_bots: bool,
 ) -> Vec<Vec<M>> {
     let mut groups: Vec<Vec<M>> = Vec::new();
     for message in
@@ -63,7 +69,7 @@ pub fn group<M>(
             None => groups.push(vec![message]),
         }
     }
-    if !are_by_bots || groups.len() <= MAX_KINDS_AT_ONCE {
+    if groups.len() <= MAX_KINDS_AT_ONCE {
         return groups;
     }
     // One of each kind comes first, since a run is shown only the first few.
@@ -84,6 +90,7 @@ mod tests {
             ("告警：磁盘使用率 91% db-1", "告警：磁盘使用率 95% db-2", true),
             ("FIRING: disk 91% full on db-1", "FIRING: certificate expires on lb-1", false),
             ("checkout down", "search down", false),
+            ("FIRING: disk is full on db-1", "RESOLVED: disk is full on db-1", false),
         ] {
             assert_eq!(
                 Wording::of("bot", one).is_like(&Wording::of("bot", other)),
@@ -96,14 +103,13 @@ mod tests {
 
     #[test]
     fn a_batch_is_grouped_by_kind_unless_bots_post_many_kinds() {
-        let sizes = |texts: &[&str], started: &str, are_by_bots| {
+        let sizes = |texts: &[&str], started: &str| {
             let messages = texts.iter().map(|text| Wording::of("bot", text)).collect();
-            let groups = group(messages, |it| it, &[&Wording::of("bot", started)], are_by_bots);
+            let groups = group(messages, |it| it, &[&Wording::of("bot", started)]);
             groups.iter().map(Vec::len).collect_vec()
         };
-        assert_eq!(sizes(&["disk 1", "cpu", "disk 2"], "other", true), [2, 1]);
-        assert_eq!(sizes(&["disk 1", "cpu", "disk 2"], "disk 0", true), [1]);
-        assert_eq!(sizes(&["disk", "cpu", "dns", "tls"], "other", true), [4]);
-        assert_eq!(sizes(&["disk", "cpu", "dns", "tls"], "other", false), [1, 1, 1, 1]);
+        assert_eq!(sizes(&["disk 1", "cpu", "disk 2"], "other"), [2, 1]);
+        assert_eq!(sizes(&["disk 1", "cpu", "disk 2"], "disk 0"), [1]);
+        assert_eq!(sizes(&["disk", "cpu", "dns", "tls"], "other"), [4]);
     }
 }

@@ -23,7 +23,7 @@ pub const AFTER_RESTORE: &[&str] = &[
     "UPDATE colleague_messages SET remind_at = NULL WHERE remind_at <= NOW_MS",
     "UPDATE room_backfills SET claim = NULL, due_at = 0 WHERE attempts > 0",
     "UPDATE watched_messages SET claimed_until = 0 WHERE due_at IS NOT NULL",
-"DELETE FROM restores",
+    "DELETE FROM restores",
     "INSERT INTO restores (restored_at) VALUES (NOW_MS)",
     "UPDATE runs SET predates_restore = 1",
 ];

@@ -158,7 +158,7 @@ async fn members_are_followed_while_the_optional_intent_is_on_and_it_works_on_wi
     discord.kick("omar").await;
     assert_eq!(harness.readable("omar").await, [""; 0]);
     assert_eq!(adapter.profile(&omar).await.unwrap().membership, Membership::Outsider);
-    assert_eq!(harness.changes(), [RoomChange::Rights, RoomChange::Rights]);
+    assert_eq!(harness.changes(), [RoomChange::Rights, RoomChange::PersonLeft(omar.clone())]);
 
     discord.switch_members_intent(false);
     discord.wait("a new session", |state| (state.gateway.established == 2).then_some(())).await;

@@ -242,7 +242,12 @@ async fn a_room_note_that_was_archived_is_recalled_for_everybody_there() {
     world.model.script([keeps("room", "The staging cluster is called Kestrel")]);
     says(&world, &world.slack, ("mei", "ops"), "note it").await;
     world.model.script([(); 2].map(|()| keeps("room", "Deploys freeze on Fridays")));
-    says(&world, &world.slack, ("omar", "ops"), "note it").await;
+    assert_has!(
+        says(&world, &world.slack, ("omar", "ops"), "note it").await.last_text(),
+        "other people's notes fill"
+    );
+    world.model.script([(); 2].map(|()| keeps("room", "Deploys freeze on Fridays")));
+    says(&world, &world.slack, ("mei", "ops"), "note it").await;
 
     assert!(!says(&world, &world.slack, ("lena", "ops"), "hello").await.contains("Kestrel"));
     assert!(

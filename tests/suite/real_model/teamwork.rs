@@ -1,4 +1,4 @@
-//! Four jobs that a team gives a capable model. `scripts/check-teamwork` runs them. Each prints what
+//! Jobs that a team gives a capable model. `scripts/check-teamwork` runs them. Each prints what
 //! the people saw, since only a reader can tell whether that was a good colleague's work.
 
 use std::time::Duration;
@@ -59,7 +59,14 @@ macro_rules! jobs {
     )*};
 }
 
-jobs!(catch_up, find_a_decision, finish_a_draft, collect_a_status);
+jobs!(
+    catch_up,
+    find_a_decision,
+    finish_a_draft,
+    collect_a_status,
+    run_a_help_channel,
+    look_into_alerts
+);
 
 async fn serve(world: &World) -> Bot {
     let [url, name] = ["URL", "NAME"].map(|it| required_variable(&format!("TEAMHAND_MODEL_{it}")));
@@ -67,7 +74,8 @@ async fn serve(world: &World) -> Bot {
     ["model", "mcp", "rooms"].into_iter().for_each(|section| world.unconfigure(section));
     world.configure(&format!(
         "model = {{ base_url = {url:?}, name = {name:?}, api_key = {key:?}, timeout_seconds = 900 }}
-         memory.seconds_until_quiet = 86400"
+         memory.seconds_until_quiet = 86400
+        limits.seconds_gathering_messages = 3"
     ));
     let bot = world.serve().await;
     finished(world).await;
@@ -79,6 +87,7 @@ async fn finished(world: &World) {
     let busy = "SELECT key FROM sessions WHERE due_at IS NOT NULL
                 UNION ALL SELECT key FROM outbox WHERE due_at IS NOT NULL
                 UNION ALL SELECT room FROM room_backfills
+        UNION ALL SELECT id FROM watched_messages WHERE due_at < happened_at + 600000
                 UNION ALL SELECT id FROM colleague_messages WHERE due_at <= created_at";
     let waiting = async {
         // Not every platform acknowledges a message, so the first look may come before it is stored.
@@ -276,4 +285,54 @@ async fn collect_a_status(world: &World, chat: &dyn RoomControls) {
     }
     let report = chat.posts(&spot).pop().unwrap().text;
     assert_has!(report, "dry run", "replica", "Ravi");
+}
+
+/// Mei asks for something in the room, and approves the card that comes of it.
+async fn mei_sets_up(world: &World, chat: &dyn RoomControls, room: &str, request: &str) {
+    let spot = chat.mention("mei", room, request).await;
+    finished(world).await;
+    let card = next_where(chat, &spot, |post| post.buttons.contains(&"Approve".into())).await;
+    chat.click("mei", &card, "Approve").await;
+    finished(world).await;
+}
+
+async fn run_a_help_channel(world: &World, chat: &dyn RoomControls) {
+    world.write("docs/it.md", "# VPN\n\nConnect to vpn.example.com with your work login.\n\n# Laptops\n\nA laptop is replaced after three years. Ask with the form IT-7.\n");
+    assert!(world.run(&["knowledge", "add", "docs"], "").await.succeeded);
+    world.configure(&format!("admins = [{:?}]", chat.person("mei")));
+    let (help, _bot) = (chat.top_level_of("help"), serve(world).await);
+    let request =
+        "from now on, answer people's questions in here by yourself, and always in German";
+    mei_sets_up(world, chat, "help", request).await;
+
+    let mut said = Vec::new();
+    for (who, text) in [
+        ("omar", "how do I get onto the VPN from home"),
+        ("lena", "Did everybody have a nice weekend?"),
+        ("ravi", "Is there a parking space for visitors?"),
+    ] {
+        said.push(chat.say(who, &help, text).await);
+    }
+    assert_has!(answer_in(world, chat, &said[0].thread).await, "vpn.example.com");
+    assert_eq!((chat.posts(&said[1].thread), chat.posts(&said[2].thread)), (vec![], vec![]));
+}
+
+async fn look_into_alerts(world: &World, chat: &dyn RoomControls) {
+    world.write(
+        "docs/runbook.md",
+        "# Disk full\n\nOn a database host, old WAL files are the usual cause. Run `wal-prune`.\n",
+    );
+    assert!(world.run(&["knowledge", "add", "docs"], "").await.succeeded);
+    small_talk(chat, "ops", 5..600, 6);
+    let _bot = serve(world).await;
+    let request = "when the pager bot posts here, look into it with our runbook. ignore the ones that say resolved";
+    mei_sets_up(world, chat, "ops", request).await;
+
+    let first = chat.alert("ops", "FIRING: disk 91% full on db-1").await;
+    for host in 2..=20 {
+        chat.alert("ops", &format!("FIRING: disk 93% full on db-{host}")).await;
+    }
+    assert_has!(answer_in(world, chat, &first.thread).await, "wal-prune");
+    let resolved = chat.alert("ops", "RESOLVED: all disks are back to normal").await;
+    assert_eq!(answer_in(world, chat, &resolved.thread).await, "");
 }

@@ -112,7 +112,7 @@ on_both_stores! {
         let list = next_card(chat, &dm).await;
         assert_has!(list.text, "paused");
         chat.click_in_row("mei", &list, 1, "Resume").await;
-        chat.await_post(&dm, &list.id, &|post| post.buttons == ["Cancel"]).await;
+        chat.await_post(&dm, &list.id, &|post| post.buttons == ["Cancel", "Pause"]).await;
         fire(world, 1).await;
         await_text(chat, &dm, "Fine again.").await;
     }

@@ -9,7 +9,7 @@ use crate::rig::{
     World, assert_has,
     chat::Chat,
     model::{answers, calls},
-    platforms::{await_text, next_card, next_where, on_every_platform},
+    platforms::{await_text, next_card, on_every_platform},
 };
 
 on_every_platform! {
@@ -20,9 +20,10 @@ on_every_platform! {
 
         world.model.script([answers("Time to ring them."), answers("The bank.")]);
         make_due(world).await;
-        assert_has!(chat.next_post(&spot).await.text, "Reminder", "Mei");
         let result = chat.next_post(&spot).await.text;
+        assert_has!(result.to_lowercase(), "mei");
         assert!(result.ends_with("Time to ring them."), "{result}");
+        assert_eq!(chat.pinged(), ["mei"]);
         assert!(["call the bank", "Schedule", "late"].iter().all(|it| !result.contains(it)), "{result}");
         assert_eq!(world.model.last_request().messages.len(), 1);
         assert_eq!(ids(world).await, [""; 0]);
@@ -44,9 +45,7 @@ on_every_platform! {
         assert_eq!(card.text.matches("-02-29 09:00 Europe/Berlin").count(), 3, "{card:?}");
         assert_eq!(ids(world).await, [""; 0]);
         chat.click("mei", &card, "Approve").await;
-        let made = next_where(chat, &spot, |post| post.text.contains("Scheduled")).await;
-        assert_eq!(made.text.matches("-02-29 09:00 Europe/Berlin").count(), 3, "{made:?}");
-        await_text(chat, &spot, "It is set.").await;
+        assert_eq!(chat.next_post(&spot).await.text.lines().last(), Some("It is set."));
 
         for answer in ["Two are open.", "None is open."] {
             world.model.script([answers(answer)]);

@@ -56,7 +56,10 @@ async fn rights_follow_every_change_at_once() {
     assert_eq!(readable(rooms, "U0MEI").await, ["ops", "partners"]);
     let mut changes = bot.gateway.0.borrow().changes.clone();
     assert_eq!(changes.pop(), Some(RoomChange::BotLeft(RoomId::new("slack:C0BOARD"))));
-    assert_eq!(changes, vec![RoomChange::Rights; 9]);
+    assert!(
+        matches!(changes.pop(), Some(RoomChange::PersonLeft(it)) if it.user.as_str() == "U0OMAR")
+    );
+    assert_eq!(changes, vec![RoomChange::Rights; 8]);
     slack.assert_no_violations();
 }
 

@@ -167,3 +167,22 @@ async fn dingtalk_says_why_it_can_neither_listen_nor_watch() {
         assert_has!(world.model.last_request().last_text(), "only the messages that mention");
     }
 }
+
+#[tokio::test]
+async fn a_servers_result_counts_as_a_source_only_if_the_answer_repeats_its_id() {
+    let world = World::new().await;
+    let chat = &world.slack;
+    help_channel(&world, chat, 0).await;
+    world.shop.answers("order_get", crate::rig::shop::text("Order 4711 ships as parcel DE-9920"));
+    let _bot = world.serve().await;
+    for (answer, posts) in [("I found nothing on order 4711.", 0), ("It ships as DE-9920.", 1)] {
+        world.model.script([
+            answers("1"),
+            calls("shop__order_get", json!({"id": 4711})),
+            answers(answer),
+        ]);
+        let question = chat.say("omar", &chat.top_level_of("help"), "Where is order 4711?").await;
+        dealt_with(&world).await;
+        assert_eq!(chat.posts(&question.thread).len(), posts);
+    }
+}

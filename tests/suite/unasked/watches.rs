@@ -132,10 +132,11 @@ on_slack_and_discord! {
         chat.say("ravi", &ops, "How was your weekend?").await;
         chat.say("ravi", &answered.thread, "at five").await;
         assert_eq!(runs(world).await, 0);
+        let pings = chat.pinged().len();
 
         world.database.execute("UPDATE watched_messages SET due_at = due_at - 7200000".into()).await;
         await_text(chat, &open.thread, "this has no answer").await;
-        assert_eq!((runs(world).await, chat.pinged()), (1, vec!["mei".to_owned()]));
+        assert_eq!((runs(world).await, &chat.pinged()[pings..]), (1, &["mei".to_owned()][..]));
     }
 
     async fn three_thumbs_down_pause_it_until_it_is_resumed(world, chat) {
@@ -159,7 +160,7 @@ on_slack_and_discord! {
 }
 
 #[tokio::test]
-async fn a_write_needs_the_owners_click_unless_the_watch_lists_its_tool() {
+async fn without_a_list_of_tools_a_write_needs_the_owners_click() {
     let (world, bot) = watching(on_alerts()).await;
     let chat = &world.slack;
     world.configure("policy = [{ tool = 'shop__*', action = 'allow' }]");
@@ -254,4 +255,39 @@ async fn a_watch_without_a_text_to_look_for_is_screened_and_sees_an_edit() {
     await_text(chat, &bug.thread, "Which version?").await;
     assert_eq!((runs(&world).await, chat.posts(&lunch.thread)), (1, vec![]));
     assert_eq!(world.database.tables_holding("lunch is here").await, [""; 0]);
+}
+
+#[tokio::test]
+async fn each_request_of_a_person_gets_a_run_but_not_of_somebody_without_access() {
+    let (world, bot) =
+        watching(json!({"on": "message", "contains": "refund", "task": "Look it up"})).await;
+    let (chat, ops) = (&world.slack, world.slack.top_level_of("ops"));
+    mei_watches(&world, chat, json!({"on": "reaction", "emoji": "ticket", "task": "File it"}))
+        .await;
+    world.configure("access.deny_people = ['slack:U0RAVI']");
+    bot.logs("the configuration was reloaded").await;
+    for (who, order) in [("omar", 1234), ("omar", 5678), ("ravi", 9012)] {
+        chat.say(who, &ops, &format!("please refund order {order}")).await;
+    }
+    assert_eq!(runs(&world).await, 2);
+
+    let said = chat.say("lena", &ops, "out of toner").await;
+    for (who, expected) in [("ravi", 2), ("omar", 3)] {
+        chat.react_to(who, &said, "ticket").await;
+        assert_eq!(runs(&world).await, expected);
+    }
+}
+
+#[tokio::test]
+async fn it_cannot_reach_its_owners_files_from_another_thread() {
+    let (world, _bot) = watching(on_alerts()).await;
+    let chat = &world.slack;
+    world.model.script([
+        calls("write_file", json!({"path": "/draft.md", "content": "okapi"})),
+        answers("Saved."),
+    ]);
+    await_text(chat, &chat.mention("mei", "ops", "save a draft").await, "Saved.").await;
+    world.model.script([calls("read_file", json!({"path": "/draft.md"}))]);
+    await_text(chat, &chat.alert("ops", "Read /draft.md").await.thread, "Looked into it.").await;
+    assert!(!world.model.last_request().contains("okapi"));
 }

@@ -34,10 +34,7 @@ impl UserGroups {
     }
 
     pub async fn of(&self, user: &UserId, freshness: Freshness) -> Result<Vec<DirectoryGroup>> {
-        if freshness == Freshness::Now {
-            self.forget();
-        }
-        let all = self.all().await?;
+        let all = self.all(freshness).await?;
         let own = all.iter().filter(|group| group.users.contains(user));
         Ok(own
             .map(|it| DirectoryGroup { platform: PLATFORM, id: format!("{PREFIX}{}", it.id) })
@@ -45,18 +42,21 @@ impl UserGroups {
     }
 
     pub async fn members(&self, id: &str) -> Result<Vec<UserId>> {
-        Ok(find(&self.all().await?, id).map(|group| group.users.clone()).unwrap_or_default())
+        Ok(find(&self.all(Freshness::WithinAMinute).await?, id)
+            .map(|group| group.users.clone())
+            .unwrap_or_default())
     }
 
     pub async fn handle(&self, id: &str) -> Option<String> {
-        find(&self.all().await.ok()?, id)?.handle.clone()
+        find(&self.all(Freshness::WithinAMinute).await.ok()?, id)?.handle.clone()
     }
 
     pub fn forget(&self) {
         self.cache.remove(&());
     }
 
-    async fn all(&self) -> Result<Arc<[Group]>> {
+    /// A fresh fetch that fails leaves the cache as it is, for those who need no fresh answer.
+    async fn all(&self, freshness: Freshness) -> Result<Arc<[Group]>> {
         #[derive(Deserialize)]
         struct Response {
             usergroups: Vec<Group>,
@@ -72,7 +72,12 @@ impl UserGroups {
                 Err(error) => Err(error),
             }
         };
-        let listed = self.cache.get_or_fetch((), fetch).await?;
+        let listed = match freshness {
+            Freshness::WithinAMinute => self.cache.get_or_fetch((), fetch).await?,
+            Freshness::Now => {
+                fetch.await.inspect(|listed| self.cache.insert((), listed.clone()))?
+            }
+        };
         listed.ok_or_else(|| ApiError::invalid(Cause::Other, "Slack does not list its user groups"))
     }
 }
