@@ -7,7 +7,8 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use rust_i18n::t;
 use teamhand_protocol::{
-    Adapter, Content, Destination, PastMessage, Person, Place, Progress, RoomKind, SendError,
+    Adapter, Content, Destination, MessageId, PastMessage, Person, Place, Progress, RoomKind,
+    SendError,
 };
 use tokio::time::timeout;
 
@@ -197,7 +198,12 @@ async fn messages_as_data(
 ) -> String {
     let (own, zone) = (session.journal.session(), session.state().preferences.time_zone());
     let each = max_tokens / messages.len().max(4) as u64;
-    let messages = messages.into_iter().map(|it| (own.place.of_message(&it.id), it)).collect();
+    // The run is in the first message's thread. Any others are at the top of the room.
+    let place_of = |nth, id: &MessageId| {
+        if nth == 0 { own.place.of_message(id) } else { own.place.top_level() }
+    };
+    let messages =
+        messages.into_iter().enumerate().map(|(nth, it)| (place_of(nth, &it.id), it)).collect();
     let (text, read) = Lines::of(session.platforms, (own, &zone), messages, Label::Link, each)
         .await
         .into_prompt("watch");

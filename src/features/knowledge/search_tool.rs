@@ -28,6 +28,7 @@ use crate::{
 const MAX_PASSAGES: usize = 6;
 const NOTHING: &str = "Nothing matches. Try other words, or the other language. If that finds \
 nothing either, tell the person that the team's documents do not cover it.";
+const NOTHING_OVERHEARD: &str = "Nothing matches. Try other words once, and then call stay_silent.";
 const ADVICE: &str = "Best match first; some may be beside the point. read_file gives the section \
 around one. Search again with other words if these do not answer, and say so if nothing does. After \
 each claim, put the mark of the passage that supports it, exactly as in";
@@ -63,7 +64,9 @@ impl ToolHandler for KnowledgeSearch {
         let found = knowledge.search(readable, &query, MAX_PASSAGES).await.map_err(store_failed)?;
         found.degradations.iter().for_each(Degradation::log);
         let Some(best) = found.passages.first() else {
-            return Ok(ToolOutput::text(fence::note(NOTHING)));
+            let advice =
+                if context.gate.caller.is_listening() { NOTHING_OVERHEARD } else { NOTHING };
+            return Ok(ToolOutput::text(fence::note(advice)));
         };
 
         let (mut shown, mut sources, mut room) = (Vec::new(), Vec::new(), context.result_tokens);

@@ -11,8 +11,8 @@ use crate::engine::tools::{
 };
 
 pub fn tool() -> Tool {
-    let description = "End this run and post nothing. Use it when the task wants a message only \
-        if something happened, and nothing did. Never use it for a reminder, or to hide a failure.";
+    let description = "End this run and post nothing. Use it when you have nothing to add, as when the task \
+        wants a message only if something happened. Never use it for a reminder, or to hide a task's failure.";
     let properties =
         ToolProperties::internal(Offer::Always, Agents::Unattended).with_purpose(Purpose::Control);
     Tool::built_in::<Arguments>(("stay_silent", description), properties, StaySilent)

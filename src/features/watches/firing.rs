@@ -40,7 +40,7 @@ const ANSWERS_PER_HOUR: usize = 30;
 /// The wait after a failure, which grows by as much each time.
 const RETRY_DELAY: Duration = Duration::from_secs(15);
 const MAX_ATTEMPTS: i64 = 20;
-const MAX_MESSAGES_SHOWN: usize = 10;
+const MAX_MESSAGES_SHOWN: usize = 20;
 /// A bot's message that comes during a run, or this soon after it, may be its reaction to that run.
 const REACTION_TIME_MS: i64 = 60_000;
 /// After so many runs in a row that such messages started, the next one starts none.
@@ -378,7 +378,7 @@ impl Batch<'_> {
             ),
         };
         if group.len() > messages.len() {
-            cause += " Those are the first; read_room has the rest.";
+            cause += " Those are the first. If you need the rest, find_tools brings in read_room.";
         }
         if let WatchEvent::Reaction { .. } = watch.on {
             let found = self

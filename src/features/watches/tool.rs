@@ -40,8 +40,8 @@ const TOKENS_PER_DAY: NonZeroU64 = NonZeroU64::new(1_000_000).unwrap();
 pub fn tool(limits: Arc<Limits>) -> Tool {
     let description = "Act by yourself whenever something happens in this channel: a bot posts an alert, \
         somebody writes about a topic or reacts with an emoji, or a question stays unanswered. Or list or cancel \
-        watches. Each run answers in the message's thread and sees nothing of this conversation, so `task` must \
-        say all that it needs.";
+        watches. Each run answers in the message's thread or stays silent. It sees nothing of this conversation, \
+        so `task` must say all that it needs, and what to ignore.";
     let properties =
         ToolProperties::internal(Offer::OnDemand, Agents::Attended).with_purpose(Purpose::Personal);
     Tool::built_in::<Arguments>(("watch", description), properties, WatchTool(limits))

@@ -98,7 +98,7 @@ on_slack_and_discord! {
         let spot = chat.mention("mei", "ops", "watch this").await;
         let card = next_card(chat, &spot).await;
         assert_has!(card.text, "when a person posts a message with “outage”", "Open an incident", "10 runs an hour");
-        assert_has!(card.text, "messages that match: 3", "up to 2", "mail outage", "about 40,000 tokens");
+        assert_has!(card.text, "messages that match: 3", "up to 3", "mail outage", "about 60,000 tokens");
         chat.click("omar", &card, "Approve").await;
         chat.click("mei", &card, "Reject").await;
         await_text(chat, &spot, "Dropped.").await;
@@ -209,6 +209,7 @@ async fn messages_over_the_rate_wait_and_then_make_one_run() {
         .await;
     assert_eq!(runs(&world).await, 2);
     assert_has!(world.model.last_request().last_text(), "6 messages", "cache cold");
+    assert!(!world.model.last_request().contains("in_thread"));
 }
 
 #[tokio::test]
