@@ -78,3 +78,10 @@ pub fn bounded_list(bytes: usize, lines: impl Iterator<Item = String>) -> String
     }
     list
 }
+
+/// Drops the arguments that are null, empty or zero, since some models fill in every one. Those that
+/// the tool has prepared start with an underscore, and stay.
+pub fn drop_empty(arguments: &mut JsonObject) {
+    let empty = [Value::Null, "".into(), Value::Array(Vec::new()), 0.into()];
+    arguments.retain(|name, value| name.starts_with('_') || !empty.contains(value));
+}

@@ -29,7 +29,7 @@ use teamhand_text::digest;
 use wildmatch::WildMatch;
 
 pub use self::{
-    built_in::{bounded_list, typed},
+    built_in::{bounded_list, drop_empty, typed},
     call_rates::{count_call, exhausted_rate, prune_rated_calls},
     gate::{CallPermit, Gate},
     judging::{CallVerdict, Explanation, RatedRule, WAIT_FOR_GO},

@@ -20,7 +20,7 @@ use crate::{
         approvals::Deciders,
         tools::{
             Agents, Effect, HandlerResult, JsonObject, Offer, Purpose, Tool, ToolContext,
-            ToolHandler, ToolOutput, ToolProperties,
+            ToolHandler, ToolOutput, ToolProperties, drop_empty,
         },
         workspace::store_failed,
     },
@@ -105,14 +105,11 @@ impl RoomSettingsTool {
 
 #[async_trait]
 impl ToolHandler for RoomSettingsTool {
-    /// Drops empty arguments, since some models fill in every one, and turns mentions into ids. An
-    /// empty one by itself resets its setting.
+    /// Turns mentions into ids. An empty argument is dropped, or resets its setting if it is the only one.
     fn normalise(&self, arguments: &mut Value) {
         let Some(arguments) = arguments.as_object_mut() else { return };
         let only = arguments.keys().exactly_one().ok().filter(|name| *name != "reset").cloned();
-        arguments.retain(|name, it| {
-            name == VERSION || ![Value::Null, json!(""), json!([]), json!(0)].contains(it)
-        });
+        drop_empty(arguments);
         if let (Some(name), true) = (only, arguments.is_empty()) {
             arguments.insert("reset".into(), json!([name]));
         }

@@ -5,10 +5,13 @@
 mod dislikes;
 mod firing;
 mod intake;
+mod job;
 mod listening;
+mod new_run;
 mod preview;
 mod rule;
 mod screening;
+mod selection;
 mod storage;
 mod storms;
 mod tool;
@@ -73,7 +76,7 @@ impl Feature for WatchesFeature {
     }
 
     fn jobs<'a>(&'a self, context: &'a JobContext<'a>) -> Vec<LocalBoxFuture<'a, ()>> {
-        vec![Box::pin(firing::run(context))]
+        vec![Box::pin(job::run(context))]
     }
 
     async fn erase(&self, tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Result<u64> {

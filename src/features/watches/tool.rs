@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use rust_i18n::t;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 use teamhand_protocol::RoomKind;
 
 use super::preview::preview;
@@ -24,7 +24,7 @@ use crate::{
         rooms::Names,
         tools::{
             Agents, Effect, HandlerResult, JsonObject, Offer, Purpose, Tool, ToolContext,
-            ToolHandler, ToolOutput, ToolProperties, WAIT_FOR_GO, typed,
+            ToolHandler, ToolOutput, ToolProperties, WAIT_FOR_GO, drop_empty, typed,
         },
         workspace::store_failed,
     },
@@ -174,11 +174,8 @@ impl WatchTool {
 
 #[async_trait]
 impl ToolHandler for WatchTool {
-    /// Drops empty arguments, since some models fill in every one.
     fn normalise(&self, arguments: &mut Value) {
-        if let Some(arguments) = arguments.as_object_mut() {
-            arguments.retain(|_, it| ![Value::Null, json!(""), json!([]), json!(0)].contains(it));
-        }
+        arguments.as_object_mut().into_iter().for_each(drop_empty);
     }
 
     fn needs_own_click(&self, arguments: &JsonObject) -> bool {

@@ -91,6 +91,19 @@ async fn searching_and_taking_in() {
     for (at_once, count) in [(50, sizes.live_messages), (1, sizes.live_messages / 4)] {
         measure_intake(&world, &bot, live_messages(&mut writer, rooms, count), at_once).await;
     }
+    add_watches(&world).await;
+    println!("load: each room now has three watches, whose rules no message meets");
+    measure_intake(&world, &bot, live_messages(&mut writer, rooms, sizes.live_messages), 50).await;
+}
+
+async fn add_watches(world: &World) {
+    let watch = r#"{"on":"message","contains":"no such words","runs_per_hour":10,"limits":{"tools":null,"tokens_per_day":1000}}"#;
+    for nth in 0..3 {
+        world.database.execute(format!(
+"INSERT INTO schedules (id, owner, room, route, place, task, zone, typed_urls, watch, watching_since, created_at)
+            SELECT room || '/{nth}', 'slack:U0MEI', room, route, place, '\"Look into it\"', 'UTC', '[]', '{watch}', 1, 1 FROM indexed_rooms"
+)).await;
+    }
 }
 
 async fn all_indexed(world: &World) {
