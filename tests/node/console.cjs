@@ -7,7 +7,7 @@ const link = new URL(process.argv[2]);
 const [scene, where, scripts] = process.argv.slice(3);
 const folder = process.env.TEAMHAND_SCREENSHOTS;
 const SIZES = { wide: { width: 1280, height: 860 }, narrow: { width: 375, height: 760 } };
-const PAGES = ["chat", "approvals", "runs", "memory", "skills", "schedules", "accounts", "overview", "audit"];
+const PAGES = ["chat", "approvals", "runs", "memory", "skills", "schedules", "watches", "rooms", "accounts", "overview", "policy", "servers", "audit"];
 
 /** No page may need scrolling sideways. */
 async function look(page, name) {

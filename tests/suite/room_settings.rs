@@ -307,3 +307,15 @@ async fn going_back_a_version_does_not_undo_an_earlier_no_to_search() {
     await_text(chat, &ops, "version 2").await;
     assert_has!(reply_to(chat, "omar", "!searchable").await, "is not searchable");
 }
+
+#[tokio::test]
+async fn the_console_lists_many_rooms_in_pages() {
+    let world = World::new().await;
+    world.configure("admins = ['slack:U0ANA']");
+    (10..35).for_each(|nth| _ = world.slack.top_level_of(&format!("room{nth}")));
+    let bot = world.serve().await;
+    let ana = Tab::of(&world, &bot, "slack:U0ANA").await;
+    let first = ana.get("rooms").await;
+    let second = ana.get(&first.all(r#"href="(rooms\?skip=\d+)""#)[0]).await;
+    assert_eq!([first, second].map(|page| page.all(r"#room(\d+)").len()), [20, 5]);
+}

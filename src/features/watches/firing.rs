@@ -11,7 +11,7 @@ use super::{
     new_run::NewRun,
     selection::Selector,
     storage::{self, Started, WatchedMessage, Watcher},
-    storms::{self, JOIN_WINDOW_MS},
+    storms::{self},
 };
 use crate::{
     domain::{Listen, Watch, WatchEvent},
@@ -145,8 +145,7 @@ impl Batch<'_> {
         let Some(Watch { on: WatchEvent::BotMessage, .. }) = self.watch() else {
             return messages.into_iter().map(|message| vec![message]).collect();
         };
-        let recent =
-            started.iter().filter(|run| now - run.at < JOIN_WINDOW_MS).map(|run| &run.wording);
+        let recent = started.iter().map(|run| (&run.wording, now - run.at));
         storms::group(messages, |it| &it.wording, &Vec::from_iter(recent))
     }
 

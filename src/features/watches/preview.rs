@@ -105,7 +105,9 @@ fn would_start_runs<'m>(watch: &Watch, matching: &[&'m PastMessage]) -> Vec<&'m 
         let wording = Wording::of(&message.author, &message.markdown);
         let mut recent =
             firsts.iter().rev().take_while(|(first, _)| message.at - first.at < JOIN_WINDOW_MS);
-        if !joins || !recent.any(|(_, earlier)| earlier.is_like(&wording)) {
+        if !joins
+            || !recent.any(|(first, earlier)| earlier.is_like(&wording, message.at - first.at))
+        {
             firsts.push((message, wording));
         }
     }

@@ -10,8 +10,10 @@ use teamhand_text::digest;
 
 use crate::text::pattern;
 
-/// For this long after a run has started, messages like its first start no other.
+/// For this long after a run has started, messages with the same words as its first start no other.
 pub const JOIN_WINDOW_MS: i64 = 30 * 60_000;
+/// The same if one word differs. That may name another service, which later on is another incident.
+const SIMILAR_WINDOW_MS: i64 = 5 * 60_000;
 /// If bots post more kinds of message than this at once, it is one incident.
 const MAX_KINDS_AT_ONCE: usize = 3;
 const MAX_WORDS: usize = 60;
@@ -45,26 +47,32 @@ impl Wording {
         }
     }
 
-    /// Whether they have the same author and the same words, but for one in a sentence.
-    pub fn is_like(&self, other: &Self) -> bool {
+    /// Whether the other, which came this much later, has the same author and belongs to the same storm.
+    pub fn is_like(&self, other: &Self, later_ms: i64) -> bool {
         let common = self.words.intersection(&other.words).count();
-        let differing = self.words.len().max(other.words.len()) - common;
+        let window = match self.words.len().max(other.words.len()) - common {
+            0 => JOIN_WINDOW_MS,
+            1 if common >= 3 => SIMILAR_WINDOW_MS,
+            _ => return false,
+        };
         (&self.author, self.is_all_clear) == (&other.author, other.is_all_clear)
-            && (differing == 0 || differing == 1 && common >= 3)
+            && later_ms < window
     }
 }
 
-/// Groups like messages, oldest first, and leaves out those like one that has just started a run.
+/// Groups like messages, oldest first, and leaves out those like one that has `started` a run so many
+/// milliseconds ago.
 pub fn group<M>(
     messages: Vec<M>,
     wording: impl Fn(&M) -> &Wording,
-    started: &[&Wording],
+    started: &[(&Wording, i64)],
 ) -> Vec<Vec<M>> {
     let mut groups: Vec<Vec<M>> = Vec::new();
-    for message in
-        messages.into_iter().filter(|it| !started.iter().any(|run| run.is_like(wording(it))))
+    for message in messages
+        .into_iter()
+        .filter(|it| !started.iter().any(|(run, ago)| run.is_like(wording(it), *ago)))
     {
-        match groups.iter_mut().find(|group| wording(&group[0]).is_like(wording(&message))) {
+        match groups.iter_mut().find(|group| wording(&group[0]).is_like(wording(&message), 0)) {
             Some(group) => group.push(message),
             None => groups.push(vec![message]),
         }
@@ -93,19 +101,28 @@ mod tests {
             ("FIRING: disk is full on db-1", "RESOLVED: disk is full on db-1", false),
         ] {
             assert_eq!(
-                Wording::of("bot", one).is_like(&Wording::of("bot", other)),
+                Wording::of("bot", one).is_like(&Wording::of("bot", other), 0),
                 expected,
                 "{other}"
             );
         }
-        assert!(!Wording::of("one bot", "disk full").is_like(&Wording::of("another", "disk full")));
+        assert!(
+            !Wording::of("one bot", "disk full").is_like(&Wording::of("another", "disk full"), 0)
+        );
+        let first = Wording::of("bot", "High latency on checkout");
+        for (service, minutes, expected) in
+            [("search", 6, false), ("checkout", 29, true), ("checkout", 31, false)]
+        {
+            let later = Wording::of("bot", &format!("High latency on {service}"));
+            assert_eq!(first.is_like(&later, minutes * 60_000), expected, "{service} {minutes}");
+        }
     }
 
     #[test]
     fn a_batch_is_grouped_by_kind_unless_bots_post_many_kinds() {
         let sizes = |texts: &[&str], started: &str| {
             let messages = texts.iter().map(|text| Wording::of("bot", text)).collect();
-            let groups = group(messages, |it| it, &[&Wording::of("bot", started)]);
+            let groups = group(messages, |it| it, &[(&Wording::of("bot", started), 0)]);
             groups.iter().map(Vec::len).collect_vec()
         };
         assert_eq!(sizes(&["disk 1", "cpu", "disk 2"], "other"), [2, 1]);

@@ -14,6 +14,7 @@ use crate::{
         model::{Gate, ModelRequest, Step, answers, calls, fails, streams},
         platforms::{await_text, next_card},
     },
+    unasked::{mei_watches, on_alerts},
 };
 
 const CITIES: [&str; 3] = ["Chengdu", "Ningbo", "Shenzhen"];
@@ -44,6 +45,7 @@ async fn earlier(world: &World) {
     chat.next_post(&chat.mention("omar", "buying", "Which orders are late?").await).await;
     next_card(chat, &chat.mention("mei", "buying", "Cancel order 4812, it is a duplicate").await)
         .await;
+    mei_watches(world, chat, on_alerts()).await;
     world.settled().await;
 }
 

@@ -25,18 +25,21 @@ async fn fires(world: &World, steps: impl IntoIterator<Item = Step>) {
 }
 
 on_every_platform! {
-    async fn a_digest_posts_on_one_day_and_is_silent_on_the_next_across_a_restart(world, chat) {
+    async fn a_digest_posts_on_one_day_and_is_silent_on_the_next_across_a_restart_on_two_replicas(world, chat) {
         world.configure(ALLOW_ALL);
-        let (bot, ops) = (world.serve().await, chat.top_level_of("ops"));
+        let (bots, ops) = ([world.serve().await, world.serve().await], chat.top_level_of("ops"));
         mei_sets(world, chat, Some("ops"), recurring("Say what is new, if anything")).await;
         assert!(!world.model.last_request().tool_names().contains(&"stay_silent"));
         fires(world, [answers("Order 7 is late.")]).await;
         let posts = chat.posts(&ops);
         assert!(posts.last().unwrap().text.ends_with("Order 7 is late."));
         assert!(!posts.last().unwrap().text.contains("Say what is new"));
-        bot.kill().await;
+        assert_eq!(posts.iter().filter(|it| it.text.contains("Order 7")).count(), 1);
+        for bot in bots {
+            bot.kill().await;
+        }
 
-        let _bot = world.serve().await;
+        let _bots = [world.serve().await, world.serve().await];
         fires(world, [stays_silent().saying("Nothing is new.")]).await;
         assert_eq!(chat.posts(&ops), posts);
         assert_has!(world.model.last_request().last_text(), "last posted", "Order 7 is late.");

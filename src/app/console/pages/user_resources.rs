@@ -6,6 +6,8 @@
 use std::time::Duration;
 
 use askama::Template;
+use axum::extract::Query;
+use serde::Deserialize;
 use teamhand_protocol::Card;
 
 use super::buttons::CardView;
@@ -22,6 +24,8 @@ use crate::{
 };
 
 const MAX_REQUESTS: usize = 200;
+/// Each takes a few look-ups on its platform.
+const ROOMS_PER_PAGE: usize = 20;
 /// A decided request stays listed this long, so that the next one does not move under the pointer.
 const DECIDED_REQUEST_TTL: Duration = Duration::from_secs(600);
 
@@ -34,10 +38,17 @@ struct ResourcePage {
     /// There is no card, or only requests that are decided.
     is_empty: bool,
     cards: Vec<String>,
+    /// The address of the page with the next cards.
+    next: Option<String>,
+    more: String,
+}
+
+async fn list(visitor: &Visitor, page: &str, cards: Vec<Card>) -> Page {
+    list_part(visitor, page, cards, None).await
 }
 
 /// Renders the page. It may write to the store, so the caller's transaction must have ended.
-async fn list(visitor: &Visitor, page: &str, cards: Vec<Card>) -> Page {
+async fn list_part(visitor: &Visitor, page: &str, cards: Vec<Card>, next: Option<String>) -> Page {
     let is_empty = cards.iter().all(|card| page == "approvals" && card.buttons.is_empty());
     let render =
         |(card, nth)| CardView { card, back: page, anchor: &format!("card-{nth}") }.render();
@@ -45,7 +56,12 @@ async fn list(visitor: &Visitor, page: &str, cards: Vec<Card>) -> Page {
     let [title, about, empty] =
         ["page", "about", "empty"].map(|kind| visitor.ui.t(&format!("{kind}.{page}")));
     let about = markdown::html(&about);
-    visitor.page(page, ResourcePage { title, about, empty, is_empty, cards }).await
+    visitor
+        .page(
+            page,
+            ResourcePage { title, about, empty, is_empty, cards, next, more: visitor.ui.t("more") },
+        )
+        .await
 }
 
 /// The approval requests that the person made or may decide.
@@ -88,12 +104,22 @@ async fn schedule_cards(visitor: &Visitor, of_watches: bool) -> anyhow::Result<V
         .collect())
 }
 
+#[derive(Deserialize)]
+pub struct RoomsQuery {
+    /// How many of all rooms the earlier pages have covered.
+    #[serde(default)]
+    skip: usize,
+}
+
 /// The rooms that the person owns, which for an admin are all.
-pub async fn rooms(visitor: Visitor) -> Page {
+pub async fn rooms(visitor: Visitor, Query(RoomsQuery { skip }): Query<RoomsQuery>) -> Page {
     let (here, mut cards) = (visitor.place(), Vec::new());
     let request @ ActionRequest { store, directories, rules, .. } = visitor.request(&here);
     let reader = RoomReader { store, directories, rules, search: &visitor.console.searchable };
-    for place in reader.all_rooms().await? {
+    for (nth, place) in reader.all_rooms().await?.into_iter().enumerate().skip(skip) {
+        if cards.len() == ROOMS_PER_PAGE {
+            return list_part(&visitor, "rooms", cards, Some(format!("rooms?skip={nth}"))).await;
+        }
         if request.is_owner_of(&place).await? {
             cards.push(reader.card(&place).await?);
         }
