@@ -63,6 +63,10 @@ pub async fn holders(directory: &Directory, role: RoleId) -> Result<Vec<protocol
 pub async fn has_left(directory: &Directory, user: &protocol::UserId) -> Result<bool> {
     let user_id = ids::parse(user.as_str())?;
     for &guild_id in &directory.listed_guilds {
+        // Nearly everybody is still there, which the cache can say.
+        if directory.member(guild_id, user_id).await?.is_some() {
+            return Ok(false);
+        }
         let member =
             directory.api.get(Route::GuildMember { guild_id, user_id }).read::<Member>().await;
         if none_if_code(&[code::UNKNOWN_MEMBER, code::UNKNOWN_USER], member)?.is_some() {
