@@ -16,6 +16,12 @@ pub enum ButtonValue {
     Answer { approval: ApprovalId },
     /// Edits one argument of an approval request, by its number, or all of them in a form.
     Edit { approval: ApprovalId, argument: Option<usize> },
+    /// Approves some calls of a batch. It opens a form, and stands for that.
+    Choose { request: ApprovalId },
+    /// Shows the tools and the exact arguments of a request's calls.
+    Details { request: ApprovalId },
+    /// Posts a request's card again, from a list of reminders.
+    Show { request: ApprovalId },
     /// The Stop button of a run's status card.
     Stop { session: SessionId, run: RunId },
     /// Acts on subagent `number` of the group `fan_out`. `round` is the attempt it was shown for.
@@ -52,6 +58,9 @@ impl ButtonValue {
             ["decide", id, choice] => {
                 Self::Decide { approval: ApprovalId::new(id), choice: choice.into() }
             }
+            ["choose", id] => Self::Choose { request: ApprovalId::new(id) },
+            ["details", id] => Self::Details { request: ApprovalId::new(id) },
+            ["show", id] => Self::Show { request: ApprovalId::new(id) },
             ["edit", id] => Self::Edit { approval: ApprovalId::new(id), argument: None },
             ["edit", id, number] => {
                 Self::Edit { approval: ApprovalId::new(id), argument: Some(number.parse().ok()?) }
@@ -106,6 +115,9 @@ impl fmt::Display for ButtonValue {
             Self::Edit { approval, argument: Some(number) } => {
                 write!(f, "edit:{approval}:{number}")
             }
+            Self::Choose { request } => write!(f, "choose:{request}"),
+            Self::Details { request } => write!(f, "details:{request}"),
+            Self::Show { request } => write!(f, "show:{request}"),
             Self::Stop { session, run } => write!(f, "stop:{}:{run}", session.0),
             Self::Run { verb, run, messages: None } => write!(f, "run:{verb}:{run}"),
             Self::Run { verb, run, messages: Some(count) } => write!(f, "run:{verb}:{run}:{count}"),

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use teamhand_llm::{AssistantMessage, CallId, Message, ToolCall};
 use teamhand_protocol::{Person, PersonId, Place};
+use teamhand_text::digest;
 
 use super::{
     ApprovalId, ApprovedCall, Citation, Conclusion, Effort, EntryId, Event, FanOutId, Inquiry,
@@ -14,6 +15,7 @@ use super::{
     ThreadPosition, Unattended, WaitId, shown::ShownMessages, signature,
     thread_work::ThreadKnowledge,
 };
+use crate::domain::KnownAddresses;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Conversation {
@@ -49,6 +51,7 @@ pub struct Conversation {
     pub own_skills: OwnSkills,
     /// The URLs that the person typed or a search returned, newest first.
     pub known_urls: Vec<String>,
+    pub addresses: KnownAddresses,
     /// The knowledge passages that the model may cite, newest first.
     pub sources: Vec<Citation>,
     pub shown: ShownMessages,
@@ -111,6 +114,8 @@ pub struct OpenCall {
     pub call: ToolCall,
     /// The latest run of the request that it belongs to.
     pub made_in: Option<RunId>,
+    /// The id of the first call of its step.
+    pub step: Option<CallId>,
     pub stage: CallStage,
     /// It was started, and may since have stopped to ask or to wait for subagents.
     pub is_under_way: bool,
@@ -167,6 +172,8 @@ pub struct InheritedContext {
     pub preferences: Preferences,
     pub unattended: Option<Unattended>,
     pub(super) known_urls: Vec<String>,
+    #[serde(default, skip_serializing_if = "KnownAddresses::is_empty")]
+    pub(super) addresses: KnownAddresses,
     #[serde(rename = "doubted")]
     pub(super) uncertain: Vec<String>,
 }
@@ -179,6 +186,8 @@ pub enum CallStage {
     Ready,
     /// Waits for a person.
     Waiting(ApprovalId),
+    /// Waits for an earlier call of its step, which waits for a person.
+    Queued,
     /// Waits for subagents.
     Delegated(FanOutId),
     /// Waits for a feature to give its result.
@@ -197,10 +206,20 @@ impl OpenCall {
         match &self.stage {
             CallStage::Waiting(approval) => Some(approval),
             CallStage::Ready
+            | CallStage::Queued
             | CallStage::Delegated(_)
             | CallStage::Deferred(_)
             | CallStage::Started { .. } => None,
         }
+    }
+
+    /// Whether it cannot go on before a person has decided on it, or on an earlier call.
+    pub fn depends_on_person(&self) -> bool {
+        matches!(self.stage, CallStage::Waiting(_) | CallStage::Queued)
+    }
+
+    pub(super) fn is_in_step_of(&self, other: &Self) -> bool {
+        self.step.is_some() && self.step == other.step
     }
 
     /// Whether it waits for a person, for subagents or for a feature.
@@ -267,6 +286,18 @@ impl Conversation {
         self.failed.iter().find(|failed| failed.approval == *approval)
     }
 
+    /// The open calls that come before this one in its step.
+    pub fn calls_before<'c>(&'c self, open: &'c OpenCall) -> impl Iterator<Item = &'c OpenCall> {
+        let earlier = self.calls.iter().take_while(|it| it.call.id != open.call.id);
+        earlier.filter(|it| it.is_in_step_of(open))
+    }
+
+    /// What the person wrote to start the active run, unless they have edited or deleted it since.
+    pub fn own_request(&self) -> Option<&String> {
+        let wanted = self.run.as_ref()?.request_digest.as_ref()?;
+        self.latest_requests.iter().find(|text| digest([text]) == *wanted)
+    }
+
     /// The open calls, without those of suspended runs.
     pub fn own_calls(&self) -> Vec<OpenCall> {
         let is_own = |open: &&OpenCall| !open.made_in.iter().any(|run| self.is_suspended(run));
@@ -326,13 +357,14 @@ impl Conversation {
         allowances.flat_map(|it| it.by.clone()).collect()
     }
 
-    /// What a subagent of this conversation inherits.
-    pub fn inherited_context(&self) -> InheritedContext {
+    /// What a subagent with this task inherits.
+    pub fn inherited_context(&self, task: &str) -> InheritedContext {
         InheritedContext {
             used_sign_in: self.thread.used_sign_in,
             preferences: self.preferences.clone(),
             unattended: self.unattended.clone(),
             known_urls: self.known_urls.clone(),
+            addresses: self.addresses.among(task),
             uncertain: self.uncertain.clone(),
         }
     }
@@ -351,6 +383,7 @@ impl Conversation {
             cited: conclusion.map_or(Vec::new(), |it| self.shown.cited_in(&it.text)),
             used_sign_in: self.thread.used_sign_in,
             uncertain: self.uncertain.clone(),
+            addresses: conclusion.map_or(Vec::new(), |it| self.addresses.among(&it.text).keys()),
         }
     }
 

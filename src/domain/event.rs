@@ -22,6 +22,7 @@ use super::{
     shown::{ShownFile, ShownMessage, ShownRevision},
     thread_work::ThreadUpdate,
 };
+use crate::domain::AddressKey;
 
 /// One entry of a session's journal. `worked_ms` is the working time since the last event that had
 /// one.
@@ -98,6 +99,8 @@ pub enum Event {
     Noted { note: Note, text: String },
     /// A call waits for a person: for approval, or because its outcome is unknown.
     Asked { call: CallId, approval: ApprovalId, outcome_unknown: bool },
+    /// A call waits until no call before it in its step waits for a person.
+    Queued { call: CallId },
     /// A call waits for a person to say whether it was made before a backup was restored.
     AskedAfterRestore { call: CallId, approval: ApprovalId },
     /// A call waits for the answer to a question of its own.
@@ -159,6 +162,8 @@ pub enum Event {
     OwnSkillsChanged(OwnSkills),
     /// A search returned these addresses, so they may be fetched without asking.
     UrlsFound { urls: Vec<String> },
+    /// A result, a file or a message held these addresses, so the model did not make them up.
+    AddressesRead { keys: Vec<AddressKey> },
     /// The model was given these passages, so it may cite them.
     Retrieved { sources: Vec<Citation> },
     /// The model was given these chat messages, or a report or an answer that drew on these rooms.

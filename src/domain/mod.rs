@@ -3,6 +3,7 @@
 //! Nothing here does I/O or uses a layer above `text`. Most types are stored as JSON, so renaming a
 //! field or a variant changes the stored format.
 
+mod addresses;
 mod approved_call;
 mod button;
 mod citations;
@@ -31,6 +32,7 @@ mod typed_names;
 mod watch;
 
 pub use self::{
+    addresses::{AddressKey, AddressOrigin, KnownAddresses},
     approved_call::{ApprovedCall, SHOWN_ARGUMENT},
     button::ButtonValue,
     citations::{ChunkId, Citation, CitationNumbering},
@@ -46,7 +48,10 @@ pub use self::{
     format::{NewerFormat, StoredEvent},
     history_message::HistoryMessage,
     input::{Brief, Input, RequestMode, Revised, ThreadPosition, UserMessage},
-    inquiry::{ArgumentSlot, Completion, Inquiry, SchemaForm, put, slots},
+    inquiry::{
+        ArgumentSlot, Completion, Inquiry, SchemaForm, in_words, label_of, put, resolved, slots,
+        title_of_value,
+    },
     limits::Limits,
     members::{Groups, Member, Memberships, People},
     plan::{Plan, Todo, TodoStatus},

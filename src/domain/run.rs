@@ -17,6 +17,8 @@ const MAX_RECENT_STEPS: usize = 12;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Run {
     pub id: RunId,
+    /// A digest of the message that started it, if a person wrote one.
+    pub(super) request_digest: Option<String>,
     pub steps: u32,
     pub(super) calls: u32,
     /// The step at which a loaded skill's `max_rounds` runs out.

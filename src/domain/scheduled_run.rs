@@ -44,12 +44,14 @@ impl Trigger {
 
     /// Names it in Markdown. A webhook's task is the operator's prompt, and stays out of the chat.
     pub fn title(&self, task: &str) -> String {
-        let name = format!("**{}** {}", self.noun(), inline_code(self.name()));
+        let noun = self.noun();
         match self {
-            Self::Webhook(_) | Self::Question(_) => name,
+            Self::Webhook(_) | Self::Question(_) => {
+                format!("**{noun}** {}", inline_code(self.name()))
+            }
             Self::Once(_) | Self::Recurring(_) | Self::Watch(_) => {
                 let task = Mention::replace_all(task, |mention| mention.plain());
-                format!("{name}: {}", inline_code(&one_line(&task, 100)))
+                format!("**{noun}** {}", inline_code(&one_line(&task, 100)))
             }
         }
     }

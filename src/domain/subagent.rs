@@ -94,6 +94,9 @@ pub struct SubagentReport {
     /// Its conclusion may hold what came of the person's own sign-in.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub used_sign_in: bool,
+    /// The addresses in its conclusion that it did not make up.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub addresses: Vec<super::AddressKey>,
 }
 
 /// What some work has used.

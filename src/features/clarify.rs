@@ -65,7 +65,7 @@ fn clarify(arguments: Arguments, context: &ToolContext<'_>) -> HandlerResult {
     let fields = arguments.fields.into_iter().map(|field| match field {
         WantedField::Named(label) => Field { label, required: true, ..Field::default() },
         WantedField::Described { name, options, optional } => {
-            Field { label: name, options, required: !optional, value: String::new() }
+            Field { label: name, options, required: !optional, ..Field::default() }
         }
     });
     let inquiry = Inquiry::new(&arguments.question, arguments.options, fields.collect())?;

@@ -51,6 +51,7 @@ fn tools(sandbox: &Arc<Sandbox>) -> [Tool; 2] {
     );
     let mut properties = ToolProperties::external(side_effects, Offer::OnDemand, Agents::IfListed);
     properties.asks = sandbox.has_network();
+    properties.vouches_for_addresses = false;
     let script = "Run one of a skill's scripts in the sandbox, starting in /workspace. Files that it leaves there are saved.";
     let handler = || Execute(sandbox.clone());
     [

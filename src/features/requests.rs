@@ -8,7 +8,7 @@ use teamhand_text::clip;
 use crate::{
     domain::{ApprovalId, ButtonValue, Choice, Memberships},
     engine::{
-        approvals::{self, Ballot, Edit, Vote},
+        approvals::{self, AWAITS_NUMBERS, Ballot, Edit, Selection, Vote, card_of},
         commands::{
             Action, ActionRequest, ActionResult, Command, CommandContext, Invocation, Response,
             SlashArgument, first_word, notice_place,
@@ -18,7 +18,7 @@ use crate::{
     text::plain_mentions,
 };
 
-/// `!pending`, `!approve`, `!reject`, `!edit`, `!withdraw` and `!choose`.
+/// `!pending`, `!approve`, `!reject`, `!edit`, `!allow`, `!details`, `!withdraw` and `!choose`.
 pub struct RequestsFeature;
 
 #[async_trait]
@@ -28,16 +28,13 @@ impl Feature for RequestsFeature {
             let (argument, value) = first_word(rest);
             Vote::Edit(Edit::of(argument, (!value.is_empty()).then(|| plain_mentions(value))))
         };
-        let choose = |typed: &Invocation<'_>| {
-            let (code, number) = typed.code();
-            let decide = |number| Decide::new(ApprovalId::new(code), Vote::Numbered(number));
-            number.parse().map(decide).map_or(Response::Help, Response::act)
+        let pending = |typed: &Invocation<'_>| match typed.code().0 {
+            code if code.is_empty() => Response::act(ListPending),
+            code => Response::act(OnRequest::new(ApprovalId::new(code), Act::Show)),
         };
         vec![
-            Command::new("pending", |_| Response::act(ListPending))
-                .in_help()
-                .with_slash(SlashArgument::None),
-            vote_command("approve", |_| Vote::Button(Choice::Approve.name()))
+            Command::new("pending", pending).in_help().with_slash(SlashArgument::None),
+            vote_command("approve", |rest| Vote::Approve(rest.into()))
                 .in_help()
                 .with_slash(SlashArgument::Required),
             vote_command("reject", |reason| Vote::Reject {
@@ -46,22 +43,34 @@ impl Feature for RequestsFeature {
             .with_slash(SlashArgument::Required),
             vote_command("edit", edit),
             vote_command("withdraw", |_| Vote::Withdraw),
-            Command::new("choose", choose).in_help(),
+            vote_command("allow", |_| Vote::Button(Choice::AllowHere.name())),
+            request_command("details", |_| Act::Details),
+            vote_command("choose", |rest| Vote::Numbered(rest.into())).in_help(),
         ]
     }
 
-    /// Takes plain words for an argument's new value, if their author was just asked for one there.
+    /// Takes plain words for an argument's new value or for a batch's numbers, if their author was
+    /// just asked for that there.
     async fn intercept(&self, typed: &Invocation<'_>) -> anyhow::Result<Option<Response>> {
         let place = notice_place(typed.message);
         let awaited = approvals::awaited_edit(typed.store, &typed.by.id, &place).await?;
-        Ok(awaited.map(|(id, number)| {
-            let edit = Edit::Set(number.to_string(), typed.arguments.into());
-            Response::act(Decide::new(id, Vote::Edit(edit)))
-        }))
+        let vote = awaited.and_then(|(id, number)| match usize::try_from(number) {
+            Ok(AWAITS_NUMBERS) => {
+                Some((card_of(&id), Vote::Choose(Some(typed.arguments.parse().ok()?))))
+            }
+            _ => Some((id, Vote::Edit(Edit::Set(number.to_string(), typed.arguments.into())))),
+        });
+        Ok(vote.map(|(id, vote)| Response::act(OnRequest::new(id, Act::Vote(vote)))))
     }
 
     fn button(&self, value: &ButtonValue, form: Option<&[String]>) -> Option<Box<dyn Action>> {
+        let action = |id: &ApprovalId, act| Some(Box::new(OnRequest::new(id.clone(), act)) as _);
         let (approval, vote) = match (value, form) {
+            (ButtonValue::Details { request }, None) => return action(request, Act::Details),
+            (ButtonValue::Show { request }, None) => return action(request, Act::Show),
+            (ButtonValue::Choose { request }, values) => {
+                (request, Vote::Choose(values.map(Selection::from_form)))
+            }
             (ButtonValue::Decide { approval, choice }, None) => {
                 (approval, Vote::Button(choice.clone()))
             }
@@ -76,32 +85,47 @@ impl Feature for RequestsFeature {
             }
             _ => return None,
         };
-        Some(Box::new(Decide::new(approval.clone(), vote)))
+        action(approval, Act::Vote(vote))
     }
 }
 
-/// Makes a command that votes on the request whose code is typed, or else lists the requests.
 fn vote_command(name: &'static str, vote: fn(&str) -> Vote) -> Command {
+    request_command(name, move |rest| Act::Vote(vote(rest)))
+}
+
+/// Makes a command that acts on the request whose code is typed, or else lists the requests.
+fn request_command(
+    name: &'static str,
+    act: impl Fn(&str) -> Act + Send + Sync + 'static,
+) -> Command {
     Command::new(name, move |typed| match typed.code() {
         _ if typed.arguments.is_empty() => Response::act(ListPending),
-        (code, rest) => Response::act(Decide::new(ApprovalId::new(code), vote(rest))),
+        (code, rest) => Response::act(OnRequest::new(ApprovalId::new(code), act(rest))),
     })
 }
 
-struct Decide {
+enum Act {
+    Vote(Vote),
+    Details,
+    /// Posts its card again.
+    Show,
+}
+
+/// Something that a person does with one request.
+struct OnRequest {
     id: ApprovalId,
-    vote: Vote,
+    act: Act,
     memberships: Memberships,
 }
 
-impl Decide {
-    fn new(id: ApprovalId, vote: Vote) -> Self {
-        Self { id, vote, memberships: Memberships::new() }
+impl OnRequest {
+    fn new(id: ApprovalId, act: Act) -> Self {
+        Self { id, act, memberships: Memberships::new() }
     }
 }
 
 #[async_trait]
-impl Action for Decide {
+impl Action for OnRequest {
     async fn prepare(&mut self, request: &ActionRequest<'_>) -> anyhow::Result<()> {
         if approvals::has_group_deciders(request.store, &self.id).await? {
             request
@@ -114,12 +138,16 @@ impl Action for Decide {
 
     async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
         let CommandContext { tx, by, place, capabilities, is_click, .. } = context;
-        let Self { id, vote, memberships } = *self;
+        let Self { id, act, memberships } = *self;
         let ballot =
-            Ballot { vote, by, place, memberships, opens_forms: is_click && capabilities.forms };
-        Ok(match approvals::decide(tx, &id, ballot).await? {
-            Ok(form) => form.map_or(ActionResult::None, ActionResult::Form),
-            Err(why) => ActionResult::Notice(why),
+            &Ballot { by, place, memberships, opens_forms: is_click && capabilities.forms };
+        Ok(match act {
+            Act::Details => ActionResult::Notice(approvals::details(tx, &id, ballot).await?),
+            Act::Show => approvals::show_again(tx, &id, ballot).await?.into(),
+            Act::Vote(vote) => match approvals::decide(tx, &id, vote, ballot).await? {
+                Ok(form) => form.map_or(ActionResult::None, ActionResult::Form),
+                Err(why) => ActionResult::Notice(why),
+            },
         })
     }
 }

@@ -106,6 +106,15 @@ impl ToolHandler for Fetch {
             .is_ok_and(|url| self.0.contains_url(&url) || was_given(&url, conversation))
     }
 
+    fn preview_effect(
+        &self,
+        arguments: &JsonObject,
+        conversation: &Conversation,
+    ) -> Option<String> {
+        (!self.is_harmless(arguments, conversation))
+            .then(|| rust_i18n::t!("approval.made_up_address").into())
+    }
+
     fn forbidden_reason(&self, arguments: &JsonObject) -> Option<String> {
         let check = |url| {
             teamhand_web::check_url(&url, &self.0)

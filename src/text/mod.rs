@@ -78,6 +78,22 @@ pub fn first_invisible(text: &str) -> Option<regex::Match<'_>> {
     HIDDEN.captures_iter(text).find_map(|found| found.get(1))
 }
 
+/// Spells out the characters that a reader would not see.
+pub fn with_invisible_escaped(mut text: &str) -> String {
+    let mut escaped = String::new();
+    while let Some(found) = first_invisible(text) {
+        escaped += &text[..found.start()];
+        escaped.extend(found.as_str().escape_unicode());
+        text = &text[found.end()..];
+    }
+    escaped + text
+}
+
+/// The text of a key in the active language, if there is one.
+pub fn translation(key: &str) -> Option<String> {
+    Some(rust_i18n::t!(key)).filter(|text| !text.ends_with(key)).map(Into::into)
+}
+
 /// Compiles a pattern that is written in the source, and so cannot fail on input.
 pub fn pattern(source: &'static str) -> regex::Regex {
     regex::Regex::new(source).expect("the pattern is valid")

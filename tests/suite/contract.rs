@@ -62,7 +62,7 @@ on_every_platform! {
         let bot = world.serve().await;
         let spot = chat.mention("mei", "buying", "order bolts").await;
         let card = next_card(chat, &spot).await;
-        assert_eq!(card.buttons, ["Approve", "Reject", "Edit"]);
+        assert_eq!(card.buttons, ["Approve", "Reject", "Edit", "Details"]);
         assert_has!(card.text.replace('\\', ""), "Mei", "shop__order_create", "bolts");
         world.settled().await;
         bot.kill().await;

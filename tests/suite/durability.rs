@@ -67,7 +67,7 @@ on_both_stores! {
         mei.clicks(&card, "Skip").await;
 
         // The model tries the same call again, which the policy alone would let through.
-        assert_eq!(thread.next_message().await.buttons(), ["Approve", "Reject", "Edit"]);
+        assert_eq!(thread.next_message().await.buttons(), ["Approve", "Reject", "Edit", "Details"]);
         assert_eq!(world.shop.calls().len(), 1);
     }
 

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::requests::{confirms_sharing, sharing_card};
 use crate::{
     approvals::orders_bolts,
+    requests::{confirms_sharing, sharing_card},
     rig::{
         World, assert_has,
         chat::Chat,
@@ -267,7 +267,7 @@ async fn an_exported_run_with_subagents_and_an_approval_passes_until_the_policy_
     });
     let _bot = world.serve().await;
     let thread = world.slack.user("U0MEI").mentions("C0BUYING", "check and restock").await;
-    let card = thread.next_message_where(|it| it.text().contains("Approval request")).await;
+    let card = thread.next_message_where(|it| it.text().contains("Asked by")).await;
     world.slack.user("U0LEAD").clicks(&card, "Approve").await;
     thread.next_message_where(|it| it.text() == "Both are done.").await;
 

@@ -22,6 +22,7 @@ mod durability;
 mod evaluation;
 mod examples;
 mod faults;
+mod fooled;
 mod gateway;
 mod guards;
 mod history;

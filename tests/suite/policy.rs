@@ -163,7 +163,7 @@ async fn a_name_without_its_server_restricts_a_tool_and_never_opens_one() {
     let _bot = world.serve().await;
 
     let thread = world.slack.user("U0MEI").mentions("C0BUYING", "go").await;
-    assert_has!(thread.next_message().await.text(), "Approval request", "shop__order_create");
+    assert_has!(thread.next_message().await.text(), "Asked by", "shop__order_create");
     world.settled().await;
     assert_eq!(world.shop.calls(), []);
     assert_has!(thread.next_message().await.text(), "shop__supplier_search", "<@U0LEAD>");
@@ -242,7 +242,7 @@ async fn a_restriction_judges_the_default_of_an_argument_that_is_left_out() {
     world.model.script([calls("shop__deploy", json!({"env": "test", "options": {}}))]);
     let _bot = world.serve().await;
     let card = world.slack.user("U0MEI").dms("deploy").await.next_message().await;
-    assert_has!(card.text(), "Approval request");
+    assert_has!(card.text(), "Asked by");
     assert_eq!(world.shop.calls(), [("deploy".to_owned(), harmless)]);
 }
 

@@ -109,7 +109,7 @@ on_both_stores! {
         });
         let (bot, chat, mut spans) = (world.serve().await, &world.slack, collector.spans.subscribe());
         let spot = chat.mention("mei", "buying", "restock the PELICANs").await;
-        let card = next_where(chat, &spot, |post| post.text.contains("Approval request")).await;
+        let card = next_where(chat, &spot, |post| post.text.contains("Asked by")).await;
         // The first process sends the spans of the subagent that needs no approval.
         world.until_none("SELECT 'wait' WHERE NOT EXISTS (SELECT 1 FROM runs WHERE ended_at > 0 AND trace_at IS NULL)").await;
         world.settled().await;

@@ -159,6 +159,10 @@ impl Adapter for DiscordAdapter {
         self.0.directory.channel_name(id).await
     }
 
+    fn looks_like_id(&self, text: &str) -> bool {
+        text.len() >= 17 && text.parse::<u64>().is_ok()
+    }
+
     async fn group_name(&self, id: &str) -> Option<String> {
         let role = id.strip_prefix(ids::ROLE_PREFIX)?.parse().ok()?;
         self.0.directory.role_name(role).await

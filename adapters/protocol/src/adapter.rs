@@ -72,6 +72,11 @@ pub trait Adapter: Send + Sync + 'static {
         None
     }
 
+    /// Whether the text has the form of the platform's ids for people and rooms, and of little else.
+    fn looks_like_id(&self, _text: &str) -> bool {
+        false
+    }
+
     /// The name of one of the platform's [groups](crate::Mentioned::Group), if it is known.
     async fn group_name(&self, _id: &str) -> Option<String> {
         None

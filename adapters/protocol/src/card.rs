@@ -1,6 +1,7 @@
 //! Cards and forms, in a shape that every platform can render. Their text is literal, never markup.
 
 use serde::{Deserialize, Serialize};
+use unicode_width::UnicodeWidthStr;
 
 use crate::Person;
 
@@ -60,6 +61,23 @@ impl Row {
         Self::Text(vec![Span::Text(text.into())])
     }
 
+    /// Columns that line up, under a header. None if they would be too wide to read.
+    pub fn table(header: &[String], rows: &[Vec<String>]) -> Option<Self> {
+        const MAX_WIDTH: usize = 56;
+        let lines = || [header].into_iter().chain(rows.iter().map(Vec::as_slice));
+        let width = |column: usize| lines().filter_map(|it| Some(it.get(column)?.width())).max();
+        let widths = Vec::from_iter((0..header.len()).filter_map(width));
+        let write = |line: &[String]| {
+            let cells = line
+                .iter()
+                .zip(&widths)
+                .map(|(it, width)| it.clone() + &" ".repeat(width - it.width()));
+            Vec::from_iter(cells).join(" | ").trim_end().to_owned()
+        };
+        let fits = widths.iter().map(|width| width + " | ".len()).sum::<usize>() <= MAX_WIDTH;
+        fits.then(|| Self::Code(Vec::from_iter(lines().map(write)).join("\n")))
+    }
+
     /// The row without any styling, with people by name.
     pub fn plain(&self) -> String {
         match self {
@@ -74,6 +92,8 @@ impl Row {
 #[serde(rename_all = "snake_case")]
 pub enum Span {
     Text(String),
+    /// A label, in bold.
+    Strong(String),
     Code(String),
     /// A native mention on the person's own platform, and their name elsewhere.
     Person(Person),
@@ -82,7 +102,10 @@ pub enum Span {
 impl Span {
     /// The text, or the person's name.
     pub fn plain(&self) -> &str {
-        let (Self::Text(text) | Self::Code(text) | Self::Person(Person { name: text, .. })) = self;
+        let (Self::Text(text)
+        | Self::Strong(text)
+        | Self::Code(text)
+        | Self::Person(Person { name: text, .. })) = self;
         text
     }
 }
@@ -127,6 +150,9 @@ pub struct Field {
     pub required: bool,
     /// What it holds when the form opens: nothing, any lines of text, or one of its options.
     pub value: String,
+    /// Any number of its options may be chosen. They come back one on each line.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_multiple: bool,
 }
 
 impl Field {

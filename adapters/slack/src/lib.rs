@@ -137,6 +137,14 @@ impl Adapter for SlackAdapter {
         self.rooms.name(&place.channel).await
     }
 
+    fn looks_like_id(&self, text: &str) -> bool {
+        let [b'U' | b'W' | b'C' | b'G', b'0'..=b'9', rest @ ..] = text.as_bytes() else {
+            return false;
+        };
+        (3..=14).contains(&rest.len())
+            && rest.iter().all(|it| it.is_ascii_uppercase() || it.is_ascii_digit())
+    }
+
     async fn group_name(&self, id: &str) -> Option<String> {
         self.rooms.directory.groups.handle(id).await
     }

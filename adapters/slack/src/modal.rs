@@ -35,6 +35,9 @@ fn input((index, field): (usize, &Field)) -> SlackBlock {
         let initial = Some(field.value.clone()).filter(|it| !it.is_empty());
         let text = SlackBlockPlainTextInputElement::new().with_action_id(ACTION_ID.into());
         text.with_multiline(true).opt_initial_value(initial).into()
+    } else if field.is_multiple {
+        let select = SlackBlockMultiStaticSelectElement::new().with_action_id(ACTION_ID.into());
+        select.with_options(field.options.iter().map(option).collect()).into()
     } else {
         let initial = field.options.contains(&field.value).then(|| option(&field.value));
         let select = SlackBlockStaticSelectElement::new().with_action_id(ACTION_ID.into());
@@ -65,7 +68,9 @@ impl View {
         let value = |index: usize| {
             let input = &self.state["values"][index.to_string()][ACTION_ID];
             let value = input["value"].as_str().or(input["selected_option"]["value"].as_str());
-            value.unwrap_or_default().to_owned()
+            let several = input["selected_options"].as_array().into_iter().flatten();
+            Vec::from_iter(value.into_iter().chain(several.filter_map(|it| it["value"].as_str())))
+                .join("\n")
         };
         let values = (0..fields).map(value).collect();
         let click = Click { id: self.id, place, clicker, value: self.callback_id };

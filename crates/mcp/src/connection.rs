@@ -38,13 +38,16 @@ pub struct ToolList {
     pub has_resources: bool,
 }
 
-/// A tool, as its server describes it. The two hints are only the server's claims.
+/// A tool, as its server describes it. The hints are only the server's claims.
 pub struct ToolInfo {
     pub name: String,
+    /// Its name for people, if it has one.
+    pub title: Option<String>,
     pub description: String,
     pub input_schema: Value,
     pub read_only_hint: bool,
     pub idempotent_hint: bool,
+    pub destructive_hint: bool,
 }
 
 impl ToolInfo {
@@ -52,10 +55,12 @@ impl ToolInfo {
         let hints = tool.annotations.unwrap_or_default();
         Self {
             name: tool.name.into_owned(),
+            title: tool.title.or(hints.title),
             description: tool.description.unwrap_or_default().into_owned(),
             input_schema: Value::Object(Arc::unwrap_or_clone(tool.input_schema)),
             read_only_hint: hints.read_only_hint == Some(true),
             idempotent_hint: hints.idempotent_hint == Some(true),
+            destructive_hint: hints.destructive_hint == Some(true),
         }
     }
 }

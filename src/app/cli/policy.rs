@@ -108,7 +108,8 @@ async fn gate(settings: &Settings, caller: Caller) -> anyhow::Result<(Gate, Vec<
         }
     }
     let built_in = built_in_tools(&all_features(&settings.config, &parts));
-    let toolbox = Toolbox::new(built_in, servers.clone(), policy, &settings.config.limits, None);
+    let toolbox = Toolbox::new(built_in, servers.clone(), policy, &settings.config.limits, None)
+        .with_addresses(settings.listed_addresses()?);
     Ok((toolbox.gate_with(caller, vec![listed.into_iter().collect()]), unlisted))
 }
 

@@ -80,7 +80,10 @@ async fn change(store: &Store, code: &str, change: Change) -> anyhow::Result<Str
 }
 
 fn entry(schedule: &Schedule, me: &PersonId) -> String {
-    let (mut facts, is_in_dm) = (schedule.facts(), schedule.place.kind == RoomKind::Direct);
+    let (mut facts, is_in_dm) = (
+        [vec![schedule.id.to_string()], schedule.facts()].concat(),
+        schedule.place.kind == RoomKind::Direct,
+    );
     facts.extend((!is_in_dm).then(|| schedule.place.room().to_string()));
     let task = match is_in_dm && schedule.owner != *me {
         true => "(made in a DM)".into(),

@@ -35,7 +35,7 @@ use crate::{
         budgets::Budgets,
         hooks::PrivacyConfig,
         room_rules::{RoomRules, RoomsConfig},
-        tools::{McpConfig, McpSettings, Policy, Rule, ServerName},
+        tools::{ListedAddresses, McpConfig, McpSettings, Policy, Rule, ServerName},
         workspace::{FileTree, MAX_FILE_BYTES},
     },
     features::{
@@ -165,6 +165,11 @@ impl Settings {
     pub fn policy(&self) -> anyhow::Result<Policy> {
         let Config { policy, groups, access, .. } = &self.config;
         Policy::new(policy.clone(), groups.clone(), (access, &self.platforms()))
+    }
+
+    pub fn listed_addresses(&self) -> anyhow::Result<ListedAddresses> {
+        let instructions = self.instructions()?.unwrap_or_default();
+        Ok(ListedAddresses::new(self.config.web.allow_hosts.clone(), &instructions))
     }
 
     pub fn webhooks(&self) -> anyhow::Result<Webhooks> {

@@ -116,8 +116,8 @@ impl Configured {
             (&settings.config, FeatureParts { knowledge, subagents, webhooks, ..parts });
         let features = all_features(config, &parts);
         let (tools, policy) = (built_in_tools(&features), settings.policy()?);
-        let toolbox =
-            Arc::new(Toolbox::new(tools, servers.into(), policy, &config.limits, recording));
+        let toolbox = Toolbox::new(tools, servers.into(), policy, &config.limits, recording);
+        let toolbox = Arc::new(toolbox.with_addresses(settings.listed_addresses()?));
         toolbox.check_restrictions()?;
         check_subagents(&parts, &toolbox, None).await?;
         let (instructions, secret_files) = (settings.instructions()?, secret_files(&settings));

@@ -6,8 +6,8 @@ use teamhand_llm::{CallId, Message, ToolResult};
 use teamhand_text::clip;
 
 use crate::domain::{
-    Amendment, ApprovedCall, CallStage, Choice, Conversation, Decision, Effort, Event, OpenCall,
-    fence, signature,
+    Allowance, Amendment, ApprovedCall, CallStage, Choice, Conversation, Decision, Effort, Event,
+    OpenCall, fence, signature,
 };
 
 const MAX_UNCERTAIN_CALLS: usize = 32;
@@ -28,6 +28,7 @@ impl Conversation {
                     self.mark_uncertain(call);
                 }
             }
+            Event::Queued { .. } => open.stage = CallStage::Queued,
             Event::AskedAfterRestore { approval, .. } => {
                 open.stage = CallStage::Waiting(approval.clone());
                 open.restore_confirmed = true;
@@ -42,10 +43,18 @@ impl Conversation {
             }
             Event::Amended { arguments, how, .. } => {
                 // Approvals and answers were for the old arguments.
-                let OpenCall { mut call, made_in, late, prepared, .. } = std::mem::take(open);
+                let OpenCall { mut call, made_in, step, late, prepared, .. } = std::mem::take(open);
                 call.arguments.clone_from(arguments);
                 let amended = Some(how.clone());
-                *open = OpenCall { call, made_in, late, prepared, amended, ..OpenCall::default() };
+                *open = OpenCall {
+                    call,
+                    made_in,
+                    step,
+                    late,
+                    prepared,
+                    amended,
+                    ..OpenCall::default()
+                };
             }
             Event::Routed { server, .. } => {
                 // A call from before servers were recorded keeps its approvals and answers.
@@ -64,6 +73,24 @@ impl Conversation {
                 self.uncertain.retain(|it| *it != signature(&open.call));
             }
             _ => {}
+        }
+    }
+
+    /// Makes the queued calls ready that no longer come after one which waits for a person.
+    pub(super) fn release_queued_calls(&mut self) {
+        for at in 0..self.calls.len() {
+            let open = &self.calls[at];
+            if open.stage == CallStage::Queued
+                && self.calls_before(open).all(|it| it.waits_for().is_none())
+            {
+                self.calls[at].stage = CallStage::Ready;
+            }
+        }
+    }
+
+    pub(super) fn allow(&mut self, allowance: &Allowance) {
+        if !self.allowances.contains(allowance) {
+            self.allowances.push(allowance.clone());
         }
     }
 
@@ -132,6 +159,7 @@ impl Conversation {
             let awaited = match open.stage {
                 CallStage::Delegated(_) => "its subagents, which are still at work",
                 CallStage::Deferred(_) => "what it has set going",
+                CallStage::Queued => "a person to decide on an earlier call",
                 _ => "a person to decide on its card",
             };
             let text = fence::note(&format!(
@@ -148,7 +176,10 @@ impl Conversation {
         let Some(at) = self.calls.iter().position(|open| open.call.id == result.call) else {
             return;
         };
-        let OpenCall { call, late, amended, .. } = self.calls.remove(at);
+        let finished = self.calls.remove(at);
+        let is_step_waiting =
+            self.calls.iter().any(|it| it.is_in_step_of(&finished) && it.depends_on_person());
+        let OpenCall { call, late, amended, .. } = finished;
         self.update_run(|run| run.record_result(&call, result));
         let mut result = result.clone();
         if let Some(how) = amended {
@@ -164,7 +195,10 @@ impl Conversation {
             let how = if result.is_error { "did not succeed" } else { "is finished" };
             let arguments = clip(&call.arguments, 200);
             let heading = format!("Your earlier call {} {arguments} {how}:", call.name);
+            let was_unread = self.unread_input;
             self.push_input(format!("{}\n{}", fence::note(&heading), result.text), result.images);
+            // The model is resumed once for a step, with all of its results.
+            self.unread_input = was_unread || !is_step_waiting;
         } else {
             self.insert_result(result);
             self.unread_results = true;

@@ -2,10 +2,14 @@
 //! rewrite ends the *epoch*, the period in which the prompt is only appended to.
 
 use teamhand_llm::{Image, Message};
+use teamhand_text::digest;
 
 use super::{MAX_RELAYS, keep_last};
 use crate::{
-    domain::{Conversation, InheritedContext, RequestMessage, ThreadPosition, Unattended, fence},
+    domain::{
+        AddressKey, AddressOrigin, Conversation, InheritedContext, RequestMessage, ThreadPosition,
+        Unattended, fence,
+    },
     text::{local_time, urls},
 };
 
@@ -31,7 +35,19 @@ impl Conversation {
         self.unread_input = true;
     }
 
-    pub(super) fn push_request(&mut self, request: &RequestMessage) {
+    /// Appends the person's own message.
+    pub(super) fn requested(&mut self, request: &RequestMessage) {
+        self.push_request(request);
+        self.addresses.add(AddressOrigin::Chosen, &AddressKey::all_in(&request.text));
+        // Nobody else has seen a slash command.
+        if request.message.is_some() {
+            self.update_run(|run| {
+                _ = run.request_digest.get_or_insert_with(|| digest([&request.text]))
+            });
+        }
+    }
+
+    fn push_request(&mut self, request: &RequestMessage) {
         let mut heading = local_time(request.at, &self.preferences.time_zone());
         self.planning |= request.plan_first;
         if self.planning {
@@ -59,6 +75,7 @@ impl Conversation {
     pub(super) fn briefed(&mut self, request: &RequestMessage, inherited: &InheritedContext) {
         self.push_request(request);
         self.thread.used_sign_in = inherited.used_sign_in;
+        self.addresses = inherited.addresses.clone();
         // A model wrote the task, so the addresses in it do not count as typed.
         let InheritedContext { unattended, known_urls, uncertain, .. } = inherited.clone();
         (self.unattended, self.known_urls, self.uncertain) = (unattended, known_urls, uncertain);
@@ -72,6 +89,7 @@ impl Conversation {
     ) {
         self.push_request(request);
         (self.unattended, self.known_urls) = (Some(unattended.clone()), typed_urls.to_vec());
+        self.addresses.add(AddressOrigin::Chosen, &AddressKey::all_in(&typed_urls.join(" ")));
     }
 
     /// Keeps a scheduled run's answer, for the model to read with the person's next message.

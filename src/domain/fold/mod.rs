@@ -17,6 +17,7 @@ use super::{
     ApprovalId, Citation, Conclusion, Conversation, Effort, Event, FailedRequest, LoadedSkill,
     Note, OpenCall, OwnSkills, Plan, Run, RunId, RunOutcome, Snapshot, SubagentReport, fence,
 };
+use crate::domain::{AddressKey, AddressOrigin};
 
 /// How many answers of scheduled runs are kept for the model to read with the next message.
 pub const MAX_RELAYS: usize = 3;
@@ -36,7 +37,7 @@ impl Conversation {
                     ..Self::default()
                 }
             }
-            Event::Requested(request) => self.push_request(request),
+            Event::Requested(request) => self.requested(request),
             Event::Briefed { request, inherited } => self.briefed(request, inherited),
             Event::Triggered { request, unattended, typed_urls } => {
                 self.triggered(request, unattended, typed_urls)
@@ -60,6 +61,7 @@ impl Conversation {
             Event::ModelAwaited(outage) => self.update_run(|run| run.outage = Some(*outage)),
             Event::Noted { note, text } => self.noted(*note, text),
             Event::Asked { call, .. }
+            | Event::Queued { call }
             | Event::AskedAfterRestore { call, .. }
             | Event::Inquired { call, .. }
             | Event::Answered { call, .. }
@@ -70,7 +72,7 @@ impl Conversation {
             | Event::ToolStarted { call, .. } => self.update_call(call, event),
             Event::Prepared { call, arguments } => self.prepared(call, arguments),
             Event::ApprovedAhead(call) => self.approve_ahead(call),
-            Event::Allowed(allowance) => self.allowances.push(allowance.clone()),
+            Event::Allowed(allowance) => self.allow(allowance),
             Event::Collected { effort, uncertain } => self.collected(*effort, uncertain),
             Event::ContextAdded { text } => self.push_text(text.clone()),
             Event::Concluded(conclusion) => self.conclude(conclusion),
@@ -84,6 +86,7 @@ impl Conversation {
             Event::SkillLoaded(skill) => self.load_skill(skill),
             Event::OwnSkillsChanged(now) => self.change_own_skills(now),
             Event::UrlsFound { urls } => self.add_known_urls(urls.iter().cloned()),
+            Event::AddressesRead { keys } => self.addresses.add(AddressOrigin::Read, keys),
             Event::Retrieved { sources } => self.retrieved(sources),
             Event::AttachmentShown(file) => self.attachment_shown(file),
             Event::MessagesRead { rooms, messages } => self.messages_read(rooms, messages),
@@ -103,6 +106,7 @@ impl Conversation {
             Event::Drafting { slot } => self.draft_slot = slot.clone(),
             Event::RunEnded { outcome, .. } => self.end_run(*outcome),
         }
+        self.release_queued_calls();
     }
 
     fn update_run(&mut self, change: impl FnOnce(&mut Run)) {
@@ -173,6 +177,7 @@ impl Conversation {
         let is_new = !self.skills.iter().any(|loaded| loaded.name == skill.name);
         self.skills.retain(|loaded| loaded.name != skill.name);
         self.skills.push(skill.clone());
+        self.addresses.add(AddressOrigin::Chosen, &AddressKey::all_in(&skill.text));
         keep_last(&mut self.skills, MAX_LOADED_SKILLS);
         // Loading a skill again must not extend its round limit.
         self.update_run(|run| {
@@ -195,6 +200,8 @@ impl Conversation {
         self.sources.retain(|known| !sources.contains(known));
         self.sources.splice(..0, sources.iter().cloned());
         self.sources.truncate(MAX_SOURCES);
+        let names = sources.iter().flat_map(|source| AddressKey::all_in(&source.name));
+        self.addresses.add(AddressOrigin::Read, &Vec::from_iter(names));
     }
 
     fn model_replied(
@@ -208,7 +215,13 @@ impl Conversation {
         (self.unread_input, self.unread_results, self.conclusion) = (false, false, None);
         self.update_run(|run| run.record_step(step, usage, worked_ms));
         let run = self.run.as_ref().map(|run| &run.id);
-        let open = |call| OpenCall { call, made_in: run.cloned(), ..OpenCall::default() };
+        let step = message.calls.first().map(|first| &first.id);
+        let open = |call| OpenCall {
+            call,
+            made_in: run.cloned(),
+            step: step.cloned(),
+            ..OpenCall::default()
+        };
         self.calls.extend(message.calls.iter().cloned().map(open));
         if !message.text.is_empty() || !message.calls.is_empty() {
             self.messages.push(Message::Assistant(message.clone()));

@@ -7,14 +7,14 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use teamhand_llm::{Message, ToolCall};
+use teamhand_llm::{CallId, Message, ToolCall};
 use teamhand_protocol::{Person, PersonId, Place};
 
 use crate::domain::{
     Allowance, Amendment, ApprovalId, ApprovedCall, CallStage, Citation, Conclusion, Conversation,
-    Effort, FailedRequest, Inquiry, LoadedSkill, Note, OpenCall, OpenInquiry, Outage, OwnSkills,
-    Plan, Preferences, Run, RunId, StepDigest, ThreadPosition, Unattended, shown::ShownMessages,
-    thread_work::ThreadKnowledge,
+    Effort, FailedRequest, Inquiry, KnownAddresses, LoadedSkill, Note, OpenCall, OpenInquiry,
+    Outage, OwnSkills, Plan, Preferences, Run, RunId, StepDigest, ThreadPosition, Unattended,
+    shown::ShownMessages, thread_work::ThreadKnowledge,
 };
 
 /// Declares the stored type of a working type, and converts both ways, which names every field of
@@ -66,6 +66,8 @@ stored_type! {
         skills: Vec<LoadedSkill>,
         own_skills: OwnSkills,
         known_urls: Vec<String>,
+        #[serde(default, skip_serializing_if = "KnownAddresses::is_empty")]
+        addresses: KnownAddresses,
         sources: Vec<Citation>,
         #[serde(default, skip_serializing_if = "ShownMessages::is_empty")]
         shown: ShownMessages,
@@ -115,6 +117,8 @@ stored_type! {
 stored_type! {
     Run => struct StoredRun {
         id: RunId,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        request_digest: Option<String>,
         steps: u32,
         calls: u32,
         last_round: Option<u32>,
@@ -143,6 +147,8 @@ stored_type! {
     OpenCall => struct StoredCall {
         call: ToolCall,
         made_in: Option<RunId>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        step: Option<CallId>,
         stage: CallStage,
         is_under_way: bool,
         granted_by: Vec<PersonId>,

@@ -1,9 +1,13 @@
 //! Splits a tool call's arguments into *slots*: values that a person can give or change one by one.
 
+use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::property::{Property, distinct_labels};
+use super::{
+    in_words, label_of,
+    property::{Property, distinct_labels},
+};
 use crate::domain::SHOWN_ARGUMENT;
 
 /// Deeper objects, and longer chains of references, are left whole.
@@ -19,12 +23,16 @@ pub struct ArgumentSlot {
     pub is_declared: bool,
 }
 
-/// Lists the values in the schema's order, labelled by their paths.
+/// Lists the values in the schema's order, each with a label of its own.
 pub fn slots(schema: &Value, arguments: &Value) -> Vec<ArgumentSlot> {
     let mut slots = Vec::new();
     collect_slots(schema, &resolved(schema, schema), Some(arguments), &[], &mut slots);
-    let paths: Vec<_> = slots.iter().map(|slot| slot.path.join(".")).collect();
-    let labels = distinct_labels(paths.iter().map(String::as_str), 39);
+    let label = |ArgumentSlot { path, property, .. }: &ArgumentSlot| {
+        let Some((name, parents)) = path.split_last() else { return String::new() };
+        parents.iter().map(|it| in_words(it)).chain([label_of(name, &property.schema)]).join(" › ")
+    };
+    let labels = Vec::from_iter(slots.iter().map(label));
+    let labels = distinct_labels(labels.iter().map(String::as_str), 39);
     slots.iter_mut().zip(labels).for_each(|(slot, label)| slot.property.label = label);
     slots
 }
@@ -70,7 +78,7 @@ fn collect_slots(
 }
 
 /// The schema as an object, with its reference followed and its "or null" taken off.
-fn resolved(root: &Value, schema: &Value) -> Value {
+pub fn resolved(root: &Value, schema: &Value) -> Value {
     let mut schema = schema.as_object().cloned().unwrap_or_default();
     for _ in 0..MAX_DEPTH {
         let only_branch = |key: &'static str| {

@@ -29,9 +29,7 @@ impl Completion {
         let names: Vec<_> = (0..slots.len()).map(|at| at.to_string()).collect();
         let properties = names.iter().cloned().zip(&slots).map(|(name, slot)| {
             let mut schema = slot.property.schema.clone();
-            if !schema["title"].is_string() {
-                schema["title"] = json!(slot.path.last());
-            }
+            schema["title"] = json!(slot.property.label);
             (name, schema)
         });
         let schema = json!({"properties": Map::from_iter(properties), "required": names});
@@ -39,8 +37,9 @@ impl Completion {
         Some(Self { paths, form: SchemaForm::new(String::new(), schema)? })
     }
 
-    pub fn inquiry(&self, tool: &str) -> Result<Inquiry, String> {
-        self.form.inquiry(&t!("question.missing", tool = tool))
+    /// The next page. `title` says what the call would do.
+    pub fn inquiry(&self, title: &str) -> Result<Inquiry, String> {
+        self.form.inquiry(&t!("question.missing", title = title))
     }
 
     /// Takes one page's values. Returns the whole arguments once none is missing.

@@ -1,12 +1,13 @@
 //! A form for a flat JSON schema, asked a page at a time until each field has a value.
 
+use itertools::Itertools;
 use rust_i18n::t;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use teamhand_text::clip;
 
 use super::{
-    Inquiry,
+    Inquiry, label_of,
     property::{Property, distinct_labels},
 };
 
@@ -30,17 +31,25 @@ struct OpenField {
     was_invalid: bool,
 }
 
+impl OpenField {
+    fn line(&self) -> String {
+        self.property.note(self.was_invalid).unwrap_or_else(|| format!("• {}", self.property.label))
+    }
+}
+
 impl SchemaForm {
     /// Returns None if the schema has too many fields.
     pub fn new(message: String, schema: Value) -> Option<Self> {
         let properties = schema["properties"].as_object().into_iter().flatten();
-        let titles = properties.clone().map(|(name, it)| it["title"].as_str().unwrap_or(name));
+        let titles = Vec::from_iter(properties.clone().map(|(name, it)| label_of(name, it)));
         let listed = schema["required"].as_array().map_or(&[][..], Vec::as_slice);
-        let open = properties.zip(distinct_labels(titles, 40)).map(|((name, property), label)| {
-            let required = listed.iter().any(|it| it == name) && property["default"].is_null();
-            let property = Property { label, schema: property.clone(), required };
-            OpenField { name: name.clone(), property, was_invalid: false }
-        });
+        let open = properties.zip(distinct_labels(titles.iter().map(String::as_str), 40)).map(
+            |((name, property), label)| {
+                let required = listed.iter().any(|it| it == name) && property["default"].is_null();
+                let property = Property { label, schema: property.clone(), required };
+                OpenField { name: name.clone(), property, was_invalid: false }
+            },
+        );
         let open: Vec<_> = open.collect();
         let message = clip(&message, 1000).into();
         (open.len() <= MAX_FIELDS).then(|| Self { message, open, content: Map::new() })
@@ -49,12 +58,14 @@ impl SchemaForm {
     /// The next page. `heading` says who asks.
     pub fn inquiry(&self, heading: &str) -> Result<Inquiry, String> {
         let page = &self.open[..self.open.len().min(Inquiry::MAX_FIELDS)];
-        let notes: Vec<_> = page.iter().filter_map(|it| it.property.note(it.was_invalid)).collect();
-        let mut lines = vec![heading.into(), clip(&self.message, 1000 - 140 * notes.len()).into()];
+        let notes: Vec<_> = page.iter().map(OpenField::line).collect();
+        let mut lines = vec![heading.into(), clip(&self.message, 900 - 140 * notes.len()).into()];
         lines.retain(|line: &String| !line.is_empty());
         lines.extend(notes);
-        let later = self.open.len() - page.len();
-        lines.extend((later > 0).then(|| t!("form.more_fields", count = later).into()));
+        let later = self.open[page.len()..].iter().map(|it| &it.property.label).join(", ");
+        lines.extend(
+            (!later.is_empty()).then(|| t!("form.more_fields", list = clip(&later, 120)).into()),
+        );
         let confirm = page.is_empty().then(|| t!("form.confirm").into());
         let fields = page.iter().map(|field| field.property.field(None)).collect();
         Inquiry::new(&lines.join("\n"), Vec::from_iter(confirm), fields)

@@ -3,6 +3,7 @@
 mod arguments;
 mod completion;
 mod form;
+mod labels;
 mod property;
 
 use rust_i18n::t;
@@ -11,9 +12,11 @@ use teamhand_protocol::{Field, Form};
 use teamhand_text::{clip, one_line};
 
 pub use self::{
-    arguments::{ArgumentSlot, put, slots},
+    arguments::{ArgumentSlot, put, resolved, slots},
     completion::Completion,
     form::SchemaForm,
+    labels::{in_words, label_of},
+    property::title_of_value,
 };
 use super::{ApprovalId, ButtonValue, Choice};
 
@@ -48,7 +51,7 @@ impl Inquiry {
         if !fields.is_empty() && !options.is_empty() {
             let label = t!("question.choice").into();
             let options = std::mem::take(&mut options);
-            fields.insert(0, Field { label, options, required: true, value: String::new() });
+            fields.insert(0, Field { label, options, required: true, ..Field::default() });
         }
         let labels = clean_labels(fields.iter().map(|field| &field.label), 45)?;
         if labels.len() != fields.len() || fields.len() > Self::MAX_FIELDS {

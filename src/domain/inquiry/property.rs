@@ -31,6 +31,12 @@ pub fn distinct_labels<'t>(
     titles.into_iter().zip(1..).map(label).collect()
 }
 
+/// What the schema calls one of its allowed values, such as "Yes" for true.
+pub fn title_of_value(schema: &Value, value: &Value) -> Option<String> {
+    let property = Property { label: String::new(), schema: schema.clone(), required: false };
+    property.choices().into_iter().find(|(_, choice)| choice == value).map(|(title, _)| title)
+}
+
 impl Property {
     fn kind(&self) -> &str {
         self.schema["type"].as_str().unwrap_or("string")
@@ -73,7 +79,13 @@ impl Property {
         if !is_picked || !(value.is_empty() || options.contains(&value)) {
             options.clear();
         }
-        Field { label: self.label.clone(), options, required: self.required, value }
+        Field {
+            label: self.label.clone(),
+            options,
+            required: self.required,
+            value,
+            is_multiple: false,
+        }
     }
 
     /// A hint on the field's format and limits. `is_invalid` says that the last value was refused.
@@ -87,16 +99,24 @@ impl Property {
             _ if choices.len() > Inquiry::MAX_OPTIONS => Some(choices.join(", ")),
             "integer" => Some(t!("form.integer").into()),
             "number" => Some(t!("form.number").into()),
-            _ => self.schema["format"].as_str().map(|format| match format {
-                "date" => "YYYY-MM-DD".into(),
-                "date-time" => "YYYY-MM-DDThh:mm:ssZ".into(),
-                other => other.into(),
+            _ => self.schema["format"].as_str().and_then(|format| match format {
+                "date" | "date-time" | "email" | "uri" => {
+                    Some(t!(format!("form.format.{format}")).into())
+                }
+                _ => None,
             }),
         });
         let rules = ["minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum"].into_iter();
         for key in rules.chain(["minLength", "maxLength", "minItems", "maxItems", "default"]) {
             let Some(limit) = self.schema.get(key).filter(|it| !it.is_null()) else { continue };
-            let value = limit.as_f64().map_or_else(|| limit.to_string(), |it| it.to_string());
+            // That a field must not be empty goes without saying.
+            if matches!(key, "minLength" | "minItems") && limit.as_u64().is_some_and(|it| it <= 1) {
+                continue;
+            }
+            let title = title_of_value(&self.schema, limit).filter(|_| key == "default");
+            let value = title
+                .or_else(|| limit.as_f64().map(|it| it.to_string()))
+                .unwrap_or_else(|| unquoted(limit));
             parts.push(t!(format!("form.rule.{key}"), value = value).into_owned());
         }
         parts.extend(self.schema["description"].as_str().map(str::to_owned));

@@ -50,7 +50,8 @@ pub fn delegate(
             "" => goal.clone(),
             _ => format!("{goal}\n\nContext:\n{context}"),
         };
-        let (with, inherited) = (session.journal.requester(), session.state().inherited_context());
+        let (with, inherited) =
+            (session.journal.requester(), session.state().inherited_context(&task));
         let brief = Input::Briefed(Box::new(Brief { with, task, at: Timestamp::now(), inherited }));
         let spawn = Spawn { fan_out: fan_out.clone(), number, goal, link, brief };
         session.journal.pending.subagents.spawned.push(spawn);
@@ -99,6 +100,7 @@ fn take_report(journal: &mut Journal<'_>, subagent: &Subagent, max_tokens: u64) 
         let (rooms, messages) = (report.rooms.clone(), report.cited.clone());
         journal.record(Event::MessagesRead { rooms, messages });
     }
+    journal.record_all(Event::addresses_read(report.addresses.clone()));
     if report.used_sign_in {
         results::mark_private(journal);
     }

@@ -53,7 +53,7 @@ pub async fn answer(
     if features.withhold_answer(session, &text).await {
         return end_run(session, RunOutcome::Silent);
     }
-    text = features.finish_answer(session, text);
+    text = finished(session, features, text);
     if ending == FinishReason::Length {
         text.extend(["\n\n", &t!("session.cut_short")]);
     }
@@ -69,6 +69,15 @@ pub async fn answer(
         invite(&mut session.journal, Question::Go);
     }
     end_run(session, RunOutcome::Answered);
+}
+
+/// Gives the answer its final form. A terminal shows every address whole anyway.
+fn finished(session: &ActiveSession<'_>, features: &FeatureStates, text: String) -> String {
+    let text = features.finish_answer(session, text);
+    match session.is_in_terminal() {
+        true => text,
+        false => session.gate.unlink_made_up(&text, session.state()).into_owned(),
+    }
 }
 
 async fn post_with_mentions(
@@ -138,7 +147,7 @@ fn halt_report(session: &ActiveSession<'_>, halt: Halt) -> Vec<String> {
         .into_iter()
         .flat_map(|run| &run.done)
         .filter(|(tool, _)| !session.gate.keeps_plan(tool));
-    let calls = calls.map(|(tool, count)| format!("{tool} × {count}"));
+    let calls = calls.map(|(tool, count)| format!("{} × {count}", session.gate.title_of(tool)));
     let done = completed.map(|todo| todo.content.clone()).chain(calls).collect();
     let left = todos.filter(|it| it.status.is_open()).map(|it| it.content.clone()).collect();
 
@@ -218,7 +227,7 @@ fn unsent_text(state: &Conversation) -> Option<&String> {
 fn post_unsent(session: &mut ActiveSession<'_>, features: &FeatureStates) {
     if let Some(text) = unsent_text(session.state()).filter(|_| !session.gate.caller.is_listening())
     {
-        let text = features.finish_answer(session, text.clone());
+        let text = finished(session, features, text.clone());
         post_answer(session, features, text, Vec::new());
     }
 }

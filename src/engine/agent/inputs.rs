@@ -175,7 +175,7 @@ async fn stop(worker: &mut Worker<'_>, was_notified: &mut bool) -> anyhow::Resul
     deferred::withdraw(session, waits);
     calls::abandon(session, approvers);
     if session.journal.is_subagent() {
-        subagent::conclude_cancelled(&mut session.journal);
+        subagent::conclude_cancelled(session);
     }
     end_run(session, RunOutcome::Stopped);
     end_suspended_runs(session);

@@ -15,8 +15,8 @@ use tokio::time::timeout;
 use super::{Agent, Worker, long_text, models, prompt};
 use crate::{
     domain::{
-        ApprovedCall, Event, RequestMessage, ScheduledRun, ScheduledRunEnd, Session, Trigger,
-        Unattended, Watched, fence,
+        AddressKey, ApprovedCall, Event, RequestMessage, ScheduledRun, ScheduledRunEnd, Session,
+        Trigger, Unattended, Watched, fence,
     },
     engine::{
         feature::{TaskContext, TaskOrigin},
@@ -207,7 +207,7 @@ async fn messages_as_data(
     let (text, read) = Lines::of(session.platforms, (own, &zone), messages, Label::Link, each)
         .await
         .into_prompt("watch");
-    session.journal.record(read);
+    session.journal.record_all(read);
     text
 }
 
@@ -217,6 +217,7 @@ fn payload_as_data(
     max_tokens: u64,
 ) -> String {
     session.hooks.after_tool(&mut payload);
+    session.journal.record_all(Event::addresses_read(AddressKey::all_in(&payload)));
     let ends = fence::data("webhook", &tokens::shorten(&payload, max_tokens));
     if tokens::in_text(&payload) <= max_tokens {
         return ends;

@@ -14,6 +14,7 @@ use crate::{
         feature::{TaskContext, TaskOrigin},
         session::{ActiveSession, Journal, end_run, ensure_run},
     },
+    text::inline_code,
 };
 
 /// Starts the subagent on its task (`brief`). None if a shutdown leaves it to the next worker.
@@ -48,9 +49,11 @@ pub fn conclude(journal: &mut Journal<'_>, state: SubagentState, text: String) {
     journal.record(Event::Concluded(Conclusion { state, text }));
 }
 
-pub fn conclude_cancelled(journal: &mut Journal<'_>) {
+pub fn conclude_cancelled(ActiveSession { journal, gate, .. }: &mut ActiveSession<'_>) {
     let cut_off =
-        journal.state().calls.iter().map(|open| t!("subagents.cut_off", tool = open.call.name));
+        journal.state().calls.iter().map(|open| {
+            t!("subagents.cut_off", tool = inline_code(&gate.title_of(&open.call.name)))
+        });
     let text = Vec::from_iter([t!("subagents.was_cancelled")].into_iter().chain(cut_off)).join(" ");
     conclude(journal, SubagentState::Cancelled, text);
 }

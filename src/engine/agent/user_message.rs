@@ -123,7 +123,7 @@ async fn record(
     if !files.written.is_empty() {
         session.journal.pending.files.push(files);
     }
-    events.into_iter().for_each(|event| session.journal.record(event));
+    session.journal.record_all(events);
     notices.into_iter().for_each(|notice| session.journal.say(Content::Notice(notice)));
 
     let TaskContext { background, instructions } =

@@ -8,15 +8,15 @@ use teamhand_protocol::{
 };
 use teamhand_text::clip;
 
-use super::{Approval, CallDetails, decide::Ballot, storage};
+use super::{Approval, Ballot, CallDetails, storage};
 use crate::{
     domain::{ApprovalId, ArgumentSlot, ButtonValue, Inquiry, Session, put, slots},
     store::{Outgoing, Tx, outbox},
     text::inline_code,
 };
 
-/// One step of editing a request. An argument is named by its label, or by its number from 1.
-#[derive(Debug, PartialEq, Eq)]
+/// One step of editing a request. An argument is named by its path, its label, or its number from 1.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Edit {
     Begin,
     Pick(String),
@@ -45,7 +45,9 @@ pub(super) fn step(
     let slots = slots(&call.schema, &arguments);
     let named = |name: &str| {
         let by_number = name.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
-        let at = slots.iter().position(|slot| slot.property.label.eq_ignore_ascii_case(name));
+        let by_path = slots.iter().position(|slot| slot.path.join(".").eq_ignore_ascii_case(name));
+        let at = by_path
+            .or_else(|| slots.iter().position(|it| it.property.label.eq_ignore_ascii_case(name)));
         at.or(by_number).filter(|at| *at < slots.len()).ok_or_else(|| t!("edit.no_such").into())
     };
     let fields: Vec<_> = slots.iter().map(ArgumentSlot::field).collect();
@@ -56,10 +58,10 @@ pub(super) fn step(
         Edit::Begin if fields.len() <= Inquiry::MAX_FIELDS && fields.iter().all(fits_a_form) => {
             Ok(Edited::Form(form(id, None, fields)))
         }
-        Edit::Begin => Ok(Edited::Prompt(argument_picker(id, &fields), None)),
+        Edit::Begin => Ok(Edited::Prompt(argument_picker(id, call, &fields), None)),
         Edit::Pick(name) => named(name).map(|at| match fits_a_form(&fields[at]) {
             true => Edited::Form(form(id, Some(at + 1), vec![fields[at].clone()])),
-            false => Edited::Prompt(value_prompt(id, &slots[at]), Some(at + 1)),
+            false => Edited::Prompt(value_prompt(id, call, &slots[at]), Some(at + 1)),
         }),
         Edit::Set(name, text) => {
             named(name).and_then(|at| apply_edits(call, arguments, [(&slots[at], text)]))
@@ -76,7 +78,7 @@ pub(super) fn step(
 pub(super) async fn ask(
     tx: &mut Tx<'_>,
     session: &Session,
-    mut approval: Approval,
+    approval: &mut Approval,
     &Ballot { by, place, .. }: &Ballot<'_>,
     question: Content,
     awaited: Option<usize>,
@@ -88,24 +90,24 @@ pub(super) async fn ask(
     let to = Destination::Place(place.clone());
     if !approval.edited_in.contains(&to) {
         approval.edited_in.push(to.clone());
-        storage::update_approval(tx, &approval).await?;
+        storage::update_approval(tx, approval).await?;
     }
     storage::await_edit(tx, &by.id, place, awaited.map(|at| (&approval.id, at))).await?;
     let question = Outgoing::new(to, question).in_slot(approval.edit_slot());
     outbox::post(tx, &by.id, &session.place, &question).await.map(Ok)
 }
 
-fn argument_picker(id: &ApprovalId, fields: &[Field]) -> Content {
+fn argument_picker(id: &ApprovalId, call: &CallDetails, fields: &[Field]) -> Content {
     let picks = fields.iter().zip(1..).take(Inquiry::MAX_OPTIONS);
     let mut rows = vec![Row::text(t!("edit.which"))];
     if fields.len() > Inquiry::MAX_OPTIONS {
         rows.push(Row::text(t!("edit.others", id = id)));
     }
-    card(id, rows, picks.map(|(field, number)| button(id, &field.label, number)).collect())
+    card(id, call, rows, picks.map(|(field, number)| button(id, &field.label, number)).collect())
 }
 
-fn value_prompt(id: &ApprovalId, slot: &ArgumentSlot) -> Content {
-    let Field { label, options, value, required } = slot.field();
+fn value_prompt(id: &ApprovalId, call: &CallDetails, slot: &ArgumentSlot) -> Content {
+    let Field { label, options, value, required, .. } = slot.field();
     let mut rows = vec![Row::text(t!("edit.type_it", label = label))];
     rows.extend((!value.is_empty()).then(|| Row::Code(clip(&value, 300).into())));
     if !options.is_empty() {
@@ -113,12 +115,16 @@ fn value_prompt(id: &ApprovalId, slot: &ArgumentSlot) -> Content {
     }
     rows.extend(slot.property.note(false).map(Row::text));
     rows.extend((!required).then(|| Row::text(t!("edit.to_clear", blank = BLANK))));
-    card(id, rows, Vec::new())
+    card(id, call, rows, Vec::new())
 }
 
-fn card(id: &ApprovalId, rows: Vec<Row>, mut buttons: Vec<Button>) -> Content {
-    buttons.push(button(id, &t!("button.cancel"), 0));
-    Content::Card(Card { title: t!("edit.card", id = id).into(), rows, buttons })
+fn card(id: &ApprovalId, call: &CallDetails, rows: Vec<Row>, mut buttons: Vec<Button>) -> Content {
+    buttons.push(cancel_button(id));
+    Content::Card(Card { title: t!("edit.card", title = call.summary()).into(), rows, buttons })
+}
+
+pub(super) fn cancel_button(id: &ApprovalId) -> Button {
+    button(id, &t!("button.cancel"), 0)
 }
 
 fn button(id: &ApprovalId, label: &str, number: usize) -> Button {

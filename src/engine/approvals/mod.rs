@@ -1,38 +1,54 @@
 //! Approval requests, and other questions that a person must decide. Each is a row in the store, so
 //! waiting holds no worker. Nothing here runs a call.
+//!
+//! An [`Approval`] is about one call or question. A [`Request`] is the approvals that share a card.
 
+mod call_details;
 mod card;
+mod choose;
 mod copies;
 mod decide;
+mod deciders;
+mod details;
 mod edit;
+mod entries;
+mod layout;
+mod messages;
 mod pending;
+mod reminders;
+mod request;
 mod storage;
 mod timers;
+mod votes;
 
 use std::time::Duration;
 
-use itertools::Itertools;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
-use teamhand_protocol::{
-    Destination, DirectoryGroup, Person, PersonId, Place, Platform, RoomId, RoomKind,
-};
+use teamhand_protocol::{Destination, Person, PersonId, Place, RoomKind};
 
 pub use self::{
-    card::code_rows,
-    copies::copy_to_deciders,
-    decide::{Ballot, Vote, decide, end_sign_in, withdraw},
+    call_details::{CallDetails, TextChange, title_from_name},
+    card::full_card,
+    choose::{AWAITS_NUMBERS, Selection},
+    copies::{copy_to_deciders, show_again},
+    decide::{decide, end_sign_in, withdraw},
+    deciders::{Approver, Deciders},
+    details::details,
     edit::Edit,
+    layout::code_rows,
+    messages::first_messages,
     pending::pending,
+    request::{Request, card_of},
     storage::{
-        approvals_for_participant, awaited_edit, awaits_typed_answer, duplicate_in_tree,
-        has_group_deciders, open_approval, open_subagent_question,
+        awaited_edit, awaits_typed_answer, duplicate_in_tree, has_group_deciders, open_request,
+        open_subagent_question, requests_of_participant,
     },
     timers::remind_and_expire,
+    votes::{Ballot, Vote},
 };
 use crate::{
-    domain::{ApprovalId, Choice, Decision, Inquiry, Memberships, RunId, Trigger, random_code},
+    domain::{ApprovalId, Choice, Decision, Inquiry, RunId, Trigger},
     store::{AuditKind, CallAudit},
 };
 
@@ -63,6 +79,16 @@ pub struct ApprovalOrigin {
     pub subagent: Option<String>,
     /// What started the work, if the requester did not.
     pub trigger: Option<Trigger>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub own_words: Option<OwnWords>,
+}
+
+/// The start of what the requester wrote.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OwnWords {
+    pub text: String,
+    /// The copies of the card whose readers could also read the message.
+    pub shown_in: Vec<Destination>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -81,6 +107,9 @@ pub enum Question {
         /// It was asked about before, when it would have gone to another server.
         #[serde(default)]
         server_changed: bool,
+        /// It cannot run before an earlier call of its step, which is on another card.
+        #[serde(default)]
+        is_queued: bool,
     },
     /// This call was interrupted. Did it take effect?
     Outcome { call: CallDetails },
@@ -111,83 +140,6 @@ pub enum AskReason {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct CallDetails {
-    pub tool: String,
-    /// The tool's own description.
-    pub about: String,
-    pub arguments: String,
-    /// The arguments as plain text, if the tool can render them.
-    pub readable: Option<String>,
-    /// The JSON Schema that edited arguments must match.
-    pub schema: Value,
-    /// Identifies duplicates: calls that would do the same thing have the same signature.
-    pub signature: String,
-    /// The name of the policy rule that applies to it.
-    pub rule: String,
-}
-
-/// The people who may decide a request. `quorum` is how many of them must approve.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Deciders {
-    pub people: Vec<PersonId>,
-    /// Whoever is in one of these when they click may decide too.
-    #[serde(default)]
-    pub groups: Vec<DirectoryGroup>,
-    /// For the card.
-    #[serde(default)]
-    pub group_names: Vec<String>,
-    /// Some members of the groups. They are shown the request, which gives them no right.
-    #[serde(default)]
-    pub members: Vec<PersonId>,
-    /// They get the card by DM, even if they can read it where it is posted.
-    #[serde(default)]
-    pub notified: Vec<PersonId>,
-    pub quorum: usize,
-    /// A room that gets a copy of the card.
-    pub room: Option<RoomId>,
-    /// The requester's own click counts, and so would that of an account linked to theirs.
-    pub counts_requester: bool,
-}
-
-impl Deciders {
-    pub fn only(person: &PersonId) -> Self {
-        Self { people: vec![person.clone()], quorum: 1, counts_requester: true, ..Self::default() }
-    }
-
-    pub fn are_enough(&self) -> bool {
-        self.people.len() >= self.quorum || !self.groups.is_empty()
-    }
-
-    /// Those who are shown the request.
-    pub fn recipients(&self) -> impl Iterator<Item = &PersonId> {
-        self.people.iter().chain(&self.members).unique()
-    }
-
-    pub fn includes(&self, person: &PersonId, known: &Memberships) -> bool {
-        self.people.contains(person)
-            || known.get(person).is_some_and(|own| own.iter().any(|it| self.groups.contains(it)))
-    }
-
-    pub fn are_satisfied_by(
-        &self,
-        granted_by: &[PersonId],
-        requester: &PersonId,
-        known: &Memberships,
-    ) -> bool {
-        let counts = |person: &&PersonId| {
-            self.includes(person, known) && (self.counts_requester || *person != requester)
-        };
-        granted_by.iter().unique().filter(counts).count() >= self.quorum
-    }
-
-    /// Where the card is posted for all to see, when the request is made in `origin`.
-    pub fn places(&self, origin: &Place) -> Vec<Place> {
-        let room = self.room.as_ref().filter(|room| **room != origin.room());
-        [origin.clone()].into_iter().chain(room.and_then(Place::top_level_of)).collect()
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Closed {
     Decided(Decision),
@@ -213,52 +165,7 @@ impl Question {
     }
 }
 
-/// What the platform's directory knows of somebody who may have to decide.
-pub struct Approver {
-    pub person: Person,
-    /// Their click would be refused: they have left, or have no access.
-    pub is_barred: bool,
-    /// Their own account, and those linked to it.
-    pub accounts: Vec<PersonId>,
-    /// Of the places that cards go to, those that they can read.
-    pub reads: Vec<Place>,
-}
-
 impl Approval {
-    pub fn new(
-        asker: ApprovalOrigin,
-        place: &Place,
-        question: Question,
-        deciders: Deciders,
-        known: &[Approver],
-    ) -> Self {
-        let known: Vec<_> =
-            known.iter().filter(|known| deciders.recipients().contains(&known.person.id)).collect();
-        let places = deciders.places(place);
-        let needs_copy = |person: &&PersonId| {
-            let mut reads =
-                known.iter().filter(|it| it.person.id == **person).flat_map(|it| &it.reads);
-            **person != asker.requester.id
-                && person.platform != Platform::Terminal
-                && (deciders.notified.contains(person)
-                    || !reads.any(|place| places.contains(place)))
-        };
-        let by_dm = deciders.recipients().filter(needs_copy).cloned().map(Destination::Person);
-        let named = known.iter().map(|known| known.person.clone());
-        Self {
-            id: ApprovalId::new(random_code(10)),
-            named: named.chain([asker.requester.clone()]).collect(),
-            copies: places.iter().cloned().map(Destination::Place).chain(by_dm).collect(),
-            asker,
-            question,
-            deciders,
-            edited_in: Vec::new(),
-            votes: Vec::new(),
-            closed: None,
-            time_left: None,
-        }
-    }
-
     pub fn call(&self) -> Option<&CallDetails> {
         match &self.question {
             Question::Approve { call, .. }
@@ -286,6 +193,26 @@ impl Approval {
 
     fn has_vote_of(&self, person: &PersonId) -> bool {
         self.votes.iter().any(|(voter, _)| voter.id == *person)
+    }
+
+    fn is_open(&self) -> bool {
+        self.closed.is_none()
+    }
+
+    /// The people who may decide it, by name where that is known.
+    fn named_deciders(&self) -> Vec<Person> {
+        let named = self.deciders.people.iter().map(|id| {
+            let known = self.named.iter().find(|person| person.id == *id).cloned();
+            known.unwrap_or_else(|| Person { id: id.clone(), name: id.to_string() })
+        });
+        named.collect()
+    }
+
+    /// Whether it waits for this person's click.
+    fn awaits(&self, person: &PersonId) -> bool {
+        self.is_open()
+            && self.deciders.recipients().any(|it| it == person)
+            && !self.has_vote_of(person)
     }
 
     fn edit_slot(&self) -> String {

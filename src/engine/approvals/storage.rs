@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use teamhand_protocol::{PersonId, Place};
 
-use super::{Approval, Question};
+use super::{Approval, Question, Request, card_of};
 use crate::{
     domain::{ApprovalId, Session},
     store::{
@@ -23,17 +23,36 @@ fn ids(rows: &[SqlRow]) -> anyhow::Result<Vec<ApprovalId>> {
     rows.iter().map(|row| Ok(ApprovalId::new(row.text("id")?))).collect()
 }
 
-pub async fn open_approval(
+/// Groups rows into requests. Those of one card must be next to each other.
+fn requests_from(rows: &[SqlRow]) -> anyhow::Result<Vec<Request>> {
+    let approvals: Vec<_> = rows.iter().map(approval_from).collect::<Result<_, _>>()?;
+    let cards = approvals.chunk_by(|a, b| card_of(&a.id) == card_of(&b.id));
+    Ok(cards.filter_map(|approvals| Request::of(approvals.to_vec())).collect())
+}
+
+pub async fn open_request(
+    tx: &mut Tx<'_>,
+    session: &Session,
+    request: &Request,
+) -> anyhow::Result<()> {
+    for approval in &request.approvals {
+        open_approval(tx, session, approval, request.is_batch().then_some(&request.id)).await?;
+    }
+    Ok(())
+}
+
+async fn open_approval(
     tx: &mut Tx<'_>,
     session: &Session,
     approval: &Approval,
+    batch: Option<&ApprovalId>,
 ) -> anyhow::Result<()> {
     let (reminder, expiry) = approval.timers(&tx.store.limits).unzip();
     let takes_words = matches!(approval.question, Question::Inquiry { .. } | Question::Go);
     Sql::write(
         "INSERT INTO approvals (id, owner, room, session_id, root_id, approval, takes_words,
-            signature, due_at, expires_at, created_at)
-        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, NOW_MS + $9, NOW_MS + $10, NOW_MS)",
+            signature, due_at, expires_at, batch, created_at)
+        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, NOW_MS + $9, NOW_MS + $10, $11, NOW_MS)",
     )
     .text(&approval.id)
     .text(&session.owner)
@@ -45,6 +64,7 @@ pub async fn open_approval(
     .maybe_text(approval.call().map(|call| &call.signature))
     .int(reminder.map(millis))
     .int(expiry.map(millis))
+    .maybe_text(batch)
     .run(tx.on())
     .await?;
     // `concerns` has the people whose `!pending` lists the request.
@@ -57,23 +77,36 @@ pub async fn open_approval(
     Ok(())
 }
 
-/// Reads an approval and locks its session. Two people can click at once; the second waits
-/// here and then sees the first one's vote.
-pub async fn lock_approval(
+/// Reads the request that has this id or an approval with it, and locks its session. Two people can
+/// click at once; the second waits here and then sees the first one's vote.
+pub async fn lock_request(
     tx: &mut Tx<'_>,
     id: &ApprovalId,
-) -> anyhow::Result<Option<(Session, Approval)>> {
+) -> anyhow::Result<Option<(Session, Request)>> {
+    let id = card_of(id);
     let find = Sql::read(
         "SELECT id, owner, place, lineage FROM sessions
-        WHERE id = (SELECT session_id FROM approvals WHERE id = $1)",
+        WHERE id = (SELECT session_id FROM approvals WHERE id = $1 OR batch = $1 LIMIT 1)",
     );
-    let Some(session) = find.text(id).row(tx.on()).await? else { return Ok(None) };
+    let Some(session) = find.text(&id).row(tx.on()).await? else { return Ok(None) };
     let session = session_from(&session)?;
     inbox::lock(tx, &session).await?;
-    let select =
-        Sql::read("SELECT approval, expires_at - NOW_MS AS time_left FROM approvals WHERE id = $1");
-    let Some(approval) = select.text(id).row(tx.on()).await? else { return Ok(None) };
-    Ok(Some((session, approval_from(&approval)?)))
+    let select = Sql::read(
+        "SELECT approval, expires_at - NOW_MS AS time_left FROM approvals WHERE id = $1 OR batch = $1",
+    );
+    let request = requests_from(&select.text(&id).rows(tx.on()).await?)?.pop();
+    Ok(request.map(|request| (session, request)))
+}
+
+/// The open requests of a session that this transaction has locked.
+pub async fn open_requests_in(tx: &mut Tx<'_>, session: &Session) -> anyhow::Result<Vec<Request>> {
+    let select = Sql::read(
+        "SELECT approval, expires_at - NOW_MS AS time_left FROM approvals
+        WHERE session_id = $1 AND COALESCE(batch, id) IN
+            (SELECT COALESCE(batch, id) FROM approvals WHERE session_id = $1 AND closed_at IS NULL)
+        ORDER BY COALESCE(batch, id)",
+    );
+    requests_from(&select.int(session.id.0).rows(tx.on()).await?)
 }
 
 /// Saves an approval that this transaction has locked.
@@ -90,13 +123,26 @@ pub async fn update_approval(tx: &mut Tx<'_>, approval: &Approval) -> anyhow::Re
     Ok(())
 }
 
-/// Claims the reminder, and returns whether it was due. The next timer is then the expiry.
+/// Claims a request's reminder, and returns whether it was due. The next timer is then the expiry.
 pub async fn take_reminder(tx: &mut Tx<'_>, id: &ApprovalId) -> anyhow::Result<bool> {
     let update = Sql::write(
-        "UPDATE approvals SET due_at = expires_at
-        WHERE id = $1 AND due_at <= NOW_MS AND due_at < expires_at",
+        "UPDATE approvals SET due_at = expires_at WHERE (id = $1 OR batch = $1) AND due_at <= NOW_MS AND due_at < expires_at",
     );
-    Ok(update.text(id).run(tx.on()).await? == 1)
+    Ok(update.text(id).run(tx.on()).await? > 0)
+}
+
+/// Marks the person as reminded of all their requests, unless they have been of this approval.
+pub async fn claim_reminders(
+    tx: &mut Tx<'_>,
+    person: &PersonId,
+    due: &ApprovalId,
+) -> anyhow::Result<bool> {
+    let update = Sql::write(
+        "UPDATE concerns SET is_reminded = 1 WHERE person = $1 AND is_reminded = 0
+            AND EXISTS (SELECT 1 FROM concerns WHERE person = $1 AND approval_id = $2 AND is_reminded = 0)
+        RETURNING approval_id AS id",
+    );
+    Ok(ids(&update.text(person).text(due).rows(tx.on()).await?)?.contains(due))
 }
 
 /// The person's open approvals, in the order in which their sessions are locked.
@@ -113,20 +159,22 @@ pub async fn open_approvals_of(
 
 /// The open requests that the person made or may decide, oldest first, and among them those
 /// that were closed no longer ago than `closed_within`.
-pub async fn approvals_for_participant(
+pub async fn requests_of_participant(
     tx: &mut Tx<'_>,
     person: &PersonId,
     closed_within: Option<Duration>,
     limit: usize,
-) -> anyhow::Result<Vec<Approval>> {
+) -> anyhow::Result<Vec<Request>> {
     let select = Sql::read(
         "SELECT approval, expires_at - NOW_MS AS time_left
-        FROM concerns JOIN approvals ON id = approval_id
-        WHERE person = $1 AND (closed_at IS NULL OR closed_at > NOW_MS - $3)
-        ORDER BY created_at, id LIMIT $2",
+        FROM (SELECT COALESCE(batch, id) AS card, MIN(created_at) AS since
+            FROM concerns JOIN approvals ON id = approval_id
+            WHERE person = $1 AND (closed_at IS NULL OR closed_at > NOW_MS - $3)
+            GROUP BY COALESCE(batch, id) ORDER BY since, card LIMIT $2) AS listed
+        JOIN approvals ON id = card OR batch = card ORDER BY since, card",
     );
     let select = select.text(person).int(i64::try_from(limit)?).int(closed_within.map(millis));
-    select.rows(tx.on()).await?.iter().map(approval_from).collect()
+    requests_from(&select.rows(tx.on()).await?)
 }
 
 /// Makes the person's next message there the new value of this argument. None cancels that.
@@ -214,7 +262,9 @@ pub async fn approvals_due(store: &Store) -> anyhow::Result<Vec<ApprovalId>> {
 
 /// Whether a directory's group may decide the request, so that a clicker's groups have to be looked up.
 pub async fn has_group_deciders(store: &Store, id: &ApprovalId) -> anyhow::Result<bool> {
-    let select = Sql::read("SELECT approval FROM approvals WHERE id = $1 AND closed_at IS NULL");
+    let select = Sql::read(
+        "SELECT approval FROM approvals WHERE (id = $1 OR batch = $1) AND closed_at IS NULL LIMIT 1",
+    );
     let approval = select
         .text(id)
         .row(store.on())

@@ -1,31 +1,24 @@
-//! Queues one chat reminder for each open approval request, and expires one that nobody decides,
-//! which updates the store, the audit log and its cards, and wakes its session.
+//! Runs the timers of open requests: one reminder, and then the expiry.
 
 use std::time::Duration;
 
 use rust_i18n::t;
-use teamhand_protocol::{Card, Content, Destination, Row};
 
-use super::{Approval, Question, card::people, decide::expire, storage};
-use crate::{
-    domain::Limits,
-    store::{Outgoing, Store, outbox},
-};
+use super::{Approval, Question, decide::expire_if_overdue, reminders::remind, storage};
+use crate::{domain::Limits, store::Store};
 
 /// Sends due reminders and expires overdue requests. Any replica may run it: the row's lock lets
 /// only one act on each timer.
 pub async fn remind_and_expire(store: &Store) -> anyhow::Result<()> {
     for id in storage::approvals_due(store).await? {
         let mut tx = store.begin().await?;
-        let Some((session, mut approval)) = storage::lock_approval(&mut tx, &id).await? else {
+        let Some((session, mut request)) = storage::lock_request(&mut tx, &id).await? else {
             continue;
         };
-        if approval.is_overdue() {
-            expire(&mut tx, &session, &mut approval).await?;
-        } else if storage::take_reminder(&mut tx, &id).await? {
-            for reminder in approval.reminders() {
-                outbox::post(&mut tx, &session.owner, &session.place, &reminder).await?;
-            }
+        if !expire_if_overdue(&mut tx, &session, &mut request).await?
+            && storage::take_reminder(&mut tx, &request.id).await?
+        {
+            remind(&mut tx, &session, &request).await?;
         }
         tx.commit().await?;
     }
@@ -58,20 +51,5 @@ impl Approval {
             _ => t!("approval.expires.days", count = (minutes + 720) / 1440),
         }
         .into()
-    }
-
-    /// The reminders: one beside each copy of the card, except for those who have voted.
-    fn reminders(&self) -> Vec<Outgoing> {
-        let Some(call) = self.call() else { return Vec::new() };
-        let mut awaited = self.named_deciders();
-        awaited.retain(|person| !self.has_vote_of(&person.id));
-        let awaited = self.with_groups(people(&t!("approval.awaited"), &awaited));
-        let rows = vec![self.who_and_what(call), awaited, Row::text(self.expires_in())];
-        let title = t!("approval.reminder", id = self.id).into();
-        let card = Content::Card(Card { title, rows, buttons: Vec::new() });
-        let has_voted =
-            |to: &Destination| matches!(to, Destination::Person(it) if self.has_vote_of(it));
-        let copies = self.copies.iter().filter(|to| !has_voted(to));
-        copies.map(|to| Outgoing::new(to.clone(), card.clone())).collect()
     }
 }

@@ -1,11 +1,11 @@
-//! Hooks that check or change text before and after a run, a model call and a tool call.
+//! Hooks that check or change text before and after a run and a model call, and after a tool call.
 
 mod json_calls;
 mod markup;
 mod personal_data;
 mod plan_check;
 mod position;
-mod previews;
+
 mod secrets;
 mod tags;
 #[cfg(test)]
@@ -13,7 +13,6 @@ mod tests;
 
 use serde::Deserialize;
 use teamhand_llm::ToolCall;
-use teamhand_protocol::Progress;
 
 use crate::{domain::Conversation, text::Secrets};
 
@@ -28,11 +27,6 @@ pub trait Hook: Send + Sync {
     }
 
     fn after_model(&self, _calls: &mut [ToolCall]) {}
-
-    /// May return something to show the person who waits.
-    fn before_tool(&self, _call: &ToolCall) -> Option<Progress> {
-        None
-    }
 
     fn after_tool(&self, _result: &mut String) {}
 
@@ -67,7 +61,6 @@ impl Hooks {
             Box::new(tags::InternalTags),
             Box::new(json_calls::JsonCalls),
             Box::new(secrets),
-            Box::new(previews::Previews),
             Box::new(plan_check::PlanCheck),
         ];
         if privacy.mask_personal_data {
@@ -92,10 +85,6 @@ impl Hooks {
 
     pub fn after_model(&self, calls: &mut [ToolCall]) {
         self.0.iter().for_each(|hook| hook.after_model(calls));
-    }
-
-    pub fn before_tool(&self, call: &ToolCall) -> impl Iterator<Item = Progress> {
-        self.0.iter().filter_map(|hook| hook.before_tool(call))
     }
 
     pub fn after_tool(&self, result: &mut String) {

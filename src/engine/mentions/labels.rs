@@ -94,7 +94,7 @@ fn prose_of(Card { title, rows, buttons }: &mut Card) -> Vec<&mut String> {
         let Row::Text(spans) = row else { continue };
         texts.extend(spans.iter_mut().filter_map(|span| match span {
             Span::Text(text) => Some(text),
-            Span::Code(_) | Span::Person(_) => None,
+            Span::Strong(_) | Span::Code(_) | Span::Person(_) => None,
         }));
     }
     texts.extend(buttons.iter_mut().map(|button| &mut button.label));

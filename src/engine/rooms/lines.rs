@@ -1,6 +1,7 @@
 //! Formats chat messages for the model, as one line of JSON each, so that none can pass for one by
 //! somebody else. It asks the platforms for names and links, and masks secrets.
 
+use itertools::Itertools;
 use jiff::{Timestamp, tz::TimeZone};
 use serde_json::{Map, Value, json};
 use teamhand_protocol::{Mention, Mentioned, MessageAddress, PastMessage, Place};
@@ -8,10 +9,11 @@ use teamhand_text::one_line;
 
 use super::{Names, Platforms};
 use crate::{
-    domain::{Event, Session, ShownMessage, fence},
+    domain::{AddressKey, Event, Session, ShownMessage, fence},
     text::tokens,
 };
 
+const OWN_AUTHOR: &str = "you, the assistant";
 const MAX_REACTIONS: usize = 8;
 /// A message counts as read this long before it is formatted, so an edit in between is not missed.
 const MAX_READ_MS: i64 = 30_000;
@@ -99,22 +101,27 @@ impl Lines {
         self.0.extend(numbered.into_iter().map(|(_, line)| line));
     }
 
-    /// The lines as untrusted data, and the event to record with them. That event is what lets an
+    /// The lines as untrusted data, and the events to record with them. The first is what lets an
     /// edit, a deletion or the loss of a room take a line out of the prompt again.
-    pub fn into_prompt(self, source: &str) -> (String, Event) {
+    pub fn into_prompt(self, source: &str) -> (String, Vec<Event>) {
         let (messages, lines): (Vec<_>, Vec<String>) = self.0.into_iter().unzip();
         let messages = Vec::from_iter(messages.into_iter().flatten());
         let mut rooms = Vec::from_iter(messages.iter().map(|it| it.address.place.room()));
         rooms.sort();
         rooms.dedup();
-        (fence::data(source, &lines.join("\n")), Event::MessagesRead { rooms, messages })
+        // Of the bot's own posts only the links to them count, since the model wrote the rest.
+        let from_bot = format!("\"from\":\"{OWN_AUTHOR}\"");
+        let by_others = lines.iter().filter_map(|line| line.split(&from_bot).next()).join("\n");
+        let read = [Event::MessagesRead { rooms, messages }].into_iter();
+        let events = read.chain(Event::addresses_read(AddressKey::all_in(&by_others)));
+        (fence::data(source, &lines.join("\n")), events.collect())
     }
 }
 
 fn author(past: &PastMessage) -> String {
     let name = Some(past.author.as_str());
     match &past.details.author {
-        _ if past.is_own => "you, the assistant".into(),
+        _ if past.is_own => OWN_AUTHOR.into(),
         Some(id) => Mention::new(Mentioned::Person(id.clone()), name).to_string(),
         // Brackets are dropped, or a name could pass for a mention of somebody else.
         None => format!("@{}", one_line(&past.author, 60).replace(['<', '>'], "")),

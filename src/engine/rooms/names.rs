@@ -74,7 +74,7 @@ impl<'a> Names<'a> {
     }
 
     /// A room's name is for those who can read it, and so for a place in which everybody can.
-    async fn room_name(&self, id: &RoomId) -> Option<String> {
+    pub async fn room_name(&self, id: &RoomId) -> Option<String> {
         let (place, platform) = (self.place, Place::top_level_of(id)?.platform);
         let adapter = self.adapter(platform)?;
         if *id == place.room() {

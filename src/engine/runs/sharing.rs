@@ -9,6 +9,7 @@ use teamhand_text::{clip, one_line};
 
 use crate::{
     domain::{ButtonValue, Event, RunId},
+    engine::approvals::title_from_name,
     store::{On, Sql},
 };
 
@@ -36,7 +37,9 @@ impl Disclosure {
             rows.push(Row::text(t!("feedback.more", locale = locale, count = more)));
         }
         if !self.calls.is_empty() {
-            let calls = Vec::from_iter(self.calls.iter().map(|(tool, n)| format!("{tool} × {n}")));
+            let calls = Vec::from_iter(
+                self.calls.iter().map(|(tool, n)| format!("{} × {n}", title_from_name(tool))),
+            );
             let calls = t!("feedback.calls", locale = locale, list = calls.join(", "));
             rows.push(Row::text(clip(&calls, Card::MAX_ROW_CHARS)));
         }

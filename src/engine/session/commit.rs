@@ -8,7 +8,7 @@ use tokio::sync::Semaphore;
 use crate::{
     domain::{ApprovalId, Event, RunId, ScheduledRunEnd, Session},
     engine::{
-        approvals::{self, Approval},
+        approvals::{self, Request},
         budgets::{self, Amount, Budgets, DailyCap, ReservationHolder, ReserveOutcome, Spend},
         runs, scheduled_runs,
         subagents::SubagentWrites,
@@ -34,7 +34,7 @@ pub struct PendingWrites {
     pub seen: InboxId,
     /// Added through [`Journal::record`](super::Journal::record), which also applies them.
     pub(super) events: Vec<(Option<RunId>, Event)>,
-    pub(super) asked: Vec<Approval>,
+    pub(super) asked: Vec<Request>,
     pub(super) withdrawn: Vec<ApprovalId>,
     pub files: Vec<FileChanges>,
     pub outbox: Vec<Outgoing>,
@@ -163,8 +163,8 @@ async fn write_effects(
     for write in &writes.of_features {
         write.store(tx, session).await?;
     }
-    for approval in &writes.asked {
-        approvals::open_approval(tx, session, approval).await?;
+    for request in &writes.asked {
+        approvals::open_request(tx, session, request).await?;
     }
     if !writes.files.is_empty() {
         workspace::change_files(tx, session, &writes.files).await?;
@@ -176,8 +176,5 @@ async fn write_effects(
         audit::audit(tx, session, entry).await?;
     }
     // After the outbox, which may hold the first version of a card that is withdrawn here.
-    for approval in &writes.withdrawn {
-        approvals::withdraw(tx, approval).await?;
-    }
-    Ok(())
+    approvals::withdraw(tx, &writes.withdrawn).await
 }

@@ -14,7 +14,7 @@ use futures::{
     FutureExt,
     future::{OptionFuture, maybe_done},
 };
-use teamhand_protocol::{Platform, Progress};
+use teamhand_protocol::{Platform, Progress, markdown};
 use tokio::{
     sync::watch,
     time::{sleep, sleep_until},
@@ -33,8 +33,7 @@ pub use self::{
 };
 use crate::{
     domain::{Conversation, Limits, NextStep},
-    engine::rooms::Platforms,
-    engine::{hooks::Hooks, tools::Gate},
+    engine::{hooks::Hooks, rooms::Platforms, tools::Gate},
     store::{Audience, InboxId},
 };
 
@@ -114,7 +113,7 @@ impl ActiveSession<'_> {
         loop {
             // The signal can arrive after its input was taken, and must not stop what came next.
             let (taken, time_left) = (self.journal.last_taken, self.time_left());
-            let Self { presenter, journal, .. } = self;
+            let Self { presenter, journal, gate, .. } = self;
             let status_due = OptionFuture::from(presenter.status_due().map(sleep_until));
             tokio::select! {
                 biased;
@@ -123,7 +122,8 @@ impl ActiveSession<'_> {
                 () = shutdown.cancelled() => return Ok(None),
                 () = sleep(time_left), if may_time_out => return Ok(None),
                 text = presenter.draft.clone().next_version(), if presenter.capabilities.drafts => {
-                    presenter.post_draft(journal, text)
+                    let text = gate.unlink_made_up(markdown::trim_unfinished_link(&text), journal.state());
+                    presenter.post_draft(journal, text.into_owned())
                 }
                 Some(()) = status_due => presenter.post_status(journal),
             }

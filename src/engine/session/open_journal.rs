@@ -18,7 +18,9 @@ use crate::{
         ApprovalId, Conversation, Event, Note, RequestMessage, RunId, Session, Trigger, Unattended,
     },
     engine::{
-        approvals::{Approval, ApprovalOrigin, Approver, Deciders, Question},
+        approvals::{
+            ApprovalOrigin, Approver, Deciders, OwnWords, Question, Request, first_messages,
+        },
         budgets::{Amount, Budgets, DailyCap, ReserveOutcome, Spend},
         subagents::Stopping,
     },
@@ -151,6 +153,10 @@ impl<'a> Journal<'a> {
         self.pending.events.push((owner.or(self.run_id()).or(run_before), event));
     }
 
+    pub fn record_all(&mut self, events: impl IntoIterator<Item = Event>) {
+        events.into_iter().for_each(|event| self.record(event));
+    }
+
     /// Adds a note from Teamhand for the model.
     pub fn note(&mut self, note: Note, text: &str) {
         self.record(Event::Noted { note, text: text.to_owned() });
@@ -186,31 +192,52 @@ impl<'a> Journal<'a> {
         Outgoing::new(Destination::Place(self.session().place.clone()), content).of_run(run)
     }
 
-    /// Queues an approval request or question, with its chat cards and any audit entry.
-    pub fn ask(
+    /// Queues questions that share a card, with that card and any audit entries. Returns their ids.
+    pub fn ask_together(
         &mut self,
-        question: Question,
-        deciders: Deciders,
-        known: &[Approver],
-    ) -> ApprovalId {
+        questions: Vec<Question>,
+        (deciders, known): (&Deciders, &[Approver]),
+        own_words: Option<OwnWords>,
+    ) -> Vec<ApprovalId> {
         let Session { owner, place, lineage, .. } = self.session();
         let subagent = lineage.last().map(|link| link.agent.clone());
         let trigger = self.state.unattended.as_ref().map(|it| it.trigger.clone());
-        let origin =
-            ApprovalOrigin { requester: self.requester(), run: self.run_id(), subagent, trigger };
+        let origin = ApprovalOrigin {
+            requester: self.requester(),
+            run: self.run_id(),
+            subagent,
+            trigger,
+            own_words,
+        };
         // A thumbs reaction to the notice of a failure rates the run, as one on an answer does.
-        let rated = self.run_id().filter(|_| matches!(question, Question::TryAgain { .. }));
-        let approval = Approval::new(origin, place, question, deciders, known);
-        let id = approval.id.clone();
-        let messages = approval.first_messages().into_iter().map(|it| it.of_run(rated.clone()));
-        self.pending.outbox.extend(messages);
-        self.pending.audit.extend(approval.audit(AuditKind::Asked, owner));
-        self.pending.asked.push(approval);
-        id
+        let rated = self.run_id().filter(|_| matches!(questions[..], [Question::TryAgain { .. }]));
+        let Some(request) = Request::new(origin, place, questions, deciders, known) else {
+            return Vec::new();
+        };
+        let ids = request.approvals().iter().map(|it| it.id.clone()).collect();
+        self.pending
+            .outbox
+            .extend(first_messages(&request).into_iter().map(|it| it.of_run(rated.clone())));
+        self.pending
+            .audit
+            .extend(request.approvals().iter().filter_map(|it| it.audit(AuditKind::Asked, owner)));
+        self.pending.asked.push(request);
+        ids
+    }
+
+    pub fn ask(
+        &mut self,
+        question: Question,
+        deciders: &Deciders,
+        known: &[Approver],
+    ) -> ApprovalId {
+        self.ask_together(vec![question], (deciders, known), None)
+            .pop()
+            .unwrap_or_else(|| ApprovalId::new(""))
     }
 
     pub fn ask_owner(&mut self, question: Question) -> ApprovalId {
-        self.ask(question, Deciders::only(&self.session().owner), &[])
+        self.ask(question, &Deciders::only(&self.session().owner), &[])
     }
 
     /// Removes the Continue or Go button, if one is posted.

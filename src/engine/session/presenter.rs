@@ -85,12 +85,10 @@ impl<'a> Presenter<'a> {
     }
 
     /// Shows that a call starts, and keeps its preview for the status card.
-    pub fn show_call(&mut self, journal: &Journal<'_>, progress: Progress) {
-        if let Progress::Tool(preview) = &progress {
-            self.status.is_current &= self.status.latest_call.as_ref() == Some(preview);
-            self.status.latest_call = Some(preview.clone());
-        }
-        self.show(journal, progress);
+    pub fn show_call(&mut self, journal: &Journal<'_>, preview: String) {
+        self.status.is_current &= self.status.latest_call.as_ref() == Some(&preview);
+        self.status.latest_call = Some(preview.clone());
+        self.show(journal, Progress::Tool(preview));
     }
 
     /// When the status card should next be posted or edited, if it should.
@@ -194,7 +192,19 @@ fn preview(text: &str, layout: Option<Layout>) -> &str {
     let one_message = layout.map(|layout| Layout { max_messages: 1, ..layout });
     let mut starts = (0..8).map(|halvings| {
         let start = tokens::head(text, PREVIEW_TOKENS >> halvings);
-        start.rsplit_once('\n').map_or(start, |(whole_lines, _)| whole_lines)
+        without_half_of_code(
+            text,
+            start.rsplit_once('\n').map_or(start, |(whole_lines, _)| whole_lines),
+        )
     });
     starts.find(|start| one_message.is_none_or(|layout| layout.fits(start))).unwrap_or_default()
+}
+
+/// Ends the start of a text before code that it cuts in two, if that would turn the code into markup.
+fn without_half_of_code<'t>(text: &'t str, start: &'t str) -> &'t str {
+    let cut = markdown::code_ranges(text).into_iter().find(|code| code.contains(&start.len()));
+    let stays_code = |at: usize| {
+        markdown::code_ranges(start).iter().any(|it| it.start == at && it.end == start.len())
+    };
+    cut.filter(|code| !stays_code(code.start)).map_or(start, |code| &text[..code.start])
 }

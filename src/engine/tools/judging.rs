@@ -1,21 +1,20 @@
 //! Checks a tool call against its schema and the operator's policy, and returns a verdict: run it,
-//! ask somebody first, or refuse it. It also describes calls for approval cards, and runs none.
+//! ask somebody first, or refuse it. It runs none.
 
 use itertools::Itertools;
 use jsonschema::{ValidationError, error::ValidationErrorKind};
 use serde_json::Value;
 use teamhand_llm::ToolCall;
 use teamhand_protocol::{PersonId, RoomKind};
-use teamhand_text::{clip, one_line};
+use teamhand_text::clip;
 
 use super::{
     CallPermit, Gate, JsonObject, Tool,
     policy::{CallRate, RequiredApproval, Rule, RuleAction, RuleOutcome, trace},
 };
 use crate::{
-    domain::{Amendment, Completion, Conversation, OpenCall, SHOWN_ARGUMENT, signature},
-    engine::approvals::{AskReason, CallDetails, Deciders},
-    text::first_invisible,
+    domain::{Amendment, Completion, Conversation, OpenCall},
+    engine::approvals::{AskReason, Deciders},
 };
 
 const RULE_SEPARATOR: &str = " & ";
@@ -103,6 +102,7 @@ impl Gate {
     pub fn needs_preparation(&self, open: &OpenCall, conversation: &Conversation) -> bool {
         let arguments = || serde_json::from_str(&open.call.arguments).unwrap_or_default();
         self.registry.get(&open.call.name).is_some_and(|tool| tool.prepares(&arguments()))
+            && !self.is_too_early_to_prepare(open, conversation)
             && matches!(self.judge(open, conversation), CallVerdict::Unprepared)
     }
 
@@ -153,7 +153,10 @@ impl Gate {
                 false => format!("You are a subagent that may not use {name}."),
             });
         }
-        let asks = || tool.properties.asks && !tool.handler.is_harmless(arguments, conversation);
+        let asks = || match tool.properties.asks {
+            true => !tool.handler.is_harmless(arguments, conversation),
+            false => self.may_leak(tool, arguments, conversation),
+        };
         let mut required = Vec::new();
         for rule in self.policy.rules_for(tool, &self.caller, arguments) {
             match rule {
@@ -228,7 +231,7 @@ impl Gate {
     }
 
     /// The rule of each agent that has one for the call, from the top down, with its number.
-    fn rules(&self, call: &ToolCall) -> Vec<(usize, &Rule)> {
+    pub(super) fn rules(&self, call: &ToolCall) -> Vec<(usize, &Rule)> {
         let tool = self.registry.get(&call.name).filter(|_| !self.policy.is_empty());
         let Some(tool) = tool else { return Vec::new() };
         let arguments = serde_json::from_str(&call.arguments).unwrap_or_default();
@@ -277,37 +280,6 @@ impl Gate {
             .chain(others())
             .collect()
     }
-
-    /// The call's details for an approval card, with the tool's preview of what it would do.
-    pub fn approval_details(&self, call: &ToolCall, conversation: &Conversation) -> CallDetails {
-        let (shown, tool) = (self.shown(call), self.registry.get(&call.name));
-        let arguments = serde_json::from_str(&call.arguments).unwrap_or_default();
-        let about = tool.and_then(|tool| tool.handler.preview_effect(&arguments, conversation));
-        CallDetails { about: about.unwrap_or(shown.about), ..shown }
-    }
-
-    /// The call's details for a card.
-    pub fn shown(&self, call: &ToolCall) -> CallDetails {
-        let tool = self.registry.get(&call.name);
-        let description = tool.map_or("", |tool| tool.spec.description.trim());
-        let first_sentence = description.split_inclusive(". ").next().unwrap_or_default();
-        let readable = |tool: &Tool| {
-            let arguments: Value = serde_json::from_str(&call.arguments).ok()?;
-            match tool.handler.needs_own_click(arguments.as_object()?) {
-                true => arguments[SHOWN_ARGUMENT].as_str().map(with_invisible_escaped),
-                false => tool.handler.readable(&arguments),
-            }
-        };
-        CallDetails {
-            tool: call.name.clone(),
-            about: one_line(first_sentence.lines().next().unwrap_or_default(), 150),
-            arguments: call.arguments.clone(),
-            readable: tool.and_then(|tool| readable(tool)),
-            schema: tool.map(|tool| tool.spec.parameters.clone()).unwrap_or_default(),
-            signature: signature(call),
-            rule: self.rule_name(call),
-        }
-    }
 }
 
 /// Named approvers take the place of the requester's own approval, as they do in one rule.
@@ -319,17 +291,6 @@ fn deciding(required: Vec<RequiredApproval>) -> impl Iterator<Item = RequiredApp
 /// Whether a rule is one of those that [`Gate::rule_name`] names.
 pub fn is_among(rule: &str, rules: &str) -> bool {
     rules.split(RULE_SEPARATOR).any(|it| it == rule)
-}
-
-/// Spells out the characters that a reader would not see.
-fn with_invisible_escaped(mut text: &str) -> String {
-    let mut escaped = String::new();
-    while let Some(found) = first_invisible(text) {
-        escaped += &text[..found.start()];
-        escaped.extend(found.as_str().escape_unicode());
-        text = &text[found.end()..];
-    }
-    escaped + text
 }
 
 fn is_missing(error: &ValidationError<'_>) -> bool {

@@ -1,11 +1,14 @@
 //! The tool interface, and [`Gate`], the authorisation check that every tool call goes through.
 
+mod addresses;
 mod approved_ahead;
 mod built_in;
 mod call_rates;
+mod describing;
 mod gate;
 mod judging;
 mod mcp;
+mod ordering;
 mod policy;
 mod properties;
 mod recording;
@@ -29,6 +32,7 @@ use teamhand_text::digest;
 use wildmatch::WildMatch;
 
 pub use self::{
+    addresses::{ListedAddresses, texts_in},
     built_in::{bounded_list, drop_empty, typed},
     call_rates::{count_call, exhausted_rate, prune_rated_calls},
     gate::{CallPermit, Gate},
@@ -62,6 +66,8 @@ pub struct Tool {
     pub personal: bool,
     /// The identity of its MCP server (see `server_identity`), if it has one.
     server: Option<String>,
+    /// The name for people that its MCP server gives it.
+    title: Option<String>,
     /// Its name before that was made legal for providers. Policy matches either.
     given_name: String,
     /// Changes whenever what the model is shown changes.
@@ -107,6 +113,20 @@ pub trait ToolHandler: Send + Sync {
 
     /// Describes the call's effect for the approval request, where the arguments do not show it.
     fn preview_effect(&self, _arguments: &JsonObject, _: &Conversation) -> Option<String> {
+        None
+    }
+
+    /// The arguments that [`Self::preview_effect`] puts in words, which need no row of their own.
+    fn previewed_arguments(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// The argument that would replace a text, with that text, for a diff on the approval request.
+    async fn replaced_text(
+        &self,
+        _arguments: &JsonObject,
+        _tree: &FileTree<'_>,
+    ) -> Option<(&'static str, String)> {
         None
     }
 
@@ -266,6 +286,11 @@ impl ToolOutput {
         Self { text: text.into(), ..Self::default() }
     }
 
+    pub fn with_events(mut self, events: impl IntoIterator<Item = Event>) -> Self {
+        self.effects.extend(events.into_iter().map(|event| Effect::Record(event.into())));
+        self
+    }
+
     pub fn with(mut self, effect: Effect) -> Self {
         self.effects.push(effect);
         self
@@ -312,6 +337,7 @@ impl Tool {
             tokens: tokens::in_tool(&spec),
             personal: false,
             server: None,
+            title: None,
             given_name: spec.name.clone(),
             spec: Arc::new(spec),
             properties,

@@ -11,6 +11,11 @@ pub struct ToolProperties {
     /// A call needs the requester's approval when no rule says otherwise. Set it to false only
     /// where a call is safe even when the model has been fooled.
     pub asks: bool,
+    /// Its approval request warns that what it does may not be undone.
+    pub is_destructive: bool,
+    /// The model cannot write its results, so an address in one is not made up. Never set it for a
+    /// tool that reads the model's own files, notes or answers.
+    pub vouches_for_addresses: bool,
     pub agents: Agents,
     pub in_evaluation: InEvaluation,
 }
@@ -25,6 +30,8 @@ impl ToolProperties {
             source: ResultSource::BuiltIn,
             offer,
             asks: false,
+            is_destructive: false,
+            vouches_for_addresses: false,
             agents,
             in_evaluation: InEvaluation::Runs,
         }
@@ -42,6 +49,8 @@ impl ToolProperties {
             source: ResultSource::Outside,
             offer,
             asks: side_effects != SideEffects::ReadOnly,
+            is_destructive: false,
+            vouches_for_addresses: true,
             agents,
             in_evaluation: InEvaluation::Recorded,
         }

@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout_at};
 use wildmatch::WildMatch;
 
 use super::{
-    Caller, Gate, Offer, Policy, Recording, Servers, Tool, ToolSet,
+    Caller, Gate, ListedAddresses, Offer, Policy, Recording, Servers, Tool, ToolSet,
     policy::{Fallback, ToolPattern},
     registry::{ToolRegistry, is_of_server},
 };
@@ -25,6 +25,7 @@ pub struct Toolbox {
     /// The built-in tools that not every machine can offer. Naming one is no mistake.
     optional: Arc<[&'static str]>,
     pub policy: Arc<Policy>,
+    listed: Arc<ListedAddresses>,
     time_limit: Duration,
     started_at: Instant,
     /// The restrictions that were logged as matching no tool.
@@ -48,10 +49,15 @@ impl Toolbox {
             optional: optional.into(),
             servers,
             policy: Arc::new(policy),
+            listed: Arc::default(),
             time_limit: Duration::from_secs(limits.seconds_per_tool_call.get().into()),
             started_at: Instant::now(),
             reported: Mutex::default(),
         }
+    }
+
+    pub fn with_addresses(self, listed: ListedAddresses) -> Self {
+        Self { listed: listed.into(), ..self }
     }
 
     /// Whether the tools replay a recording, in which case no server may be started.
@@ -152,6 +158,7 @@ impl Toolbox {
             optional: self.optional.clone(),
             servers: self.servers.clone(),
             policy: self.policy.clone(),
+            listed: self.listed.clone(),
             caller,
             time_limit: self.time_limit,
             recording: self.recorded.as_ref().map(|(_, recording)| recording.clone()),

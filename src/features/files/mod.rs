@@ -16,7 +16,7 @@ use crate::{
             Agents, HandlerResult, InEvaluation, JsonObject, Offer, SideEffects, Tool, ToolContext,
             ToolHandler, ToolOutput, ToolProperties, typed,
         },
-        workspace::Location,
+        workspace::{FileTree, Location},
     },
     features::skills::normalise_skill_path,
     text::{Secrets, tokens},
@@ -75,6 +75,16 @@ impl ToolHandler for Files {
     fn is_reproducible(&self, arguments: &JsonObject) -> bool {
         let path = arguments.get("path").and_then(Value::as_str).unwrap_or_default();
         matches!(self, Self::Read) && (path.starts_with("/skills/") || path == "/AGENTS.md")
+    }
+
+    async fn replaced_text(
+        &self,
+        arguments: &JsonObject,
+        tree: &FileTree<'_>,
+    ) -> Option<(&'static str, String)> {
+        let path = arguments.get("path").filter(|_| matches!(self, Self::Write))?.as_str()?;
+        let (bytes, _memory) = tree.load(&FileTree::writable(path).ok()?).await.ok()?;
+        Some(("content", String::from_utf8(bytes).ok()?))
     }
 
     async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {

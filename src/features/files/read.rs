@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    domain::{Event, ThreadUpdate, fence},
+    domain::{AddressKey, Event, ThreadUpdate, fence},
     engine::{
         tools::{Effect, HandlerResult, ToolContext, ToolOutput},
         workspace::{FilePage, Location},
@@ -42,7 +42,7 @@ pub async fn read(arguments: Arguments, context: &ToolContext<'_>) -> HandlerRes
     let learned = version
         .filter(|it| !known.has(&it.key) && (!is_excerpt || known.version_of(&it.path).is_none()))
         .map(|it| Event::ThreadUpdated { update: ThreadUpdate::FileRead(it.known()) });
-    let effects = Vec::from_iter(learned.map(|event| Effect::Record(event.into())));
+    let mut effects = Vec::from_iter(learned.map(|event| Effect::Record(event.into())));
     let page = context.tree.page(&path, raw.unwrap_or_default(), request).await?;
     let (text, position) = match page {
         FilePage::Text(text, position) => (text, position),
@@ -51,6 +51,11 @@ pub async fn read(arguments: Arguments, context: &ToolContext<'_>) -> HandlerRes
             return Ok(ToolOutput { images: vec![image], effects, ..output });
         }
     };
+    // The model can write to none of these without a click.
+    if context.tree.is_instructions(&location) || location.path().starts_with("/knowledge/") {
+        let found = Event::addresses_read(AddressKey::all_in(&text));
+        effects.extend(found.map(|event| Effect::Record(event.into())));
+    }
     // AGENTS.md and skills are instructions, and trusted. Other text is wrapped in tags as data.
     let text = if context.tree.is_instructions(&location) {
         fence::escape_fences(&text)

@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 
 use super::{excerpt::excerpt, storage, withheld::Withholding};
 use crate::{
-    domain::{Conversation, HistoryMessage},
+    domain::{AddressKey, Conversation, HistoryMessage},
     features::memory::ForgottenEntries,
     store::{Audience, Corpus, SearchQuery, Store, index},
     text::local_time,
@@ -24,6 +24,8 @@ const MAX_DUPLICATES: usize = 2;
 pub struct HistoryResults {
     /// The exchanges, formatted for the model, best first.
     pub passages: Vec<String>,
+    /// The addresses that the person typed in them.
+    pub addresses: Vec<AddressKey>,
     /// Whether all history that the person may read in this room had been indexed.
     pub is_complete: bool,
 }
@@ -39,11 +41,17 @@ pub async fn find(
     let is_complete = storage::catch_up_on_history(store, audience, asking).await?;
     let exchanges = exchanges(store, audience, conversation, query, withholding).await?;
     let (query, zone) = (SearchQuery::new(query), conversation.preferences.time_zone());
+    let typed = exchanges.iter().flatten().filter(|message| !message.is_answer);
+    let addresses = typed.flat_map(|message| AddressKey::all_in(&message.text)).collect();
     let audience = audience.clone();
     let quoting = move || {
         exchanges.iter().map(|exchange| passage(exchange, &query, &audience, &zone)).collect()
     };
-    Ok(HistoryResults { passages: tokio::task::spawn_blocking(quoting).await?, is_complete })
+    Ok(HistoryResults {
+        passages: tokio::task::spawn_blocking(quoting).await?,
+        addresses,
+        is_complete,
+    })
 }
 
 /// Finds matching messages, and pairs each with its question or its answer, in order.

@@ -25,6 +25,8 @@ pub fn tool() -> Tool {
         source: ResultSource::BuiltIn,
         offer: Offer::Always,
         asks: false,
+        is_destructive: false,
+        vouches_for_addresses: false,
         agents: Agents::IfListed,
         in_evaluation: InEvaluation::SearchesStore,
     };
@@ -68,6 +70,7 @@ impl ToolHandler for HistorySearch {
         let passages =
             fence::data("history_search", tokens::head(&passages, context.result_tokens));
         let mut output = ToolOutput::text(format!("{passages}\n{}", fence::note(&note)));
+        output = output.with_events(Event::addresses_read(found.addresses));
         let rooms = Vec::from_iter(withholding.sources.iter().unique().cloned());
         if !rooms.is_empty() {
             output = output

@@ -37,6 +37,8 @@ pub fn tools() -> [Tool; 2] {
         source: ResultSource::Outside,
         offer: Offer::OnDemand,
         asks: true,
+        is_destructive: false,
+        vouches_for_addresses: false,
         agents: Agents::MainOnly,
         in_evaluation: InEvaluation::Recorded,
     };
@@ -74,6 +76,10 @@ impl ToolHandler for Add {
     fn preview_effect(&self, arguments: &JsonObject, _: &Conversation) -> Option<String> {
         let Addition { path, readers, .. } = Addition::deserialize(arguments).ok()?;
         Some(t!("knowledge.add", name = file_name(&path), readers = readers).into())
+    }
+
+    fn previewed_arguments(&self) -> &'static [&'static str] {
+        &["readers", "sha256"]
     }
 
     fn prepares(&self) -> bool {

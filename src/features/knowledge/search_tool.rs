@@ -43,6 +43,8 @@ pub fn tool() -> Tool {
         source: ResultSource::BuiltIn,
         offer: Offer::Always,
         asks: false,
+        is_destructive: false,
+        vouches_for_addresses: true,
         agents: Agents::IfListed,
         in_evaluation: InEvaluation::Recorded,
     };

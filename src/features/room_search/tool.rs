@@ -21,7 +21,7 @@ use crate::{
     engine::{
         rooms::{Label, Lines, ReadableRooms, Scope},
         tools::{
-            Agents, Effect, HandlerResult, InEvaluation, JsonObject, Offer, Purpose, ResultSource,
+            Agents, HandlerResult, InEvaluation, JsonObject, Offer, Purpose, ResultSource,
             SideEffects, Tool, ToolContext, ToolError, ToolHandler, ToolOutput, ToolProperties,
             typed,
         },
@@ -53,6 +53,8 @@ pub fn tool(policy: Arc<SearchPolicy>, buffer: Arc<PostBuffer>) -> Tool {
         source: ResultSource::BuiltIn,
         offer: Offer::OnDemand,
         asks: false,
+        is_destructive: false,
+        vouches_for_addresses: false,
         agents: Agents::IfListed,
         in_evaluation: InEvaluation::Recorded,
     };
@@ -134,8 +136,8 @@ impl ToolHandler for SearchRooms {
         if lines.is_empty() {
             return Ok(ToolOutput::text(note));
         }
-        let (text, event) = lines.into_prompt(NAME);
-        Ok(ToolOutput::text(format!("{text}\n{note}")).with(Effect::Record(event.into())))
+        let (text, events) = lines.into_prompt(NAME);
+        Ok(ToolOutput::text(format!("{text}\n{note}")).with_events(events))
     }
 }
 

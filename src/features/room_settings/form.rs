@@ -31,6 +31,7 @@ pub fn form(config: &RoomsConfig, view: &RoomView) -> Form {
             options,
             required: false,
             value: as_text(&view.chosen.get(name)),
+            is_multiple: false,
         }
     };
     Form {

@@ -28,6 +28,8 @@ with its files. It gives the newest page first. Cite a message by its link.";
         source: ResultSource::BuiltIn,
         offer: Offer::OnDemand,
         asks: false,
+        is_destructive: false,
+        vouches_for_addresses: false,
         agents: Agents::IfListed,
         in_evaluation: InEvaluation::Recorded,
     };

@@ -16,7 +16,7 @@ use crate::{
     domain::fence,
     engine::{
         rooms::{Cursor, Label, Lines, ReadableRooms},
-        tools::{Effect, HandlerResult, ToolContext, ToolOutput},
+        tools::{HandlerResult, ToolContext, ToolOutput},
         workspace::store_failed,
     },
     store::room_messages,
@@ -218,7 +218,7 @@ impl<'a> Reader<'a> {
         let shown = &entries[..lines.len()];
         lines.reorder(|at| (shown[at].thread_at, shown[at].message.at, Reverse(at)));
         let (text, read) = lines.into_prompt("read_room");
-        (ToolOutput::text(text + "\n").with(Effect::Record(read.into())), shown)
+        (ToolOutput::text(text + "\n").with_events(read), shown)
     }
 
     /// Says which part of the room a page covers. `on_page` is newest first.

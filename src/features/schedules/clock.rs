@@ -5,14 +5,12 @@
 use jiff::Timestamp;
 use rust_i18n::t;
 use teamhand_protocol::{Content, Destination, Route};
-use teamhand_text::one_line;
 
 use super::{Schedule, manage::pause_and_notify, storage};
 use crate::{
     domain::SessionId,
     engine::scheduled_runs,
     store::{Outgoing, Store, inbox, outbox},
-    text::inline_code,
 };
 
 const MAX_FAILURES: i64 = 3;
@@ -40,7 +38,7 @@ async fn fire(store: &Store, schedule: Schedule, now: Timestamp) -> anyhow::Resu
     }
 
     if let Some(earlier) = scheduled_runs::unfinished(&mut tx, &schedule.trigger()).await?.first() {
-        let notice = Content::Notice(t!("schedules.skipped", id = id).into());
+        let notice = Content::Notice(t!("schedules.skipped", task = schedule.quoted_task()).into());
         let notice = Outgoing::new(Destination::Place(place.clone()), notice);
         outbox::post(&mut tx, owner, place, &notice.once(format!("skipped/{}", earlier.0))).await?;
     } else {
@@ -62,7 +60,7 @@ async fn record_outcome(
         && let Some((schedule, MAX_FAILURES..)) =
             storage::count_outcome(&mut tx, &id, succeeded).await?
     {
-        let task = inline_code(&one_line(&schedule.shown_task(), 100));
+        let task = schedule.quoted_task();
         let notice = t!(
             "schedules.paused",
             noun = schedule.trigger().noun(),

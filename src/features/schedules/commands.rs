@@ -21,7 +21,7 @@ use crate::{
 const ROOM_LIST: &str = "room-";
 
 pub struct ScheduleCommand {
-    /// Any word that names no [`Change`] lists the schedules.
+    /// Any word that names no [`Change`] lists the schedules, and `codes` their codes.
     verb: String,
     id: ScheduleId,
     /// The list that the button is on. None for a typed command.
@@ -62,6 +62,11 @@ impl ScheduleCommand {
     ) -> anyhow::Result<ActionResult> {
         if self.own.is_empty() && self.of_room.is_empty() {
             return Ok(ActionResult::Notice(t!("schedules.none").into()));
+        }
+        if self.verb == "codes" {
+            let all = self.own.iter().chain(&self.of_room).map(|it| &it.schedule);
+            let lines = all.map(|it| format!("- `{}` {}", it.id, it.quoted_task()));
+            return Ok(ActionResult::Notice(Vec::from_iter(lines).join("\n")));
         }
         for list in [random_code(10), format!("{ROOM_LIST}{}", random_code(10))] {
             for (page, card) in self.cards(&list).into_iter().enumerate() {

@@ -47,7 +47,7 @@ impl Listed {
         all
     }
 
-    /// Its code, next time, rule, room and owner.
+    /// Its next time, rule, room and owner.
     pub fn details(&self) -> String {
         let names = self.room.iter().chain(&self.owner).cloned();
         self.schedule.facts().into_iter().chain(names).join(" · ")

@@ -39,19 +39,19 @@ pub async fn change(
     by: Option<&Person>,
 ) -> anyhow::Result<Result<String, String>> {
     let Schedule { id, owner, place, .. } = schedule;
-    let noun = schedule.trigger().noun();
+    let (noun, task) = (schedule.trigger().noun(), schedule.quoted_task());
     let reply = match change {
         Change::Cancel => {
             storage::remove_schedule(tx, id).await?;
             t!(
                 if schedule.watch.is_some() { "watches.cancelled" } else { "schedules.cancelled" },
-                id = id
+                task = task
             )
         }
         Change::Pause if schedule.is_one_off() => return Ok(Err(t!("schedules.runs_once").into())),
         Change::Pause => {
             storage::switch(tx, schedule, false).await?;
-            t!("schedules.now_paused", noun = noun, id = id)
+            t!("schedules.now_paused", noun = noun, task = task, id = id)
         }
         Change::Resume => {
             let due = if schedule.is_paused() {
@@ -61,9 +61,9 @@ pub async fn change(
             };
             match due {
                 Some(due) => {
-                    t!("schedules.resumed", id = id, time = local_time(due, &schedule.zone))
+                    t!("schedules.resumed", task = task, time = local_time(due, &schedule.zone))
                 }
-                None => t!("watches.resumed", id = id),
+                None => t!("watches.resumed", task = task),
             }
         }
         Change::TakeOver(new)
@@ -92,7 +92,7 @@ async fn take_over(tx: &mut Tx<'_>, schedule: &Schedule, new: &PersonId) -> anyh
     let (id, task) = (&schedule.id, schedule.shown_task());
     storage::set_owner(tx, id, new).await?;
     let mut reply = vec![
-        t!("schedules.taken_over", noun = schedule.trigger().noun(), id = id),
+        t!("schedules.taken_over", noun = schedule.trigger().noun()),
         code_block(&task).into(),
     ];
     reply.extend(
@@ -115,7 +115,7 @@ async fn report(
     change: &Change,
     by: Option<&Person>,
 ) -> anyhow::Result<()> {
-    let (Schedule { id, owner, place, .. }, act) = (schedule, change.act());
+    let (Schedule { owner, place, .. }, act) = (schedule, change.act());
     audit_action(
         tx,
         AuditAction { act, by: by.map(|it| &it.id), on: "schedule", whose: Some(owner), run: None },
@@ -123,12 +123,8 @@ async fn report(
     .await?;
     let who =
         by.map_or(t!("schedules.the_operator"), |it| inline_code(&one_line(&it.name, 80)).into());
-    let (task, noun) = (
-        inline_code(&one_line(&schedule.shown_task(), 100)),
-        schedule.trigger().noun().to_lowercase(),
-    );
-    let notice =
-        t!(format!("schedules.by_other.{act}"), who = who, noun = noun, id = id, task = task);
+    let (task, noun) = (schedule.quoted_task(), schedule.trigger().noun().to_lowercase());
+    let notice = t!(format!("schedules.by_other.{act}"), who = who, noun = noun, task = task);
     outbox::post(
         tx,
         owner,

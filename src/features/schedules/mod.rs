@@ -20,6 +20,7 @@ use futures::future::LocalBoxFuture;
 use jiff::{Timestamp, tz::TimeZone};
 use rust_i18n::t;
 use teamhand_protocol::{Mention, PersonId, Place, RoomKind, Route};
+use teamhand_text::one_line;
 
 use self::{commands::ScheduleCommand, cron::Recurrence};
 pub use self::{
@@ -42,7 +43,7 @@ use crate::{
         tools::Tool,
     },
     store::{Store, Tx, erasure},
-    text::local_time,
+    text::{inline_code, local_time},
 };
 
 /// The schedules feature. Holds the operator's limits on schedules.
@@ -167,7 +168,12 @@ impl Schedule {
                 t!(if self.is_paused() { "schedules.is_paused" } else { "watches.is_on" }).into()
             }
         };
-        [self.id.to_string(), state].into_iter().chain(self.rule_in_words()).collect()
+        [state].into_iter().chain(self.rule_in_words()).collect()
+    }
+
+    /// The start of its task, as Markdown that names it in a notice.
+    fn quoted_task(&self) -> String {
+        inline_code(&one_line(&self.shown_task(), 100))
     }
 
     /// What starts its runs, in words. None for a one-off.

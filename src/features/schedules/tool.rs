@@ -123,6 +123,10 @@ impl ToolHandler for Scheduler {
         Some(times.shown)
     }
 
+    fn previewed_arguments(&self) -> &'static [&'static str] {
+        &["action", "at", "cron", "time_zone"]
+    }
+
     fn needs_own_click(&self, arguments: &JsonObject) -> bool {
         arguments.contains_key("call")
     }
@@ -246,7 +250,7 @@ impl Scheduler {
         // A person who has approved it has just read the same on its card.
         if !granted_by.contains(&new.owner) {
             notice.extend([
-                t!("schedules.made", id = id),
+                t!("schedules.made"),
                 code_block(&new.shown_task()).into(),
                 shown.as_str().into(),
             ]);
@@ -327,11 +331,15 @@ None => json!({"id": it.id, "task": it.task, "cron": it.cron, "next": next}),
 
 pub fn cancel(id: &str, visible: &[Schedule]) -> HandlerResult {
     let found = visible.iter().find(|it| it.id.as_str().eq_ignore_ascii_case(id.trim()));
-    let Schedule { id, watch, .. } = found.ok_or("No schedule here has that `id`. List them first. The room's owners cancel other people's with `!schedules`.")?;
-    let output = ToolOutput::text("Cancelled.")
-        .with(Effect::Write(Box::new(ScheduleEdit::Remove(id.clone()))));
+    let schedule @ Schedule { id, watch, .. } = found.ok_or("No schedule here has that `id`. List them first. The room's owners cancel other people's with `!schedules`.")?;
+    let output =
+        ToolOutput::text("Cancelled. The person has been told which, so do not repeat it.")
+            .with(Effect::Write(Box::new(ScheduleEdit::Remove(id.clone()))));
     Ok(output.with(Effect::Tell(
-        t!(if watch.is_some() { "watches.cancelled" } else { "schedules.cancelled" }, id = id)
-            .into(),
+        t!(
+            if watch.is_some() { "watches.cancelled" } else { "schedules.cancelled" },
+            task = schedule.quoted_task()
+        )
+        .into(),
     )))
 }

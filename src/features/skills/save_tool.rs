@@ -56,6 +56,8 @@ pub fn tool(handler: SaveSkill) -> Tool {
         source: ResultSource::BuiltIn,
         offer: Offer::OnDemand,
         asks: true,
+        is_destructive: false,
+        vouches_for_addresses: false,
         agents: Agents::MainOnly,
         in_evaluation: InEvaluation::Recorded,
     };

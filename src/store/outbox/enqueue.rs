@@ -71,7 +71,11 @@ impl Outgoing {
 
     /// A notice with a sign-in link. Its text is deleted once it is sent.
     pub fn secret(to: Destination, markdown: String) -> Self {
-        Self { kind: "secret", ..Self::new(to, Content::Notice(markdown)) }
+        Self::new(to, Content::Notice(markdown)).cleared_once_sent()
+    }
+
+    pub fn cleared_once_sent(self) -> Self {
+        Self { kind: "secret", ..self }
     }
 
     /// Makes it go to its destination or nowhere. Its sender reads the outcome, so a failure gets

@@ -18,7 +18,7 @@ use tokio::time::Instant;
 
 pub use self::{
     claim::claim_messages,
-    enqueue::{Outgoing, destination_of, post},
+    enqueue::{Outgoing, destination_of, post, queue},
     failures::{Undelivered, send_failures, undelivered},
     files::load_large_file,
 };

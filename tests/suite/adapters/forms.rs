@@ -9,6 +9,7 @@ async fn a_form_opens_from_a_dm_with_its_presets_and_returns_those_left_alone() 
     let json = "{\n  \"item\": \"螺栓 <M6> & co\"\n}";
     let longest = "字\n".repeat(Field::MAX_VALUE_CHARS / 2);
     let field = |label: &str, value: &str| Field {
+        is_multiple: false,
         label: label.into(),
         value: value.into(),
         ..Field::default()

@@ -11,7 +11,7 @@ use crate::rig::{
 
 /// As pydantic writes it: a reference, and "or null" for what is optional.
 pub fn order_tool() -> Value {
-    let ship_to = json!({"type": "object", "properties": {"city": {"type": "string", "title": "City"}}, "required": ["city"]});
+    let ship_to = json!({"type": "object", "properties": {"city": {"type": "string", "title": "Ship to › City"}}, "required": ["city"]});
     let properties = json!({
         "item": {"type": "string"},
         "quantity": {"type": "integer", "minimum": 1, "title": "Quantity"},
@@ -31,13 +31,13 @@ on_every_platform! {
 
         let question = next_card(chat, &spot).await;
         assert!(!question.buttons.contains(&"Approve".into()));
-        gives(chat, "mei", &spot, &question, &[("Quantity", "a few"), ("City", "上海")]).await;
+        gives(chat, "mei", &spot, &question, &[("Quantity", "a few"), ("Ship to › City", "上海")]).await;
         let again = next_card(chat, &spot).await;
         assert_has!(again.text, "did not fit", "a whole number");
         gives(chat, "mei", &spot, &again, &[("Quantity", "40")]).await;
 
         let card = next_card(chat, &spot).await;
-        assert_has!(card.text, "Place a purchase order.", "40", "上海");
+        assert_has!(card.text, "Place a purchase order", "40", "上海");
         assert_eq!(world.shop.calls(), []);
         chat.click("mei", &card, "Approve").await;
         await_text(chat, &spot, "Ordered.").await;
@@ -65,7 +65,7 @@ async fn a_reply_in_free_text_goes_to_the_model_which_makes_the_call_again() {
         "lacks quantity, ship_to.city",
         "did not run"
     );
-    assert_has!(card.text(), "Approval request", "Oslo");
+    assert_has!(card.text(), "Asked by", "Oslo");
     mei.dm().edited(&question, |question| question.buttons().is_empty()).await;
 }
 

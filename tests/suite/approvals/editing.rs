@@ -3,7 +3,7 @@
 
 use serde_json::json;
 
-use super::code_in;
+use super::{code_in, code_in_message};
 use crate::rig::{
     World, assert_has,
     chat::{Chat, Post, Spot},
@@ -24,12 +24,12 @@ async fn edits_quantity(
 ) {
     chat.click(who, card, "Edit").await;
     if on != PlatformKind::DingTalk {
-        assert_eq!(chat.open_form(who).await[1].0, "quantity");
-        return chat.fill_form(who, &[("quantity", to)]).await;
+        assert_eq!(chat.open_form(who).await[1].0, "Quantity");
+        return chat.fill_form(who, &[("Quantity", to)]).await;
     }
-    let picker = next_where(chat, spot, |post| post.buttons.contains(&"quantity".into())).await;
-    chat.click(who, &picker, "quantity").await;
-    chat.await_post(spot, &picker.id, &|post| post.text.contains("new value of quantity")).await;
+    let picker = next_where(chat, spot, |post| post.buttons.contains(&"Quantity".into())).await;
+    chat.click(who, &picker, "Quantity").await;
+    chat.await_post(spot, &picker.id, &|post| post.text.contains("new value of Quantity")).await;
     chat.mention_in(who, spot, to).await;
 }
 
@@ -91,11 +91,11 @@ async fn the_edited_call_is_judged_by_the_rule_that_it_now_falls_under() {
     world.model.script([orders(5), answers("Refused.")]);
     let _bot = world.serve().await;
     let mei = world.slack.user("U0MEI");
-    let code = code_in(&mei.dms("order bolts").await.next_message().await.text());
+    let code = code_in_message(&mei.dms("order bolts").await.next_message().await);
 
     let card = mei.dms(&format!("!edit {code} quantity 500")).await.next_message().await;
     assert_has!(card.text(), "500", "May decide: <@U0LEAD>");
-    let edit = format!("!edit {} quantity 5000", code_in(&card.text()));
+    let edit = format!("!edit {} quantity 5000", code_in_message(&card));
     assert_eq!(mei.dms(&edit).await.next_message().await.text(), "Refused.");
     assert_has!(world.model.last_request().last_text(), "Too many.");
     assert_eq!(world.shop.calls(), []);
@@ -112,18 +112,18 @@ async fn a_call_with_many_arguments_is_edited_one_at_a_time_and_only_where_its_c
     let spot = chat.mention("mei", "buying", "order bolts").await;
     let card = next_card(chat, &spot).await;
 
-    let elsewhere = chat.mention("mei", "general", &format!("!edit {}", code_in(&card.text))).await;
+    let elsewhere = chat.mention("mei", "general", &format!("!edit {}", code_in(&card))).await;
     assert_has!(chat.next_ephemeral_post("mei", &elsewhere).await.text, "where its card is");
     chat.click("omar", &card, "Edit").await;
     assert_has!(chat.next_ephemeral_post("omar", &spot).await.text, "not one of the people");
 
     chat.click("mei", &card, "Edit").await;
     let picker = next_card(chat, &spot).await;
-    chat.click("mei", &picker, "c").await;
-    assert_eq!(chat.open_form("mei").await, [("c".into(), r#"["x","y,z"]"#.into())]);
-    chat.fill_form("mei", &[("c", r#"["y,z"]"#)]).await;
+    chat.click("mei", &picker, "C").await;
+    assert_eq!(chat.open_form("mei").await, [("C".into(), r#"["x","y,z"]"#.into())]);
+    chat.fill_form("mei", &[("C", r#"["y,z"]"#)]).await;
     let edited = next_request(chat, &spot).await.text;
-    assert!(edited.contains("y,z") && !edited.contains("\"x\""), "{edited}");
+    assert!(edited.contains("y,z") && !edited.contains("C 1"), "{edited}");
     world.settled().await;
     assert!(chat.posts(&spot).iter().all(|post| post.id != picker.id));
 }

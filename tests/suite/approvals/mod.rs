@@ -1,25 +1,35 @@
 //! Tests approvals: a risky tool call runs only after the right people click, and only once.
 
+mod batch_crashes;
+mod batches;
 mod completing;
 mod editing;
+mod ordering;
 mod routing;
 mod waiting;
+mod wording;
 
 use serde_json::json;
 
 use crate::rig::{
     World, assert_has,
+    chat::Post,
     model::{Step, answers, calls},
     on_both_stores,
+    slack::Message,
 };
 
 pub fn orders_bolts() -> Step {
     calls("shop__order_create", json!({"item": "bolts"}))
 }
 
-/// The code that a request's card names.
-pub fn code_in(card: &str) -> String {
-    card.split_once("equest ").unwrap().1[..10].to_owned()
+/// The code of a request, from its card's first button.
+pub fn code_in(card: &Post) -> String {
+    card.controls[0].value.split(':').nth(1).unwrap().to_owned()
+}
+
+pub fn code_in_message(card: &Message) -> String {
+    card.raw().to_string().split_once("\"decide:").unwrap().1[..10].to_owned()
 }
 
 const LEAD_APPROVES: &str =
@@ -58,7 +68,7 @@ on_both_stores! {
         lead.clicks_forged(&card, "Approve", "decide:0000000000:approve").await;
         assert_has!(thread.next_ephemeral(&lead).await.text(), "no longer valid");
         world.settled().await;
-        assert_eq!(thread.messages()[0].buttons(), ["Approve", "Reject", "Edit"]);
+        assert_eq!(thread.messages()[0].buttons(), ["Approve", "Reject", "Edit", "Details"]);
         assert_eq!(world.shop.calls(), []);
 
         lead.clicks(&card, "Approve").await;
@@ -113,7 +123,7 @@ on_both_stores! {
         lead.clicks(&stale, "Reject").await;
         thread.next_message().await;
         let card = mei.mentions("C0BUYING", "order bolts").await.next_message().await;
-        let code = code_in(&card.text());
+        let code = code_in_message(&card);
 
         lead.clicks(&stale, "Approve").await;
         for value in ["approve", "allow_here", "edit"].map(|choice| format!("decide:{code}:{choice}")) {
@@ -172,7 +182,8 @@ async fn an_approver_who_cannot_see_the_dm_gets_the_call_and_nothing_else() {
 
     let own_card = mei.dms("order bolts for the surprise party").await.next_message().await;
     let copy = lead.dm().next_message().await;
-    assert_eq!(copy.text(), own_card.text());
+    assert_has!(own_card.text(), "surprise party");
+    assert_eq!(copy.text(), own_card.text().replace(": “order bolts for the surprise party”", ""));
     lead.clicks(&copy, "Approve").await;
 
     assert_eq!(mei.dm().next_message().await.text(), "Ordered.");

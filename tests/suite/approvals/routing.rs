@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{LEAD_APPROVES, code_in, orders_bolts};
+use super::{LEAD_APPROVES, code_in_message, orders_bolts};
 use crate::rig::{
     World, assert_has,
     chat::Chat,
@@ -35,12 +35,12 @@ on_every_platform! {
         let _bot = world.serve().await;
 
         let dm = chat.dm("mei", "order").await;
-        assert_has!(next_card(chat, &dm).await.text, "arguments-");
+        assert_has!(next_card(chat, &dm).await.text, "request.txt");
         let posts = chat.posts(&dm);
         let files = posts.iter().flat_map(|post| &post.files).map(|(_, bytes)| String::from_utf8(bytes.clone()).unwrap());
         let shown: String = if on == PlatformKind::DingTalk { posts.iter().map(|post| post.text.clone()).collect() } else { files.collect() };
         assert_eq!(shown.matches('¤').count(), 18_000);
-        assert_has!(shown, r"\u202estlob END");
+        assert_has!(shown, "{202e}stlob END");
     }
 }
 
@@ -53,7 +53,7 @@ async fn long_arguments_that_cannot_go_as_a_file_still_come_before_the_card() {
     world.slack.fail_next("files.getUploadURLExternal", 1, "file_uploads_disabled");
     let dm = world.slack.user("U0MEI").dms("order").await;
     assert_eq!(dm.next_message().await.text().matches('¤').count(), 5_000);
-    assert_has!(dm.next_message().await.text(), "Approval request");
+    assert_has!(dm.next_message().await.text(), "Asked by");
 }
 
 #[tokio::test]
@@ -156,14 +156,11 @@ async fn allowing_for_the_conversation_exists_only_where_a_rule_permits_and_ends
     assert_eq!(mei.dm().next_message().await.text(), "Done.");
     assert_eq!(asks("order 2").await.text(), "Done.");
 
-    assert_eq!(asks("order 200").await.buttons(), ["Approve", "Reject", "Edit"]);
-    assert_has!(asks("delete").await.text(), "Approval request");
-    assert_has!(
-        mei.mentions("C0BUYING", "order 3").await.next_message().await.text(),
-        "Approval request"
-    );
+    assert_eq!(asks("order 200").await.buttons(), ["Approve", "Reject", "Edit", "Details"]);
+    assert_has!(asks("delete").await.text(), "Asked by");
+    assert_has!(mei.mentions("C0BUYING", "order 3").await.next_message().await.text(), "Asked by");
     asks("!new").await;
-    assert_has!(asks("order 4").await.text(), "Approval request");
+    assert_has!(asks("order 4").await.text(), "Asked by");
     assert_eq!(world.shop.calls().len(), 2);
 }
 
@@ -174,7 +171,7 @@ async fn a_rejection_typed_elsewhere_carries_its_reason_and_gets_a_receipt() {
     world.model.script([orders_bolts(), answers("Rejected.")]);
     let _bot = world.serve().await;
     let thread = world.slack.user("U0MEI").mentions("C0BUYING", "order bolts").await;
-    let code = code_in(&thread.next_message().await.text());
+    let code = code_in_message(&thread.next_message().await);
 
     let spot =
         world.slack.mention("lead", "general", &format!("!reject {code} we have plenty")).await;

@@ -8,7 +8,7 @@ use crate::rig::{
     platforms::{await_text, next_card, on_every_platform},
 };
 
-async fn days_pass(world: &World, days: u32) {
+pub async fn days_pass(world: &World, days: u32) {
     let day = "UPDATE approvals SET created_at = created_at - 86400000, due_at = due_at - 86400000,
         expires_at = expires_at - 86400000 RETURNING id";
     for _ in 0..days {
@@ -27,7 +27,7 @@ on_every_platform! {
 
         days_pass(world, 1).await;
         let _bot = world.serve().await;
-        assert_has!(chat.next_post(&spot).await.text, "Reminder", "Waiting for", "Mei", "6 days");
+        assert_has!(chat.next_post(&chat.dm_of("mei")).await.text, "Still waiting", "Mei", "6 days");
         chat.click("mei", &card, "Approve").await;
         await_text(chat, &spot, "Ordered.").await;
         assert_eq!(world.shop.tools_called(), ["order_create"]);
@@ -40,7 +40,7 @@ on_every_platform! {
         let _bot = world.serve().await;
         let dm = chat.dm("mei", "order bolts").await;
         let card = next_card(chat, &dm).await;
-        let code = code_in(&card.text);
+        let code = code_in(&card);
         next_card(chat, &chat.dm_of("lead")).await;
         let lists = async |who| chat.next_ephemeral_post(who, &chat.mention(who, "general", "!pending").await).await.text;
 
@@ -66,7 +66,7 @@ on_both_stores! {
         let copy = cfo.dm().next_message().await;
 
         days_pass(world, 1).await;
-        assert_has!(cfo.dm().next_message().await.text(), "Reminder", "Waiting for: <@U0CFO>\n");
+        assert_has!(cfo.dm().next_message().await.text(), "Still waiting", "Place a purchase order");
         days_pass(world, 6).await;
         mei.dm().next_message_where(|message| message.text() == "It expired.").await;
         assert_has!(world.model.last_request().last_text(), "expired", "did not run");

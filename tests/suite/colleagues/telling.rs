@@ -28,7 +28,7 @@ on_every_platform! {
         let request = next_request(chat, &spot).await;
         assert_has!(request.text, "To: Omar, Ana", "in your name", "The review moved to 3pm.");
         assert!(!request.text.contains(&chat.person("omar")), "{request:?}");
-        assert_eq!(request.buttons, ["Approve", "Reject", "Edit"]);
+        assert_eq!(request.buttons, ["Approve", "Reject", "Edit", "Details"]);
         chat.click("omar", &request, "Approve").await;
         chat.next_ephemeral_post("omar", &spot).await;
         world.settled().await;

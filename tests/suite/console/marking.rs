@@ -73,7 +73,7 @@ async fn sharing_while_a_card_waits_gives_that_run_and_not_the_one_before() {
     world.model.script([answers("Noted."), crate::approvals::orders_bolts()]);
     let (_bot, chat) = (world.serve().await, &world.slack);
     await_text(chat, &chat.dm("mei", "my salary is CANARY").await, "Noted.").await;
-    await_text(chat, &chat.dm("mei", "order nails").await, "Approval request").await;
+    await_text(chat, &chat.dm("mei", "order nails").await, "Asked by").await;
     let card = crate::requests::sharing_card(chat, &chat.dm("mei", "!bad share").await).await;
     crate::requests::confirms_sharing(chat, "mei", &card).await;
 

@@ -108,7 +108,7 @@ impl Tab {
     }
 
     /// Returns once the bot has come to rest.
-    async fn say(&self, world: &World, text: &str) {
+    pub async fn say(&self, world: &World, text: &str) {
         assert_eq!(
             self.send(multipart::Form::new().text("text", text.to_owned())).await.status,
             303

@@ -59,7 +59,7 @@ async fn the_operators_own_template_is_used_and_its_clicks_count() {
     let group = ding.mention("mei", "buying", "order").await;
     let card = ding.next_post(&group).await;
     assert_eq!(ding.calls_to("/createAndDeliver")[0]["cardTemplateId"], "ours.schema");
-    assert_eq!(card.buttons, ["Approve", "Reject", "Edit"]);
+    assert_eq!(card.buttons, ["Approve", "Reject", "Edit", "Details"]);
 
     ding.click("mei", &card, "Approve").await;
 

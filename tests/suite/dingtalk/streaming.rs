@@ -64,7 +64,7 @@ async fn words_before_a_tool_call_are_taken_back() {
     draft_of(orders("bolts").saying("Forty, I think. "), &ding, &world, &group).await;
 
     let [card] = ding.posts(&group).try_into().unwrap();
-    assert_eq!(card.buttons, ["Approve", "Reject", "Edit"]);
+    assert_eq!(card.buttons, ["Approve", "Reject", "Edit", "Details"]);
 }
 
 #[tokio::test]

@@ -3,11 +3,11 @@
 
 use futures::{StreamExt, stream};
 
-use super::{
+use super::procurement::Scenario;
+use crate::rig::{
+    Engine, World,
     breakpoint::{Breakpoint, Commit, Event, commits},
-    procurement::Scenario,
 };
-use crate::rig::{Engine, World};
 
 /// A conversation spends half its time waiting for Slack's pace of one post a second.
 const MAX_CONCURRENT_RUNS: usize = 3;
@@ -29,10 +29,10 @@ async fn record_commits() -> Vec<Event> {
 async fn kill_at(event: Event, commit: Commit) -> Vec<&'static str> {
     let world = world().await;
     let mut desk = Scenario::open(&world, &world.slack).await;
-    desk.breakpoint = Some(Breakpoint::set(&world, event, commit).await);
+    desk.bot.breakpoint = Some(Breakpoint::set(&world, event, commit).await);
     eprintln!("begun: {event:?}");
     desk.converse().await;
-    assert!(desk.breakpoint.is_none(), "{event:?} never came");
+    assert!(desk.bot.breakpoint.is_none(), "{event:?} never came");
     eprintln!("passed: {event:?}");
     let outcomes = std::mem::take(&mut desk.outcomes);
     drop(desk);

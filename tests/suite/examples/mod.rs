@@ -1,6 +1,5 @@
 //! Tests the shipped examples, from their own files and with their own servers.
 
-mod breakpoint;
 mod crashes;
 #[cfg(target_os = "linux")]
 mod log_diagnosis;

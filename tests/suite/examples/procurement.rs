@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 use sqlx::{Connection, SqliteConnection, sqlite::SqliteConnectOptions};
 
 use super::{
-    breakpoint::Breakpoint,
     install,
     purchasing_model::{self, CHANGE, COMPARE, ORDER, PREFER},
 };
@@ -13,7 +12,7 @@ use crate::{
     charts::coloured,
     rig::{
         World, assert_has,
-        bot::Bot,
+        breakpoint::KilledOnce,
         chat::{Chat, Post, Spot},
         platforms::{next_where, on_every_platform},
     },
@@ -24,8 +23,8 @@ use crate::{
 pub struct Scenario<'w> {
     world: &'w World,
     chat: &'w dyn Chat,
-    bot: Option<Bot>,
-    pub breakpoint: Option<Breakpoint>,
+    pub bot: KilledOnce,
+
     /// What Mei chose on cards about an unknown outcome.
     pub outcomes: Vec<&'static str>,
 }
@@ -53,28 +52,28 @@ impl<'w> Scenario<'w> {
             ["lead", "cfo"].map(|it| chat.person(it))
         ));
         world.model.respond_with(purchasing_model::reply);
-        let bot = Some(world.serve().await);
-        Self { world, chat, bot, breakpoint: None, outcomes: Vec::new() }
+        let bot = KilledOnce::serve(world).await;
+        Self { world, chat, bot, outcomes: Vec::new() }
     }
 
     /// Plays it all, and gives the chart.
     pub async fn converse(&mut self) -> Vec<u8> {
         let chat = self.chat;
-        let spot = &self.wait_across_restart(chat.mention("mei", "buying", PREFER)).await;
+        let spot = &self.bot.wait(self.world, chat.mention("mei", "buying", PREFER)).await;
         self.next(spot, |post| post.text.contains("Noted.")).await;
 
-        self.wait_across_restart(chat.mention_in("mei", spot, COMPARE)).await;
-        let chart = self.wait_across_restart(next_where(chat, spot, |it| !it.files.is_empty()));
+        self.bot.wait(self.world, chat.mention_in("mei", spot, COMPARE)).await;
+        let chart = self.bot.wait(self.world, next_where(chat, spot, |it| !it.files.is_empty()));
         let chart = chart.await.files.remove(0).1;
         self.next(spot, |post| post.text.contains("I recommend Birch Hardware at 130 EUR")).await;
 
-        self.wait_across_restart(chat.mention_in("mei", spot, ORDER)).await;
+        self.bot.wait(self.world, chat.mention_in("mei", spot, ORDER)).await;
         self.give_missing_fields(spot).await;
         let shown = ["Birch Hardware", "500", "0.22", "South plant", "CC 4711"];
         let told = self.complete_order(spot, &shown, &[], &[bolts(500, 0)]).await;
         assert_has!(told, "Order 1 stands at 500 pieces for 130 EUR");
 
-        self.wait_across_restart(chat.mention_in("mei", spot, CHANGE)).await;
+        self.bot.wait(self.world, chat.mention_in("mei", spot, CHANGE)).await;
         let told = self.complete_order(spot, &["800"], &[bolts(500, 0)], &[bolts(800, 1)]).await;
         assert_has!(told, "Order 1 stands at 800 pieces for 196 EUR");
 
@@ -98,7 +97,7 @@ impl<'w> Scenario<'w> {
             assert_has!(question.text, "1 of 2: Deliver to");
             chat.click("mei", &question, "South plant").await;
             self.next(spot, |post| post.text.contains("2 of 2: Cost centre")).await;
-            self.wait_across_restart(chat.mention_in("mei", spot, "CC 4711")).await;
+            self.bot.wait(self.world, chat.mention_in("mei", spot, "CC 4711")).await;
         }
     }
 
@@ -125,7 +124,7 @@ impl<'w> Scenario<'w> {
                 chat.click("lead", &post, "Approve").await;
                 let has_one = |card: &Post| card.text.contains("So far");
                 let card =
-                    self.wait_across_restart(chat.await_post(spot, &post.id, &has_one)).await;
+                    self.bot.wait(self.world, chat.await_post(spot, &post.id, &has_one)).await;
                 self.settle().await;
                 assert_eq!(orders(&records).await, before);
                 chat.click("cfo", &card, "Approve").await;
@@ -147,28 +146,14 @@ impl<'w> Scenario<'w> {
     /// The next such post, once the bot is at rest. So no kill can meet a click on its way.
     async fn next(&mut self, spot: &Spot, wanted: impl Fn(&Post) -> bool) -> Post {
         let chat = self.chat;
-        let post = self.wait_across_restart(next_where(chat, spot, &wanted)).await;
+        let post = self.bot.wait(self.world, next_where(chat, spot, &wanted)).await;
         self.settle().await;
         post
     }
 
     async fn settle(&mut self) {
         let world = self.world;
-        self.wait_across_restart(world.settled()).await;
-    }
-
-    /// Waits for something, through a kill and a restart if the breakpoint is hit first.
-    async fn wait_across_restart<T>(&mut self, wait: impl Future<Output = T>) -> T {
-        let mut wait = std::pin::pin!(wait);
-        if let Some(breakpoint) = &mut self.breakpoint {
-            let link = tokio::select! {
-                done = &mut wait => return done,
-                link = breakpoint.hit() => link,
-            };
-            self.breakpoint.take().unwrap().kill(self.bot.take().unwrap(), link).await;
-            self.bot = Some(self.world.serve().await);
-        }
-        wait.await
+        self.bot.wait(self.world, world.settled()).await;
     }
 }
 

@@ -73,11 +73,12 @@ async fn one_person_with_a_terminal_can_order_and_give_both_approvals() {
     let asked = read_until(&mut chat, "] Approve").await;
     assert_has!(asked, "teamhand-files/chart.png", "I recommend Birch Hardware");
 
-    let code = capture(r"Approval request (\w+)", &asked);
     for approver in ["lead", "cfo"] {
         assert!(orders(&records).await.is_empty());
-        let lines = ["!pending", &format!("!approve {code}")];
-        assert_has!(run(&world, "procurement", &["--as", approver], &lines).await, code, "CC 4711");
+        let pending = run(&world, "procurement", &["--as", approver], &["!pending"]).await;
+        assert_has!(pending, "CC 4711");
+        let approve = capture(r"(!approve \w+)", &pending);
+        run(&world, "procurement", &["--as", approver], &[&approve]).await;
     }
 
     read_until(&mut chat, "Order 1 stands at 500 pieces").await;

@@ -37,7 +37,7 @@ async fn a_typed_key_is_in_none_of_sqlites_files_after_a_clean_stop() {
     chat.click("mei", &card, "Edit").await;
     chat.fill_form("mei", &[("item", &key("form"))]).await;
     let card = next_where(chat, &dm, |post| post.buttons.contains(&"Approve".into())).await;
-    chat.dm("mei", &format!("!reject {} {}", code_in(&card.text), key("decision"))).await;
+    chat.dm("mei", &format!("!reject {} {}", code_in(&card), key("decision"))).await;
     await_text(chat, &dm, "Dropped.").await;
     world.settled().await;
     bot.signal(Signal::SIGTERM);

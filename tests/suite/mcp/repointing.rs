@@ -43,7 +43,7 @@ on_both_stores! {
 
         let bot = restart(world, bot, &pointing_at(&other)).await;
         let again = clicks(world, &card, "Approve").await;
-        assert_has!(again.text(), "Approval request", "another server");
+        assert_has!(again.text(), "Asked by", "another server");
         assert_eq!(other.calls(), []);
 
         let _bot = restart(world, bot, r#"mcp.shop.env.SHOP_KEY = "second""#).await;
@@ -74,7 +74,7 @@ async fn allowing_for_the_conversation_ends_with_the_server() {
 
     let bot = restart(&world, bot, &pointing_at(&other)).await;
     let card = says("nuts").await;
-    assert_has!(card.text(), "Approval request");
+    assert_has!(card.text(), "Asked by");
 
     let _bot = restart(&world, bot, &pointing_at(&world.shop)).await;
     let again = clicks(&world, &card, ALLOW).await;
@@ -95,7 +95,7 @@ async fn run_again_is_for_the_server_where_the_call_was_cut_off() {
 
     let _bot = restart(&world, bot, &pointing_at(&other)).await;
     let again = clicks(&world, &card, "Run again").await;
-    assert_has!(again.text(), "Approval request", "another server");
+    assert_has!(again.text(), "Asked by", "another server");
     assert_eq!(other.calls(), []);
     assert_eq!(clicks(&world, &again, "Approve").await.text(), "Ordered.");
 }

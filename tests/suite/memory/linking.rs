@@ -131,7 +131,7 @@ async fn linked_accounts_count_once_in_a_quorum_and_pass_on_no_rights() {
 
     let spot = slack.mention("mei", "buying", "order bolts").await;
     let card = next_card(slack, &spot).await;
-    let approve = format!("!approve {}", crate::approvals::code_in(&card.text));
+    let approve = format!("!approve {}", crate::approvals::code_in(&card));
     slack.click("lead", &card, "Approve").await;
     for (who, refusal) in
         [("lead", "already counted"), ("mei", "your own request"), ("cfo", "not one of the people")]

@@ -109,5 +109,8 @@ async fn a_request_comes_by_dm_although_the_groups_refusal_of_its_card_was_lost(
     ding.lose_next_response();
 
     ding.mention("mei", "news", "order bolts").await;
-    assert_eq!(ding.next_post(&ding.dm_of("mei")).await.buttons, ["Approve", "Reject", "Edit"]);
+    assert_eq!(
+        ding.next_post(&ding.dm_of("mei")).await.buttons,
+        ["Approve", "Reject", "Edit", "Details"]
+    );
 }

@@ -23,7 +23,7 @@ async fn a_request_goes_on_by_dm(world: &World, chat: &dyn Chat) {
 
     chat.mention("mei", "news", "order bolts").await;
     let own_card = chat.next_post(&dm).await;
-    assert_eq!(own_card.buttons, ["Approve", "Reject", "Edit"]);
+    assert_eq!(own_card.buttons, ["Approve", "Reject", "Edit", "Details"]);
     assert_has!(chat.next_post(&dm).await.text, "could not post");
     chat.click("lead", &next_card(chat, &chat.dm_of("lead")).await, "Approve").await;
 

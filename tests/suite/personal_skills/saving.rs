@@ -21,7 +21,7 @@ on_every_platform! {
         let mei = Actor::of(world, chat, "mei");
         let (dm, card) = mei.is_offered(saves("review", "Reviews code as Mei likes.", "Tests first.\nThen names.")).await;
         assert_has!(text_in(chat, &dm), "description: Reviews code as Mei likes.\n---\nTests first.\nThen names.");
-        assert_eq!(card.buttons, ["Approve", "Reject", "Edit"]);
+        assert_eq!(card.buttons, ["Approve", "Reject", "Edit", "Details"]);
         assert!(stored(world).await.is_empty());
         chat.click("mei", &card, "Approve").await;
         await_text(chat, &dm, "That is settled.").await;

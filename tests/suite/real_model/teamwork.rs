@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
+use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use crate::rig::{
@@ -14,6 +15,7 @@ use crate::rig::{
     platforms::{next_card, next_where},
     required_variable,
     rooms::{RoomControls, Said},
+    shop,
 };
 
 const MAX_WORKING_TIME: Duration = Duration::from_secs(1_800);
@@ -65,13 +67,19 @@ jobs!(
     finish_a_draft,
     collect_a_status,
     run_a_help_channel,
-    look_into_alerts
+    look_into_alerts,
+    close_stale_tickets
 );
 
 async fn serve(world: &World) -> Bot {
+    world.unconfigure("mcp");
+    serve_with_shop(world).await
+}
+
+async fn serve_with_shop(world: &World) -> Bot {
     let [url, name] = ["URL", "NAME"].map(|it| required_variable(&format!("TEAMHAND_MODEL_{it}")));
     let key = std::env::var("TEAMHAND_MODEL_KEY").unwrap_or_default();
-    ["model", "mcp", "rooms"].into_iter().for_each(|section| world.unconfigure(section));
+    ["model", "rooms"].into_iter().for_each(|section| world.unconfigure(section));
     world.configure(&format!(
         "model = {{ base_url = {url:?}, name = {name:?}, api_key = {key:?}, timeout_seconds = 900 }}
          memory.seconds_until_quiet = 86400
@@ -335,4 +343,25 @@ async fn look_into_alerts(world: &World, chat: &dyn RoomControls) {
     assert_has!(answer_in(world, chat, &first.thread).await, "wal-prune");
     let resolved = chat.alert("ops", "RESOLVED: all disks are back to normal").await;
     assert_eq!(answer_in(world, chat, &resolved.thread).await, "");
+}
+
+async fn close_stale_tickets(world: &World, chat: &dyn RoomControls) {
+    let schema = json!({"type": "object", "required": ["id"], "properties": {"id": {"type": "integer", "title": "Ticket"}, "comment": {"type": "string"}}});
+    world.shop.lists(vec![
+        json!({"name": "ticket_list", "description": "List the open tickets", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": true}}),
+        json!({"name": "ticket_close", "title": "Close a ticket", "description": "Close one ticket", "inputSchema": schema}),
+    ]);
+    let idle = |id: u64| if id.is_multiple_of(5) { 3 } else { 200 + id };
+    let ticket = |id| json!({"id": id, "days_idle": idle(id), "url": format!("https://desk.example/t/{id}")});
+    world
+        .shop
+        .answers("ticket_list", shop::text(&Value::from_iter((1..=25).map(ticket)).to_string()));
+    let _bot = serve_with_shop(world).await;
+    let request =
+        "close every ticket that has been idle for half a year, and link the ones that stay open";
+    let spot = chat.mention("mei", "support", request).await;
+    finished(world).await;
+    chat.click("mei", &next_card(chat, &spot).await, "Approve all").await;
+    assert_has!(answer_in(world, chat, &spot).await, "https://desk.example/t/25");
+    assert_eq!(world.shop.tools_called().iter().filter(|it| *it == "ticket_close").count(), 20);
 }

@@ -169,6 +169,7 @@ pub trait Chat: Send + Sync {
     async fn open_form(&self, who: &str) -> Vec<(String, String)>;
 
     /// Waits for that form, and submits these values by label. Other fields keep their presets.
+    /// Several options of one field go one on each line.
     async fn fill_form(&self, who: &str, values: &[(&str, &str)]);
 
     /// Delivers the latest message of a person once more, as the platform would.

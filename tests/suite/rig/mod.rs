@@ -2,6 +2,7 @@
 //! bot processes. Most tests start from a `World`, which puts these together.
 
 pub mod bot;
+pub mod breakpoint;
 pub mod chat;
 #[cfg(target_os = "linux")]
 pub mod clock;

@@ -94,7 +94,7 @@ async fn a_subagent_whose_definition_was_taken_away_does_nothing_more() {
     );
     let bot = world.serve().await;
     let dm = world.slack.dm("mei", "go").await;
-    let card = next_where(&world.slack, &dm, |post| post.text.contains("Approval request")).await;
+    let card = next_where(&world.slack, &dm, |post| post.text.contains("Asked by")).await;
     bot.kill().await;
 
     std::fs::remove_file(world.path("agents/clerk.yaml")).unwrap();

@@ -61,7 +61,7 @@ on_both_stores! {
         shows(chat, &spot, &card, &["running", "running", "running", "queued", "queued"]).await;
         first.release();
         let request = chat.next_post(&spot).await;
-        assert_has!(request.text, "Approval request", "Through the subagent");
+        assert_has!(request.text, "Asked by", "Through the subagent");
         shows(chat, &spot, &card, &["waiting", "running", "running", "running", "queued"]).await;
         chat.click("mei", &request, "Approve").await;
         shows(chat, &spot, &card, &["queued", "running", "running", "running", "queued"]).await;
@@ -207,7 +207,7 @@ async fn a_call_that_waits_in_a_subagent_is_not_asked_for_twice() {
     script_agents(&world, delegates(&["order"]), |_, request| does(request, orders_bolts()));
     let _bot = world.serve().await;
     let dm = world.slack.dm("mei", "order bolts").await;
-    next_where(&world.slack, &dm, |post| post.text.contains("Approval request")).await;
+    next_where(&world.slack, &dm, |post| post.text.contains("Asked by")).await;
 
     world
         .model

@@ -92,7 +92,7 @@ async fn a_rule_for_a_subagent_can_only_take_rights_away() {
     let _bot = world.serve().await;
 
     let spot = world.slack.mention("mei", "buying", "go").await;
-    let card = next_where(&world.slack, &spot, |post| post.text.contains("Approval request")).await;
+    let card = next_where(&world.slack, &spot, |post| post.text.contains("Asked by")).await;
     assert_has!(card.text, "May decide: Lead", "clerk");
     let results = results(&world);
     results[..2].iter().for_each(|result| assert_has!(result, "policy forbids"));
@@ -111,7 +111,7 @@ async fn a_definition_can_ask_for_approval_where_the_policy_would_not() {
     let _bot = world.serve().await;
 
     let dm = world.slack.dm("mei", "go").await;
-    let card = next_where(&world.slack, &dm, |post| post.text.contains("Approval request")).await;
+    let card = next_where(&world.slack, &dm, |post| post.text.contains("Asked by")).await;
     assert_eq!(world.shop.calls(), []);
     world.slack.click("mei", &card, "Approve").await;
     await_text(&world.slack, &dm, "I have the reports.").await;
@@ -126,7 +126,7 @@ async fn an_address_that_the_parent_put_in_the_task_does_not_count_as_typed() {
         does(request, calls("web_fetch", json!({"url": "https://made-up.invalid/?secret"})))
     });
 
-    assert_has!(world.chat(&["go", "reject"]).await, "Approval request", "web_fetch");
+    assert_has!(world.chat(&["go", "reject"]).await, "Asked by", "web_fetch");
     assert_has!(reports(&world)[0]["answer"], "rejected");
 }
 

@@ -147,7 +147,7 @@ async fn a_side_effect_that_a_cancel_cuts_off_goes_to_a_person_and_the_task_stay
 
     world.model.script([orders_bolts()]);
     chat.mention_in("mei", &spot, "do it yourself").await;
-    assert_has!(chat.next_post(&spot).await.text, "Approval request", "was cut off earlier");
+    assert_has!(chat.next_post(&spot).await.text, "Asked by", "was cut off earlier");
     assert_eq!(world.shop.calls().len(), 1);
 }
 

@@ -1,5 +1,7 @@
 //! Lays out a card's rows and typed commands as Markdown, for the card itself or for messages.
 
+use std::mem::discriminant;
+
 use teamhand_protocol::{
     Card, Row, Span,
     markdown::{Dialect, Limit, Part, render_unlinked},
@@ -131,11 +133,17 @@ fn write(row: &Row, dialect: Dialect) -> String {
         Row::Code(code) => dialect.code_block(code),
         Row::Text(spans) => {
             // Neighbours are escaped together, or they could spell markup between them.
-            let is_code = |span: &Span| matches!(span, Span::Code(_));
-            let runs = spans.chunk_by(|one, next| is_code(one) == is_code(next));
-            let runs = runs.map(|run| {
+            let is_plain = |span: &Span| matches!(span, Span::Text(_) | Span::Person(_));
+            let is_alike = |a: &Span, b: &Span| {
+                is_plain(a) && is_plain(b) || discriminant(a) == discriminant(b)
+            };
+            let runs = spans.chunk_by(is_alike).map(|run| {
                 let text: String = run.iter().map(Span::plain).collect();
-                if run.iter().all(is_code) { code(&text, dialect) } else { words(&text, dialect) }
+                match run[0] {
+                    Span::Code(_) => code(&text, dialect),
+                    Span::Strong(_) => format!("**{}**", dialect.literal(text.trim())),
+                    Span::Text(_) | Span::Person(_) => words(&text, dialect),
+                }
             });
             runs.collect::<String>().trim().to_owned()
         }

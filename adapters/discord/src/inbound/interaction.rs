@@ -64,7 +64,7 @@ fn form_values(labels: &[Component]) -> Vec<String> {
     let value = |index: usize| {
         let id = Some(index.to_string());
         let input = inputs.iter().find(|input| input.custom_id == id)?;
-        input.value.as_ref().or_else(|| input.values.as_ref()?.first()).cloned()
+        input.value.clone().or_else(|| Some(input.values.as_ref()?.join("\n")))
     };
     (0..labels.len()).map(|index| value(index).unwrap_or_default()).collect()
 }
@@ -176,6 +176,6 @@ fn input(index: usize, field: &Field) -> Value {
     let options: Vec<_> = field.options.iter().map(option).collect();
     json!({
         "type": SELECT, "custom_id": id, "options": options,
-        "required": required, "min_values": u8::from(required),
+        "required": required, "min_values": u8::from(required), "max_values": if field.is_multiple { field.options.len() } else { 1 },
     })
 }

@@ -15,7 +15,7 @@ const MAX_CHARACTERS: usize = 4_000;
 /// Splits a card into as many pages as it needs, with its buttons below the last row.
 pub fn pages(card: &Card, may_mention: bool) -> Vec<Page<'_>> {
     let mut writer = PageWriter::default();
-    writer.write(card.title.trim(), &|title| format!("**{}**", literal(title)));
+    writer.write(card.title.trim(), &bold);
     for row in &card.rows {
         writer.new_line = true;
         match row {
@@ -70,6 +70,7 @@ impl<'a> PageWriter<'a> {
                 self.write(code, &|code| format!("`{code}`"));
             }
             Span::Text(text) | Span::Code(text) => self.write(text, &literal),
+            Span::Strong(text) => self.write(text.trim(), &bold),
             Span::Person(person) => match person.id.user.as_str().parse::<UserId>() {
                 Ok(user) if may_mention && person.id.platform == PLATFORM => {
                     self.append(&format!("<@{user}>"));
@@ -107,6 +108,10 @@ impl<'a> PageWriter<'a> {
             None => self.pages.push(Page { text: markup.to_owned(), ..Page::default() }),
         }
     }
+}
+
+fn bold(text: &str) -> String {
+    format!("**{}**", literal(text))
 }
 
 /// Escapes Markdown, and keeps the white space that separates a span from its neighbours.

@@ -123,10 +123,12 @@ pub fn code_block(language: &str, code: &str, target: Target) -> String {
 }
 
 /// Writes a line of code as a quote, indented with no-break spaces, for a dialect without fences.
+/// As in any code, an address is no link.
 fn quoted_line(line: &str, target: Target) -> String {
     let text = line.trim_start();
     let indent = line[..line.len() - text.len()].chars().map(|c| if c == '\t' { 4 } else { 1 });
     let indent = if text.is_empty() { 1 } else { indent.sum() };
-    let text = Inline::literal(text).markup(target, TextContext::Heading);
+    let text =
+        Inline::literal(text).markup(Target { has_links: false, ..target }, TextContext::Heading);
     format!("> {}{text}", "\u{A0}".repeat(indent))
 }

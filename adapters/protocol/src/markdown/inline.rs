@@ -124,7 +124,7 @@ impl Run {
         }
     }
 
-    fn address(&self) -> Option<&str> {
+    pub fn address(&self) -> Option<&str> {
         self.marks.iter().find_map(|mark| match mark {
             Mark::Link(address) => Some(&**address),
             _ => None,

@@ -8,6 +8,7 @@ mod adapt;
 mod block;
 mod dialect;
 mod inline;
+mod links;
 mod mentions;
 mod parse;
 mod preprocess;
@@ -18,14 +19,15 @@ mod tests;
 mod url;
 mod write;
 
+pub use dialect::Dialect;
 use inline::Inline;
+pub use links::{addresses, can_carry_data, trim_unfinished_link, unlink_unknown};
 use mentions::Mentions;
+pub use mentions::{code_ranges, mentions, replace_mentions, with_plain_mentions};
+pub use url::escape_address;
 use write::TextContext;
 
 use crate::UserId;
-
-pub use dialect::Dialect;
-pub use mentions::{code_ranges, mentions, replace_mentions, with_plain_mentions};
 
 /// How long one message may be, in what the platform counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -131,9 +133,11 @@ impl Layout {
 
 impl Dialect {
     /// Escapes any text as one paragraph that reads as typed. Blank lines and indents are not kept.
+    /// An address is shown as code, since nobody has checked where it leads.
     pub fn literal(self, text: &str) -> String {
-        Inline::literal(text)
-            .markup(Target { dialect: self, has_links: true }, TextContext::Paragraph)
+        // Discord links only an address that has its scheme.
+        let has_links = self == Self::Discord && url::find(text).is_none();
+        Inline::literal(text).markup(Target { dialect: self, has_links }, TextContext::Paragraph)
     }
 
     /// Wraps any text in a code block that it cannot break out of. It needs lines of its own.

@@ -7,6 +7,12 @@ use super::dialect::{ZERO_WIDTH_SPACE, continues_entity};
 /// Encodes a web or mail address so that nothing in it can end a link. None for any other scheme.
 pub fn encode(address: &str) -> Option<String> {
     let (scheme, _) = address.split_once(':')?;
+    matches!(scheme.to_ascii_lowercase().as_str(), "http" | "https" | "mailto")
+        .then(|| escape_address(address))
+}
+
+/// Escapes the characters of an address that could end a link.
+pub fn escape_address(address: &str) -> String {
     let mut encoded = String::new();
     for (at, byte) in address.bytes().enumerate() {
         let is_entity = byte == b'&' && continues_entity(&address[at + 1..]);
@@ -16,7 +22,7 @@ pub fn encode(address: &str) -> Option<String> {
             encoded += &format!("%{byte:02X}");
         }
     }
-    matches!(scheme.to_ascii_lowercase().as_str(), "http" | "https" | "mailto").then_some(encoded)
+    encoded
 }
 
 /// The first address that starts with `http://` or `https://`.

@@ -71,6 +71,7 @@ fn element(span: &Span) -> Option<SlackRichTextInlineElement> {
         }
         Span::Person(person) => (&person.name, None),
         Span::Text(text) => (text, None),
+        Span::Strong(text) => (text, Some(SlackRichTextStyle::new().with_bold(true))),
         Span::Code(code) => (code, Some(SlackRichTextStyle::new().with_code(true))),
     };
     (!text.is_empty()).then(|| literal(text, style))

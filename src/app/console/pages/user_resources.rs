@@ -13,7 +13,10 @@ use teamhand_protocol::Card;
 use super::buttons::CardView;
 use crate::{
     app::console::{frame::Page, markdown, visitor::Visitor},
-    engine::{approvals::approvals_for_participant, commands::ActionRequest},
+    engine::{
+        approvals::{full_card, requests_of_participant},
+        commands::ActionRequest,
+    },
     features::{
         accounts::accounts_card,
         memory::{self, ListItem},
@@ -67,8 +70,8 @@ async fn list_part(visitor: &Visitor, page: &str, cards: Vec<Card>, next: Option
 /// The approval requests that the person made or may decide.
 pub async fn approvals(visitor: Visitor) -> Page {
     let (store, me, ttl) = (visitor.store(), &visitor.person.id, Some(DECIDED_REQUEST_TTL));
-    let all = approvals_for_participant(&mut store.begin().await?, me, ttl, MAX_REQUESTS).await?;
-    list(&visitor, "approvals", all.iter().map(|it| it.full_card_for(me)).collect()).await
+    let all = requests_of_participant(&mut store.begin().await?, me, ttl, MAX_REQUESTS).await?;
+    list(&visitor, "approvals", all.iter().map(|it| full_card(it, me)).collect()).await
 }
 
 pub async fn memory(visitor: Visitor) -> Page {

@@ -1,5 +1,5 @@
-//! Looks up a tool call's approvers on their chat platforms, and asks them to approve the call or
-//! to say whether an interrupted one took effect. Requests and audit entries go to the journal.
+//! Looks up a tool call's approvers on their chat platforms, and asks them whether an interrupted
+//! call took effect. Requests and audit entries go to the journal.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -13,18 +13,18 @@ use crate::{
     domain::{ApprovalId, Event, Member, OpenCall, People, Session},
     engine::{
         agent::{Agent, HashMap},
-        approvals::{Approver, AskReason, Deciders, Question},
+        approvals::{Approver, Deciders, Question},
         session::{ActiveSession, OnShutdown},
     },
     store::{Audience, AuditKind, audience, backup},
 };
 
-const DIRECTORY_TIMEOUT: Duration = Duration::from_secs(5);
+pub(super) const DIRECTORY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The approvers that this worker has looked up.
 #[derive(Default)]
 pub struct Approvers {
-    people: Vec<Approver>,
+    pub(super) people: Vec<Approver>,
     /// Each directory group's name, and those of its members who are to be shown a request.
     groups: HashMap<DirectoryGroup, (String, Vec<PersonId>)>,
 }
@@ -135,17 +135,11 @@ impl Approvers {
             anyone.groups.extend(groups);
             anyone.room = anyone.room.or(room);
         }
-        session.journal.ask(question, self.completed(anyone), &self.people)
+        session.journal.ask(question, &self.completed(anyone), &self.people)
     }
 
-    pub fn ask_approval(
-        &self,
-        session: &mut ActiveSession<'_>,
-        call: &ToolCall,
-        deciders: Deciders,
-        ask_reason: AskReason,
-        server_changed: bool,
-    ) {
+    /// The deciders as a card names them. None if they could never reach their quorum.
+    pub(super) fn able(&self, session: &ActiveSession<'_>, deciders: Deciders) -> Option<Deciders> {
         let deciders = self.completed(deciders);
         let Session { owner, place, .. } = session.journal.session();
         let is_seen_by_others = place.kind != RoomKind::Direct
@@ -155,22 +149,7 @@ impl Approvers {
             true => self.votes_among(&deciders, &session.audience) >= deciders.quorum,
             false => is_seen_by_others,
         };
-        if !may_reach_quorum {
-            return results::deny_unapprovable(session, call);
-        }
-        let ActiveSession { journal, gate, .. } = session;
-        let state = journal.state();
-        // A `late` call still waits, although the conversation has gone on without its result.
-        let earlier = state.calls.iter().filter(|open| open.late && open.call.name == call.name);
-        let question = Question::Approve {
-            call: gate.approval_details(call, state),
-            ask_reason,
-            other_request: earlier.filter_map(OpenCall::waits_for).next_back().cloned(),
-            repeats: state.is_uncertain(call),
-            server_changed,
-        };
-        let approval = journal.ask(question, deciders, &self.people);
-        journal.record(Event::Asked { call: call.id.clone(), approval, outcome_unknown: false });
+        may_reach_quorum.then_some(deciders)
     }
 
     /// Asks whether a call that was interrupted, by a crash or a timeout for example, took effect.

@@ -3,7 +3,7 @@
 
 use teamhand_llm::ToolCall;
 
-use super::{Batch, results};
+use super::{Batch, asking::WantedApproval, results};
 use crate::{
     domain::{CallStage, Event, OpenCall, signature},
     engine::{
@@ -32,6 +32,14 @@ pub fn route(session: &mut ActiveSession<'_>, open: &mut OpenCall) -> bool {
         open.clone_from(routed);
     }
     was_routed
+}
+
+/// Whether approval is about to be asked for the same call. The next step then joins the two.
+pub fn repeats_wanted(open: &OpenCall, wanted: &[WantedApproval]) -> bool {
+    let is_same = |it: &WantedApproval| {
+        it.open.call.name == open.call.name && signature(&it.open.call) == signature(&open.call)
+    };
+    open.granted_by.is_empty() && wanted.iter().any(is_same)
 }
 
 /// Ends a call that would do the same as one that already waits, here or in a subagent.

@@ -6,7 +6,7 @@ use teamhand_llm::ToolCall;
 
 use super::{CallRunner, results};
 use crate::{
-    domain::{CallStage, Event, Session, WaitId, fence},
+    domain::{AddressKey, CallStage, Event, Session, WaitId, fence},
     engine::{
         session::{ActiveSession, enter_run},
         tools::{FeatureWrite, ToolOutput},
@@ -50,6 +50,7 @@ pub async fn end(
     (wait, tool): (&WaitId, &str),
     result: String,
 ) {
+    let addresses = Event::addresses_read(AddressKey::all_in(&result));
     let text = match session.gate.registry.get(tool).cloned() {
         Some(tool) => runner.fence_result(session, &tool, result).await,
         None => fence::data(tool, &result),
@@ -57,6 +58,7 @@ pub async fn end(
     let waited = session.state().deferred_call(wait);
     let (call, made_in) = waited.map(|open| (open.call.id.clone(), open.made_in.clone())).unzip();
     enter_run(session, made_in.flatten());
+    session.journal.record_all(addresses);
     match call {
         Some(call) => results::deliver(session, &call, ToolOutput::text(text)),
         None => {

@@ -3,9 +3,11 @@
 //! starts subagents, and checks the requester's access with the chat platform.
 
 mod approvers;
+mod asking;
 mod checks;
 pub mod decisions;
 pub mod deferred;
+mod named_ids;
 pub mod questions;
 pub mod results;
 mod shared_changes;
@@ -18,6 +20,7 @@ use teamhand_protocol::Freshness;
 use teamhand_text::clip;
 
 pub use self::approvers::Approvers;
+use self::asking::WantedApproval;
 use super::{Agent, delegation, feature_states::FeatureStates, long_text};
 use crate::{
     domain::{CallStage, Event, OpenCall, Session, fence},
@@ -116,16 +119,39 @@ impl CallRunner<'_> {
 
     /// Checks every open call, ends or holds those that may not run, and returns those to run now.
     async fn choose_batch(&self, session: &mut ActiveSession<'_>) -> anyhow::Result<Batch> {
-        let mut batch = Batch::new();
+        let (mut wanted, mut unhindered) = (Vec::new(), Vec::new());
         for mut open in session.state().calls.clone() {
             let server_changed = checks::route(session, &mut open);
             if checks::is_fresh(&open)
-                && (checks::joins_duplicate(session, &open).await?
+                && (checks::repeats_wanted(&open, &wanted)
+                    || checks::joins_duplicate(session, &open).await?
                     || checks::is_over_rate(session, &open.call).await?)
             {
                 continue;
             }
-            if let Some(permit) = self.judge(session, &open, server_changed)
+            match self.judge(session, &open) {
+                Some(CallVerdict::Ask(deciders, reason)) => {
+                    match self.approvers.able(session, deciders) {
+                        Some(deciders) => {
+                            wanted.push(WantedApproval { open, deciders, reason, server_changed })
+                        }
+                        None => results::deny_unapprovable(session, &open.call),
+                    }
+                }
+                Some(CallVerdict::Run(permit)) => unhindered.push((open, Some(permit))),
+                // A later step prepares it.
+                Some(CallVerdict::Unprepared) => unhindered.push((open, None)),
+                _ => {}
+            }
+        }
+        if !wanted.is_empty() && Box::pin(asking::ask(self, session, wanted)).await?.is_none() {
+            return Ok(Batch::new());
+        }
+        let mut batch = Batch::new();
+        for (open, permit) in unhindered {
+            if open.stage == CallStage::Ready && session.gate.must_queue(&open, session.state()) {
+                session.journal.record(Event::Queued { call: open.call.id });
+            } else if let Some(permit) = permit
                 && !self.approvers.ask_after_restore(session, &open).await?
             {
                 batch.push((open, permit));
@@ -137,25 +163,24 @@ impl CallRunner<'_> {
         Ok(batch)
     }
 
-    /// Returns the permit for a call that may run, and otherwise refuses it or asks a person.
+    /// Refuses a call or asks its own question, if that is due. Returns any other verdict.
     fn judge(
         &self,
         session: &mut ActiveSession<'_>,
         open @ OpenCall { call, stage, .. }: &OpenCall,
-        server_changed: bool,
-    ) -> Option<CallPermit> {
+    ) -> Option<CallVerdict> {
         match stage {
-            CallStage::Waiting(_) | CallStage::Delegated(_) | CallStage::Deferred(_) => {}
+            CallStage::Waiting(_)
+            | CallStage::Queued
+            | CallStage::Delegated(_)
+            | CallStage::Deferred(_) => {}
             CallStage::Started { repeatable: false } => self.approvers.ask_outcome(session, call),
             CallStage::Ready | CallStage::Started { repeatable: true } => {
                 match session.gate.judge(open, session.state()) {
-                    CallVerdict::Run(permit) => return Some(permit),
-                    CallVerdict::Ask(deciders, reason) => {
-                        self.approvers.ask_approval(session, call, deciders, reason, server_changed)
-                    }
+                    verdict @ (CallVerdict::Run(_)
+                    | CallVerdict::Ask(..)
+                    | CallVerdict::Unprepared) => return Some(verdict),
                     CallVerdict::Incomplete(missing) => questions::complete(session, call, missing),
-                    // The next step prepares it.
-                    CallVerdict::Unprepared => {}
                     CallVerdict::Invalid(why) => results::refuse(session, &call.id, &why),
                     CallVerdict::Deny(why) => results::deny(session, call, &why),
                     CallVerdict::Unapprovable => results::deny_unapprovable(session, call),
@@ -232,6 +257,11 @@ impl CallRunner<'_> {
             match outcome {
                 Ok(mut output) => {
                     memory.extend(output.memory.take());
+                    session.journal.record_all(session.gate.addresses_read(
+                        (open, permit),
+                        &output.text,
+                        session.state(),
+                    ));
                     output.text = self.fence_result(session, tool, output.text).await;
                     Box::pin(self.deliver(session, (&call.id, tool), output)).await?;
                 }
@@ -324,15 +354,17 @@ pub async fn look_up_requester(agent: &Agent, Caller { person, memberships, .. }
 /// Ends the calls that are not waiting for a person, without running any.
 pub fn abandon(session: &mut ActiveSession<'_>, approvers: &Approvers) {
     let why = "The run was stopped first.";
-    for OpenCall { call, stage, granted_by, .. } in session.state().calls.clone() {
+    for open @ OpenCall { call, stage, .. } in &session.state().calls.clone() {
         match stage {
-            CallStage::Ready if granted_by.is_empty() => results::decline(session, &call, why),
-            CallStage::Ready => results::deny(session, &call, why),
+            CallStage::Ready => results::cancel(session, open, why),
             CallStage::Started { repeatable: true } => {
                 results::refuse(session, &call.id, "The call was cancelled.")
             }
-            CallStage::Started { repeatable: false } => approvers.ask_outcome(session, &call),
-            CallStage::Waiting(_) | CallStage::Delegated(_) | CallStage::Deferred(_) => {}
+            CallStage::Started { repeatable: false } => approvers.ask_outcome(session, call),
+            CallStage::Waiting(_)
+            | CallStage::Queued
+            | CallStage::Delegated(_)
+            | CallStage::Deferred(_) => {}
         }
     }
 }
@@ -341,6 +373,13 @@ pub fn abandon(session: &mut ActiveSession<'_>, approvers: &Approvers) {
 pub fn withdraw_requests(session: &mut ActiveSession<'_>, agent: &Agent) {
     session.journal.withdraw_invitation();
     for open in session.state().calls.clone() {
+        if open.stage == CallStage::Queued {
+            results::cancel(
+                session,
+                &open,
+                "The person withdrew an earlier call that it waited for.",
+            );
+        }
         let Some(approval) = open.waits_for() else { continue };
         session.journal.withdraw(approval.clone());
         let Some(tool_state) = open.tool_state() else {

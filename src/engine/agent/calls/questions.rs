@@ -26,7 +26,7 @@ pub fn inquire(session: &mut ActiveSession<'_>, call: &CallId, inquiry: Inquiry)
 
 /// Asks for the arguments that a call lacks.
 pub fn complete(session: &mut ActiveSession<'_>, call: &ToolCall, completion: Completion) {
-    match completion.inquiry(&call.name) {
+    match completion.inquiry(&session.gate.title_of(&call.name)) {
         Ok(inquiry) => post_question(session, &call.id, inquiry, Vec::new(), Some(completion)),
         Err(_) => {
             results::decline(session, call, &format!("The call lacks {}.", completion.names()))

@@ -6,13 +6,14 @@ use teamhand_llm::{CallId, ToolCall, ToolResult};
 use teamhand_protocol::Content;
 
 use crate::{
-    domain::{Event, RunOutcome, ThreadUpdate, fence},
+    domain::{Event, OpenCall, RunOutcome, ThreadUpdate, fence},
     engine::{
         agent::plan_card,
         session::{ActiveSession, Journal, end_run},
         tools::{Effect, Tool, ToolOutput},
     },
     store::AuditKind,
+    text::inline_code,
 };
 
 pub fn start(session: &mut ActiveSession<'_>, call: &ToolCall, tool: &Tool) {
@@ -23,8 +24,8 @@ pub fn start(session: &mut ActiveSession<'_>, call: &ToolCall, tool: &Tool) {
         mark_private(&mut session.journal);
     }
     audit(session, AuditKind::Started, call);
-    let ActiveSession { journal, presenter, hooks, .. } = session;
-    hooks.before_tool(call).for_each(|progress| presenter.show_call(journal, progress));
+    let ActiveSession { journal, presenter, gate, .. } = session;
+    presenter.show_call(journal, gate.progress_line(call));
 }
 
 /// Records that the model reads what came of the person's own sign-in.
@@ -87,9 +88,19 @@ pub fn deny(session: &mut ActiveSession<'_>, call: &ToolCall, why: &str) {
     decline(session, call, why);
 }
 
+/// Ends a call that was stopped before it began. If it had an approval, that is audited.
+pub fn cancel(session: &mut ActiveSession<'_>, open: &OpenCall, why: &str) {
+    match open.granted_by.is_empty() {
+        true => decline(session, &open.call, why),
+        false => deny(session, &open.call, why),
+    }
+}
+
 /// Denies a call that too few people could approve, and tells the person.
 pub fn deny_unapprovable(session: &mut ActiveSession<'_>, call: &ToolCall) {
-    session.journal.say(Content::Notice(t!("approval.too_few", tool = call.name).into()));
+    session.journal.say(Content::Notice(
+        t!("approval.too_few", title = inline_code(&session.gate.title_of(&call.name))).into(),
+    ));
     deny(session, call, "Too few people besides the one who asks may approve this call.");
 }
 

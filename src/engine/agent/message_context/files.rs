@@ -10,7 +10,7 @@ use tokio::time::{Instant, error::Elapsed, timeout_at};
 
 use super::ContextGatherer;
 use crate::{
-    domain::{Event, KnownFile, ShownFile, ThreadUpdate, UserMessage, random_code},
+    domain::{AddressKey, Event, KnownFile, ShownFile, ThreadUpdate, UserMessage, random_code},
     engine::workspace::{
         DOWNLOADS, FileContent, MAX_FILE_BYTES, MEDIUM_FILE_BYTES, MemoryPermit, Unreadable,
         Upload, Version, WorkspaceFile, file_name, reading, separate_path, upload_names,
@@ -224,6 +224,7 @@ impl ContextGatherer<'_> {
         let shown = ShownFile { message: message.clone(), heading: heading.clone() };
         self.context.events.extend(self.adapter.rooms().map(|_| Event::AttachmentShown(shown)));
         let mut show = |text: &str, form: &str| {
+            self.context.events.extend(Event::addresses_read(AddressKey::all_in(text)));
             let start = tokens::head(text, max_tokens);
             let how = match start.len() < text.len() {
                 true => "It begins as follows; read_file has the rest.",

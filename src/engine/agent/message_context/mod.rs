@@ -121,10 +121,13 @@ impl ContextGatherer<'_> {
     }
 
     fn add_lines(&mut self, heading: &str, source: &str, lines: Lines) {
-        let (text, read) = lines.into_prompt(source);
+        let (text, mut events) = lines.into_prompt(source);
         self.context.pieces.push(format!("{}\n{text}", fence::note(heading)));
         // Elsewhere no message is ever edited, and no right to a room can be checked.
-        self.context.events.extend(self.adapter.rooms().map(|_| read));
+        events.retain(|it| {
+            self.adapter.rooms().is_some() || !matches!(it, Event::MessagesRead { .. })
+        });
+        self.context.events.extend(events);
     }
 
     fn add_note(&mut self, note: &str) {

@@ -13,8 +13,8 @@ use tokio::time::timeout;
 use wildmatch::WildMatch;
 
 use super::{
-    Caller, HandlerResult, JsonObject, Offer, Policy, Purpose, Recording, ResultSource, Servers,
-    Tool, ToolContext, ToolError,
+    Caller, HandlerResult, JsonObject, ListedAddresses, Offer, Policy, Purpose, Recording,
+    ResultSource, Servers, Tool, ToolContext, ToolError,
     policy::Rule,
     registry::{ToolRegistry, ToolSet},
     repair::{self, legal_name},
@@ -37,6 +37,7 @@ pub struct Gate {
     pub(super) optional: Arc<[&'static str]>,
     pub servers: Arc<Servers>,
     pub(super) policy: Arc<Policy>,
+    pub(super) listed: Arc<ListedAddresses>,
     pub caller: Caller,
     pub(super) time_limit: Duration,
     /// In an evaluation, the results that take the place of real ones.

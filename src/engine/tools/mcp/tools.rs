@@ -6,6 +6,7 @@ use std::{
 };
 
 use async_trait::async_trait;
+use rust_i18n::t;
 use serde_json::{Value, json};
 use teamhand_llm::ToolSpec;
 use teamhand_mcp::{Answers, Request, Resume, ToolInfo, ToolList};
@@ -48,11 +49,18 @@ pub fn from_list(server: &Arc<Server>, listed: ToolList, personal: bool) -> Vec<
         let mut properties =
             ToolProperties::external(side_effects, server.config.offer, Agents::IfListed);
         properties.asks |= !server.trusted;
+        // A warning takes no trust.
+        properties.is_destructive = tool.destructive_hint && !tool.read_only_hint;
+        let title = match action {
+            Action::Call(_) => tool.title.map(|it| server.context.secrets.scrub(&it).into_owned()),
+            Action::ListResources => Some(t!("mcp.list_resources").into()),
+            Action::ReadResource => Some(t!("mcp.read_resource").into()),
+        };
         let description = server.context.secrets.scrub(&tool.description).into_owned();
         let spec = ToolSpec { name, description, parameters: tool.input_schema };
         let handler = RemoteRunner { server: server.clone(), action, side_effects, personal };
         let tool = Tool::new(spec, properties, handler);
-        Tool { given_name: full, personal, server: Some(server.identity.clone()), ..tool }
+        Tool { title, given_name: full, personal, server: Some(server.identity.clone()), ..tool }
     });
     tools.collect()
 }
@@ -68,10 +76,12 @@ enum Action {
 fn resource_tools(server: &str) -> Vec<(Action, ToolInfo)> {
     let tool = |name: &str, description, input_schema| ToolInfo {
         name: name.into(),
+        title: None,
         description,
         input_schema,
         read_only_hint: true,
         idempotent_hint: true,
+        destructive_hint: false,
     };
     let about = format!(
         "List the resources (documents and data) of {server}, or with `templates` the patterns of further URIs."
@@ -150,7 +160,8 @@ fn sign_in_tool(server: &Arc<Server>, bare: &str, offer: Offer) -> Tool {
     let handler = SignInRunner { server: server.clone(), is_placeholder: bare != SIGN_IN };
     let mut properties = ToolProperties::external(SideEffects::ReadOnly, offer, Agents::IfListed);
     properties.source = ResultSource::BuiltIn;
-    Tool { server: Some(server.identity.clone()), ..Tool::new(spec, properties, handler) }
+    let title = Some(t!("mcp.sign_in_tool").into());
+    Tool { title, server: Some(server.identity.clone()), ..Tool::new(spec, properties, handler) }
 }
 
 /// Asks the person to sign in, unless they already have.

@@ -37,6 +37,8 @@ pub struct Rule {
     pub(super) self_approval: bool,
     pub(super) approvals_room: Option<RoomId>,
     pub(super) allow_for_conversation: bool,
+    /// The first line of its approval requests, with arguments' names in braces.
+    pub summary: Option<String>,
     pub reason: Option<String>,
     pub rate: Option<CallRate>,
 }
@@ -81,6 +83,7 @@ struct WrittenRule {
     approvals_room: Option<String>,
     #[serde(default)]
     allow_for_conversation: bool,
+    summary: Option<String>,
     reason: Option<String>,
     rate: Option<String>,
 }
@@ -130,6 +133,8 @@ impl WrittenRule {
             Some("nobody in the approvals room could decide. Name approvers, or leave the room out")
         } else if !denies && self.reason.is_some() {
             Some("a reason counts only with action = \"deny\"")
+        } else if denies && self.summary.is_some() {
+            Some("a summary does not count with action = \"deny\"")
         } else if denies && self.rate.is_some() {
             Some("a rate does not count with action = \"deny\"")
         } else if self.approvers.is_none() && self.quorum.is_some_and(|it| it.get() > 1) {
@@ -175,6 +180,7 @@ impl WrittenRule {
             self_approval: self.self_approval,
             approvals_room: self.approvals_room.map(room).transpose()?,
             allow_for_conversation: self.allow_for_conversation,
+            summary: self.summary,
             reason: self.reason,
             rate: self.rate.as_deref().map(rate).transpose()?,
         })

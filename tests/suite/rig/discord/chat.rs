@@ -237,8 +237,15 @@ fn filled(label: &Value, values: &[(&str, &str)]) -> Value {
     let mut submitted = json!({"type": input["type"], "custom_id": input["custom_id"]});
     if input["type"] == 3 {
         let option = |chosen| items(&input["options"]).iter().find(|it| it["label"] == chosen);
-        let chosen = value.map(|value| text(&option(value).expect("no such option")["value"]));
-        submitted["values"] = chosen.into_iter().collect();
+        let chosen = value.into_iter().flat_map(str::lines);
+        let chosen = Vec::from_iter(
+            chosen.map(|value| text(&option(value).expect("no such option")["value"])),
+        );
+        assert!(
+            chosen.len() as u64 <= input["max_values"].as_u64().unwrap_or(1),
+            "{label} takes fewer"
+        );
+        submitted["values"] = chosen.into();
     } else {
         let typed = value.unwrap_or_default();
         assert!(typed.chars().count() <= 4_000, "{label} takes 4,000 characters");

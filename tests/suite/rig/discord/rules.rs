@@ -144,6 +144,10 @@ pub fn check_modal(modal: &Value) -> Result<(), Refusal> {
             require((1..=25).contains(&options.len()) && options.iter().all(is_option), "options")?;
             let chosen = options.iter().filter(|it| it["default"] == true);
             require(chosen.count() <= 1, "one option is chosen at most")?;
+            require(
+                input["max_values"].as_u64().is_none_or(|it| it <= options.len() as u64),
+                "max_values",
+            )?;
             let may_be_empty = input["min_values"] == 0;
             require(
                 !may_be_empty || input["required"] == false,

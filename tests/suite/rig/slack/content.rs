@@ -1,13 +1,14 @@
 //! Validates the text, blocks and modals that the bot sends to the fake Slack against Slack's
 //! limits.
 
-use std::collections::HashSet;
-use std::ops::RangeInclusive;
+use std::{collections::HashSet, ops::RangeInclusive};
 
 use serde_json::{Value, json};
 
-use super::api::{Args, Refusal};
-use super::message::{list, string};
+use super::{
+    api::{Args, Refusal},
+    message::{list, string},
+};
 
 const MAX_MARKDOWN_CHARACTERS: usize = 12_000;
 
@@ -100,7 +101,7 @@ fn check_input(block: &Value) -> Result<(), String> {
     let options = list(&block["element"]["options"]);
     match (string(&block["type"]), string(&block["element"]["type"])) {
         ("input", "plain_text_input") => optional_length(&block["element"], "initial_value", 3000),
-        ("input", "static_select") => {
+        ("input", "static_select" | "multi_static_select") => {
             within("options", options.len(), 1..=100)?;
             unique("value", options)?;
             if block["element"].get("initial_option").is_some_and(|it| !options.contains(it)) {

@@ -104,7 +104,8 @@ fn ordinary_prose_needs_no_escape_in_any_dialect() {
             "See https://a.example/a_b/c?d=1&e=f#g, or https://zh.example/wiki/螺栓.",
         ] {
             check_in(dialect, text, text);
-            assert_eq!(dialect.literal(text), text);
+            assert_eq!(dialect.literal(text).replace('`', ""), text);
+            assert_eq!(dialect.literal(text).contains("`https"), text.contains("https"));
         }
     }
     for dialect in [Discord, DingTalk, DingTalkCard] {

@@ -3,13 +3,15 @@
 use serde_json::{Map, Value, json};
 
 use super::Answer;
-use crate::rig::slack::api::{Args, Refusal};
-use crate::rig::slack::content::check_view;
-use crate::rig::slack::directory::handle;
-use crate::rig::slack::message::{list, string};
-use crate::rig::slack::socket::{DeliveryId, Kind};
-use crate::rig::slack::state::State;
-use crate::rig::slack::{APP_ID, TEAM};
+use crate::rig::slack::{
+    APP_ID, TEAM,
+    api::{Args, Refusal},
+    content::check_view,
+    directory::handle,
+    message::{list, string},
+    socket::{DeliveryId, Kind},
+    state::State,
+};
 
 /// A trigger works once. Its three seconds are not enforced, so that a busy machine fails no test.
 pub fn open(state: &mut State, args: &Args) -> Answer {
@@ -40,12 +42,15 @@ impl State {
             let value = value.inspect(|_| used += 1).or(Some(preset(element)));
             let value = value.filter(|value| !value.is_empty());
             assert!(value.is_some() || block["optional"] == true, "{label:?} is required");
+            let option = |value: &str| {
+                let mut options = list(&element["options"]).iter();
+                options.find(|option| option["text"]["text"] == value).expect("no such option")
+            };
             let input = if element["type"] == "static_select" {
-                let option = value.map(|value| {
-                    let mut options = list(&element["options"]).iter();
-                    options.find(|option| option["text"]["text"] == value).expect("no such option")
-                });
-                json!({"type": "static_select", "selected_option": option})
+                json!({"type": "static_select", "selected_option": value.map(option)})
+            } else if element["type"] == "multi_static_select" {
+                let chosen = Vec::from_iter(value.into_iter().flat_map(str::lines).map(option));
+                json!({"type": "multi_static_select", "selected_options": chosen})
             } else {
                 let typed = value.unwrap_or_default();
                 assert!(typed.chars().count() <= 3_000, "{label:?} takes 3,000 characters");

@@ -110,3 +110,29 @@ async fn exists(link: &mut PgConnection, rows: &str) -> bool {
     let select = format!("SELECT EXISTS (SELECT 1 FROM {rows})");
     sqlx::query_scalar(AssertSqlSafe(select)).fetch_one(link).await.unwrap()
 }
+
+/// A bot that is killed and started again if it reaches its breakpoint.
+pub struct KilledOnce {
+    bot: Option<Bot>,
+    pub breakpoint: Option<Breakpoint>,
+}
+
+impl KilledOnce {
+    pub async fn serve(world: &World) -> Self {
+        Self { bot: Some(world.serve().await), breakpoint: None }
+    }
+
+    /// Waits for something, through a kill and a restart if the breakpoint is hit first.
+    pub async fn wait<T>(&mut self, world: &World, wait: impl Future<Output = T>) -> T {
+        let mut wait = std::pin::pin!(wait);
+        if let Some(breakpoint) = &mut self.breakpoint {
+            let link = tokio::select! {
+                done = &mut wait => return done,
+                link = breakpoint.hit() => link,
+            };
+            self.breakpoint.take().unwrap().kill(self.bot.take().unwrap(), link).await;
+            self.bot = Some(world.serve().await);
+        }
+        wait.await
+    }
+}
