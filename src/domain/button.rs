@@ -4,7 +4,7 @@
 
 use std::fmt;
 
-use teamhand_protocol::RoomId;
+use teamhand_protocol::{Button, Card, Place, Platform, RoomId, Row};
 
 use super::{ApprovalId, FanOutId, RunId, ScheduleId, SessionId, WaitId};
 
@@ -24,6 +24,8 @@ pub enum ButtonValue {
     Run { verb: String, run: RunId, messages: Option<usize> },
     /// Acts on an entry of memory or a setting.
     Memory { verb: String, code: String },
+    /// Acts on the files that are kept from the request that began with this run.
+    Files { verb: String, run: RunId },
     /// Acts on a personal skill.
     Skill { verb: String, id: String },
     /// Acts on a schedule. `list` names the card that the button is on.
@@ -42,6 +44,16 @@ pub enum ButtonValue {
     Deliver { message: String, number: usize },
     /// Separates the person's linked accounts.
     Unlink,
+}
+
+/// Adds buttons that nobody has to press. A terminal gets their commands as text, since it would
+/// wait for an answer to a button.
+pub fn add_optional_buttons(card: &mut Card, buttons: Vec<Button>, place: &Place) {
+    let as_text = |button: &Button| Row::text(format!("{}: {}", button.label, button.typed));
+    match place.platform {
+        Platform::Terminal => card.rows.extend(buttons.iter().map(as_text)),
+        _ => card.buttons.extend(buttons),
+    }
 }
 
 impl ButtonValue {
@@ -66,6 +78,7 @@ impl ButtonValue {
                 Self::Run { verb: verb.into(), run: RunId::new(run), messages: count.parse().ok() }
             }
             ["memory", verb, code] => Self::Memory { verb: verb.into(), code: code.into() },
+            ["files", verb, run] => Self::Files { verb: verb.into(), run: RunId::new(run) },
             ["skill", verb, id] => Self::Skill { verb: verb.into(), id: id.into() },
             ["schedules", verb, id, list] => {
                 Self::Schedule { verb: verb.into(), id: ScheduleId::new(id), list: list.into() }
@@ -110,6 +123,7 @@ impl fmt::Display for ButtonValue {
             Self::Run { verb, run, messages: None } => write!(f, "run:{verb}:{run}"),
             Self::Run { verb, run, messages: Some(count) } => write!(f, "run:{verb}:{run}:{count}"),
             Self::Memory { verb, code } => write!(f, "memory:{verb}:{code}"),
+            Self::Files { verb, run } => write!(f, "files:{verb}:{run}"),
             Self::Skill { verb, id } => write!(f, "skill:{verb}:{id}"),
             Self::Schedule { verb, id, list } => write!(f, "schedules:{verb}:{id}:{list}"),
             Self::Room { verb, version, room } => write!(f, "room:{verb}:{version}:{room}"),

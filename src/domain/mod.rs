@@ -32,7 +32,7 @@ mod watch;
 
 pub use self::{
     approved_call::{ApprovedCall, SHOWN_ARGUMENT},
-    button::ButtonValue,
+    button::{ButtonValue, add_optional_buttons},
     citations::{ChunkId, Citation, CitationNumbering},
     conversation::{
         Allowance, Amendment, CallStage, Conversation, InheritedContext, NextStep, OpenCall,

@@ -1,11 +1,11 @@
 //! Asks the platforms' directories who is in a group, and what people, groups and rooms are called.
 //! Where a directory does not answer, nobody is in its groups.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use itertools::Itertools;
-use teamhand_protocol::{Adapter, DirectoryGroup, Freshness, PersonId, Place, Platform};
+use teamhand_protocol::{Adapter, DirectoryGroup, Freshness, PersonId, Place, Platform, RoomId};
 use teamhand_text::one_line;
 use tokio::time::timeout;
 
@@ -14,6 +14,9 @@ use crate::domain::{Member, Memberships, People};
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 /// How many members of a group are notified.
 const MAX_NOTIFIED: usize = 25;
+const MAX_ROOMS_NAMED: usize = 50;
+
+pub type RoomNames = HashMap<RoomId, String>;
 
 #[derive(Clone, Copy)]
 pub struct Directories<'a>(pub &'a [Arc<dyn Adapter>]);
@@ -94,6 +97,16 @@ impl<'a> Directories<'a> {
     pub async fn names_of(self, members: impl IntoIterator<Item = Member>) -> Vec<String> {
         let names = members.into_iter().map(|member| async move { self.name_of(&member).await });
         join_all(Vec::from_iter(names)).await
+    }
+
+    /// The names, each with a `#`, of those of the first few rooms that the platforms know. They are
+    /// only for somebody who has been in these rooms.
+    pub async fn room_names(self, rooms: Vec<RoomId>) -> RoomNames {
+        let named = rooms.into_iter().unique().take(MAX_ROOMS_NAMED).map(|room| async move {
+            let name = self.room_name(&Place::top_level_of(&room)?).await;
+            name.starts_with('#').then_some((room, name))
+        });
+        join_all(Vec::from_iter(named)).await.into_iter().flatten().collect()
     }
 
     /// The room's name with a `#`, or else its id. It is only for those who may know of the room.

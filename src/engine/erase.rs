@@ -20,6 +20,7 @@ const ERASE: &[&str] = &[
     "DELETE FROM scheduled_runs WHERE owner = $1",
     "DELETE FROM waits WHERE owner = $1",
     "DELETE FROM files WHERE owner = $1",
+    "DELETE FROM kept_files WHERE owner = $1",
     "DELETE FROM file_chunks WHERE owner = $1",
     "DELETE FROM file_reservations WHERE owner = $1",
     "DELETE FROM rated_calls WHERE owner = $1",

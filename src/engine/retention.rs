@@ -41,5 +41,6 @@ pub async fn apply_retention(
         feature.apply_retention(store, &cutoffs).await?;
     }
     tools::prune_rated_calls(store).await?;
+    workspace::kept::expire(store, &cutoffs).await?;
     workspace::sweep_files(store).await
 }

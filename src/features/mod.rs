@@ -9,6 +9,7 @@ pub mod code;
 pub mod colleagues;
 pub mod conversation;
 pub mod delegation;
+mod everywhere;
 pub mod feedback;
 pub mod files;
 pub mod history;

@@ -1,13 +1,15 @@
 //! Prepares a tool's changes to the workspace. It decides which files become versions of the
 //! thread's and which stay the person's own, and has their space reserved and contents staged.
 
+use std::collections::HashMap;
+
 use super::{
     entries::{Entry, Holder},
     location::is_within,
     storage::{NewFile, NewVersion, Origin, WorkspaceFile, versions},
     tree::{FileTree, RESULTS, store_failed},
 };
-use crate::domain::{Conversation, KnownFile, ThreadKey, VersionKey, random_code};
+use crate::domain::{Conversation, KnownFile, RunId, ThreadKey, VersionKey, random_code};
 
 /// Changes to the workspace that are known to fit, to be stored with the event that made them.
 #[derive(Debug, Default)]
@@ -16,12 +18,24 @@ pub struct FileChanges {
     pub written: Vec<NewFile>,
     /// The paths of the person's own files.
     pub(super) deleted: Vec<String>,
-    /// Versions that the person made.
-    pub(super) deleted_versions: Vec<VersionKey>,
-    /// How many of those go to make room.
-    pub(super) evicted_versions: usize,
+    /// Old versions of the person's that go to make room.
+    pub(super) evicted_versions: Vec<VersionKey>,
     /// The person's own files among these may hold what came of their sign-in.
     pub(super) is_private: bool,
+    /// None for attachments and long results, which replace nothing.
+    pub(super) writer: Option<Writer>,
+    /// How much of the file at a path each write takes out, where that was measured.
+    pub(super) lost_bytes: HashMap<String, u64>,
+    /// The path among `deleted` whose file is not lost, since it becomes the thread's.
+    pub(super) posted: Option<String>,
+}
+
+/// The run that makes a change. For a subagent, it is the run at the top.
+#[derive(Debug)]
+pub(super) struct Writer {
+    pub run: RunId,
+    /// The name of the schedule, watch or webhook that started it.
+    pub trigger: Option<String>,
 }
 
 impl FileChanges {
@@ -46,10 +60,16 @@ impl FileTree<'_> {
         written: Vec<WorkspaceFile>,
         deleted: Vec<String>,
     ) -> Result<FileChanges, String> {
-        let mut changes = FileChanges { is_private: self.is_private(), ..FileChanges::default() };
-        let thread = self.thread();
-        let entries = if thread.is_some() { self.entries(None).await? } else { Vec::new() };
-        let entry_at = |path: &str| entries.iter().find(|entry| entry.path == path);
+        let (thread, entries) = (self.thread(), self.entries(None).await?);
+        let mut changes = FileChanges {
+            is_private: self.is_private(),
+            writer: Some(self.writer()),
+            lost_bytes: self.lost_bytes(&written, &entries).await,
+            ..FileChanges::default()
+        };
+        // In a DM, only the DM's own files can be changed.
+        let entry_at =
+            |path: &str| entries.iter().find(|entry| thread.is_some() && entry.path == path);
         for path in deleted {
             let entry = entry_at(&path);
             self.delete(&mut changes, path, entry).await?;
@@ -68,13 +88,14 @@ impl FileTree<'_> {
     /// it was made from, since everybody in the thread gets it anyway.
     pub async fn admit_posted(&self, file: WorkspaceFile) -> Result<FileChanges, String> {
         let Some(thread) = self.thread() else { return self.admit(vec![file], Vec::new()).await };
-        let mut changes = FileChanges::default();
+        let mut changes = FileChanges { writer: Some(self.writer()), ..FileChanges::default() };
         if let Some(Holder::Person { private_to }) =
             self.entry(&file.path).await?.map(|it| it.holder)
             && private_to.as_ref() == Some(&thread)
         {
             // The private copy would go on hiding the thread's file.
             changes.deleted.push(file.path.clone());
+            changes.posted = Some(file.path.clone());
         }
         let version = self.new_version(&thread, Origin::Written { base: self.base_of(&file.path) });
         self.add(&mut changes, &[file], vec![Some(version)]).await?;
@@ -92,8 +113,9 @@ impl FileTree<'_> {
         let unshared = is_unshared.then(|| {
             format!("{why} theirs alone. Others here get it only if the person has you send it.")
         });
-        let evicted = (changes.evicted_versions > 0)
-            .then(|| format!("Older versions dropped to make room: {}.", changes.evicted_versions));
+        let evicted = changes.evicted_versions.len();
+        let evicted =
+            (evicted > 0).then(|| format!("Older versions dropped to make room: {evicted}."));
         unshared.into_iter().chain(evicted).reduce(|one, other| format!("{one} {other}"))
     }
 
@@ -122,14 +144,12 @@ impl FileTree<'_> {
         path: String,
         entry: Option<&Entry>,
     ) -> Result<(), String> {
-        match entry.map(|entry| &entry.holder) {
-            None | Some(Holder::Person { .. }) => changes.deleted.push(path),
-            Some(Holder::ThisThread(newest)) => {
-                let origin = Origin::Deleted { base: self.base_of(&path) };
-                let mut deletion = NewFile::from(WorkspaceFile { path, content: Vec::new() });
-                deletion.version = Some(self.new_version(&newest.thread, origin));
-                changes.written.push(deletion);
+        let (thread, base) = match entry.map(|entry| &entry.holder) {
+            None | Some(Holder::Person { .. }) => {
+                changes.deleted.push(path);
+                return Ok(());
             }
+            Some(Holder::ThisThread(newest)) => (&newest.thread, self.base_of(&path)),
             Some(Holder::OtherThread(own)) => {
                 let all = versions::all(self.store.on(), &own.thread, Some(&path)).await;
                 let all = all.map_err(store_failed)?;
@@ -138,10 +158,20 @@ impl FileTree<'_> {
                         "Others have worked on {path} in another thread, so it can be deleted only there."
                     ));
                 }
-                changes.deleted_versions.extend(all.into_iter().map(|version| version.key));
+                (&own.thread, Some(own.key.clone()))
             }
-        }
+        };
+        let mut deletion = NewFile::from(WorkspaceFile { path, content: Vec::new() });
+        deletion.version = Some(self.new_version(thread, Origin::Deleted { base }));
+        changes.written.push(deletion);
         Ok(())
+    }
+
+    fn writer(&self) -> Writer {
+        let own_run = || self.conversation.run.as_ref().map(|run| run.id.clone());
+        let run = self.session.lineage.first().map(|link| link.run.clone()).or_else(own_run);
+        let trigger = self.conversation.unattended.as_ref().map(|it| it.trigger.name().to_owned());
+        Writer { run: run.unwrap_or_else(|| RunId::new(random_code(12))), trigger }
     }
 
     fn base_of(&self, path: &str) -> Option<VersionKey> {

@@ -3,7 +3,9 @@
 mod changes;
 mod conflict;
 mod entries;
+pub mod kept;
 mod location;
+mod loss;
 mod memory;
 mod mount;
 mod paging;

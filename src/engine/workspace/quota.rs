@@ -6,12 +6,16 @@ use super::{
     MAX_FILE_BYTES,
     changes::FileChanges,
     location::{is_within, paths_clash},
-    storage::{self, FileAction, NewVersion, StoredVersion, WorkspaceFile, WorkspaceUsage},
+    storage::{
+        self, FileAction, NewVersion, StoredFile, StoredVersion, WorkspaceFile, WorkspaceUsage,
+    },
     tree::{FileTree, RESULTS, store_failed},
 };
 use crate::domain::VersionKey;
 
 pub(super) const MAX_FILES: usize = 2_000;
+/// Deleted and replaced files that are kept. They have their own limit, so that deleting makes way for new files.
+const MAX_KEPT_FILES: usize = 20_000;
 
 /// One file of a change.
 struct Needed<'a> {
@@ -62,12 +66,13 @@ impl FileTree<'_> {
         self.check_names_in_thread(&needed).await?;
         let bytes = needed.iter().map(|it| it.size as u64).sum();
         let fit = |usage| self.fit(usage, &needed, changes);
+        let run = changes.writer.as_ref().map(|writer| &writer.run);
         let reserving =
-            storage::reserve_workspace(self.store, self.session, (bytes, needed.len()), fit);
+            storage::reserve_workspace(self.store, (self.session, run), (bytes, needed.len()), fit);
         let Evictions { results, versions } = reserving.await.map_err(store_failed)??;
-        changes.evicted_versions += versions.len();
+
         changes.deleted.extend(results);
-        changes.deleted_versions.extend(versions);
+        changes.evicted_versions.extend(versions);
         Ok(())
     }
 
@@ -87,45 +92,72 @@ impl FileTree<'_> {
         needed: &[Needed<'_>],
         changes: &FileChanges,
     ) -> Result<Evictions, String> {
-        let WorkspaceUsage { mut files, mut versions, reserved_bytes, reserved_files } = usage;
+        let WorkspaceUsage {
+            mut files,
+            mut versions,
+            reserved_bytes,
+            reserved_files,
+            mut kept_bytes,
+            mut kept_files,
+        } = usage;
+        let mut keep = |size: u64| (kept_bytes, kept_files) = (kept_bytes + size, kept_files + 1);
         let own = Vec::from_iter(needed.iter().filter(|it| it.version.is_none()));
-        files.retain(|(old, _)| {
-            !changes.deleted.contains(old) && own.iter().all(|new| new.path != old)
-        });
-        check_names(own, &Vec::from_iter(files.iter().map(|(path, _)| path.as_str())))?;
-        versions.retain(|old| {
-            !changes.deleted_versions.contains(&old.key)
-                && !needed.iter().any(|new| new.is_deletion() && new.follows(old))
-        });
-
+        let is_gone = |old: &mut StoredFile| {
+            changes.deleted.contains(&old.path) || own.iter().any(|new| new.path == old.path)
+        };
+        for old in files.extract_if(.., is_gone) {
+            if !old.is_from_this_request && !is_within(&old.path, RESULTS) {
+                keep(old.size);
+            }
+        }
+        check_names(own, &Vec::from_iter(files.iter().map(|it| it.path.as_str())))?;
+        versions.retain(|old| !changes.evicted_versions.contains(&old.key));
+        let is_gone = |old: &mut StoredVersion| {
+            old.is_kept || needed.iter().any(|new| new.is_deletion() && new.follows(old))
+        };
+        for old in versions.extract_if(.., is_gone) {
+            if old.is_kept || !old.is_from_this_request {
+                keep(old.size);
+            }
+        }
         let added = needed.iter().map(|it| it.size as u64);
-        let kept = files.iter().map(|(_, size)| *size).chain(versions.iter().map(|it| it.size));
-        let mut size = reserved_bytes + added.chain(kept).sum::<u64>();
+        let stored = files.iter().map(|it| it.size).chain(versions.iter().map(|it| it.size));
+        let mut size = reserved_bytes + kept_bytes + added.chain(stored).sum::<u64>();
         let mut count = reserved_files + files.len() + versions.len();
         count += needed.iter().filter(|it| !it.is_deletion()).count();
-
-        let mut results = files.into_iter().rev().filter(|(path, _)| is_within(path, RESULTS));
-        // An upload cannot be made again, so it stays for as long as its file does.
+        if kept_files > MAX_KEPT_FILES {
+            return Err(self.full());
+        }
+        let mut results = files.into_iter().rev().filter(|it| is_within(&it.path, RESULTS));
+        // An upload cannot be made again, so it stays for as long as its file does. A version that is
+        // replaced now is about to be kept, unless this request made it.
         let mut outdated = versions.into_iter().rev().filter(|old| {
-            old.is_outdated || !old.is_upload && needed.iter().any(|new| new.follows(old))
+            old.is_outdated || old.is_from_this_request && needed.iter().any(|new| new.follows(old))
         });
         let mut evictions = Evictions::default();
         while size > self.quota() || count > MAX_FILES {
-            if let Some((path, freed)) = results.next() {
-                size -= freed;
-                evictions.results.push(path);
+            if let Some(result) = results.next() {
+                size -= result.size;
+                evictions.results.push(result.path);
             } else if let Some(version) = outdated.next() {
                 size -= version.size;
                 evictions.versions.push(version.key);
             } else {
-                return Err(format!(
-                    "The workspace is full: it holds {} MiB and {MAX_FILES} files. Ask which files can go, and remove them with delete_file.",
-                    self.store.limits.workspace_megabytes
-                ));
+                return Err(self.full());
             }
             count -= 1;
         }
         Ok(evictions)
+    }
+
+    fn full(&self) -> String {
+        format!(
+            "The workspace is full: it holds {} MiB and {MAX_FILES} files. Files that were deleted or \
+             overwritten are kept for a week and still count, and you cannot free their space. Ask which \
+             files can go and remove them with delete_file. The person then frees the space by sending \
+             `!files purge`.",
+            self.store.limits.workspace_megabytes
+        )
     }
 }
 

@@ -1,17 +1,25 @@
-//! Registers the tools that read, search, write, delete and send the model's stored files.
+//! Registers the tools that read, search, write, delete and send the model's stored files, and
+//! the command and buttons with which a person restores or purges what runs have deleted.
 
+mod commands;
 mod edit;
+mod news;
 mod read;
 mod send;
 
 use async_trait::async_trait;
 use serde_json::Value;
 
-use self::edit::{EditArguments, ListArguments, PathArguments, SearchArguments, WriteArguments};
+use self::{
+    commands::FilesCommand,
+    edit::{EditArguments, ListArguments, PathArguments, SearchArguments, WriteArguments},
+};
 use crate::{
-    domain::fence,
+    domain::{ButtonValue, fence},
     engine::{
-        feature::Feature,
+        commands::{Action, Command, Invocation, Response},
+        feature::{Feature, SessionState},
+        session::ActiveSession,
         tools::{
             Agents, HandlerResult, InEvaluation, JsonObject, Offer, SideEffects, Tool, ToolContext,
             ToolHandler, ToolOutput, ToolProperties, typed,
@@ -25,7 +33,27 @@ use crate::{
 /// The file tools. Holds the secrets that are masked in a file before it is sent.
 pub struct FilesFeature(pub Secrets);
 
+#[async_trait]
 impl Feature for FilesFeature {
+    fn commands(&self) -> Vec<Command> {
+        let interpret = |typed: &Invocation<'_>| {
+            FilesCommand::typed(typed.arguments).map_or(Response::Help, Response::act)
+        };
+        vec![Command::new("files", interpret).in_help()]
+    }
+
+    fn button(&self, value: &ButtonValue, form: Option<&[String]>) -> Option<Box<dyn Action>> {
+        let (ButtonValue::Files { verb, run }, None) = (value, form) else { return None };
+        Some(Box::new(FilesCommand::for_run(verb, run.clone())?))
+    }
+
+    async fn session_state(
+        &self,
+        session: &ActiveSession<'_>,
+    ) -> anyhow::Result<Option<Box<dyn SessionState>>> {
+        Ok((!session.journal.is_subagent()).then(|| Box::<news::RestoreNews>::default() as _))
+    }
+
     fn tools(&self) -> Vec<Tool> {
         let writing = ToolProperties::internal(Offer::OnDemand, Agents::IfListed);
         let deleting = ToolProperties { in_evaluation: InEvaluation::ReadsStore, ..writing };

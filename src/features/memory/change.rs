@@ -129,6 +129,32 @@ impl MemoryChange {
         entry.covers_since.or_else(|| removed.find(|it| it.summarises(entry))?.covers_since)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty() && self.settings.is_empty()
+    }
+
+    /// Extends it by a later change, so that it leads from the state before both to the state after.
+    pub fn append(&mut self, later: &Self) {
+        for (before, after) in &later.entries {
+            let id = before.as_ref().map(|entry| &entry.id);
+            let same = self
+                .entries
+                .iter_mut()
+                .find(|(_, it)| id.is_some() && it.as_ref().map(|entry| &entry.id) == id);
+            match same {
+                Some((_, earlier)) => earlier.clone_from(after),
+                None => self.entries.push((before.clone(), after.clone())),
+            }
+        }
+        self.entries.retain(|(before, after)| before.is_some() || after.is_some());
+        for setting in &later.settings {
+            match self.settings.iter_mut().find(|it| it.name == setting.name) {
+                Some(earlier) => earlier.after.clone_from(&setting.after),
+                None => self.settings.push(setting.clone()),
+            }
+        }
+    }
+
     pub fn inverse(&self) -> Self {
         let swap = |PreferenceChange { name, before, after, .. }| PreferenceChange {
             name,

@@ -4,20 +4,23 @@
 use async_trait::async_trait;
 use jiff::Timestamp;
 use rust_i18n::t;
-use teamhand_protocol::{Content, Destination, Person, Place, RoomKind, Row};
+use teamhand_protocol::{Content, Destination, Person, Place, RoomKind};
 
 use super::{
     MemoryEntry,
-    announcement::{announcement_card, in_memory_slot, room_card},
     change::{MemoryChange, PreferenceChange},
-    listing::{ListItem, items, list},
-    storage,
+    listing::{ListItem, items, list, room_names},
+    notice::room_card,
+    sharing, storage,
 };
 use crate::{
     domain::{Preference, Preferences},
-    engine::commands::{Action, ActionRequest, ActionResult, CommandContext},
+    engine::{
+        commands::{Action, ActionRequest, ActionResult, CommandContext, first_word},
+        directory::RoomNames,
+    },
     store::{Audience, Outgoing, Tx, outbox},
-    text::{code_block, plain_mentions, ranking},
+    text::ranking,
 };
 
 const PAGE_SIZE: usize = 32;
@@ -31,7 +34,10 @@ pub enum MemoryCommand {
     Forget(String),
     /// Forgets by code or setting name only. Buttons use it, and never match words.
     ForgetExactly(String),
+    /// Says who would learn of an entry that is used everywhere, and asks.
     Share(String),
+    /// Uses everywhere the entry with this code, or with `CODE-N` the first N that a card offers.
+    ConfirmShare(String),
     Unshare(String),
     Undo(String),
 }
@@ -40,6 +46,7 @@ impl MemoryCommand {
     pub fn pressed(verb: &str, code: &str) -> Option<Self> {
         match verb {
             "forget" => Some(Self::ForgetExactly(code.into())),
+            "confirm" => Some(Self::ConfirmShare(code.into())),
             _ => Self::typed(verb, code),
         }
     }
@@ -51,7 +58,10 @@ impl MemoryCommand {
             "memory" => Self::List(rest.parse().unwrap_or(1)),
             "forget" | "share" | "unshare" if rest.is_empty() => Self::List(1),
             "forget" => Self::Forget(rest.trim_matches(['`', '"', '“', '”']).trim().into()),
-            "share" => Self::Share(code),
+            "share" => match first_word(&code) {
+                (code, "yes") => Self::ConfirmShare(code.trim_matches('`').into()),
+                _ => Self::Share(code),
+            },
             "unshare" => Self::Unshare(code),
             "undo" => Self::Undo(code),
             _ => return None,
@@ -63,11 +73,12 @@ impl MemoryCommand {
 pub struct MemoryAction {
     command: MemoryCommand,
     is_room_owner: bool,
+    rooms: RoomNames,
 }
 
 impl From<MemoryCommand> for MemoryAction {
     fn from(command: MemoryCommand) -> Self {
-        Self { command, is_room_owner: false }
+        Self { command, is_room_owner: false, rooms: RoomNames::new() }
     }
 }
 
@@ -77,22 +88,38 @@ impl Action for MemoryAction {
         let forgets =
             matches!(self.command, MemoryCommand::Forget(_) | MemoryCommand::ForgetExactly(_));
         self.is_room_owner = forgets && request.is_owner_of(request.place).await?;
+        if matches!(self.command, MemoryCommand::List(_) | MemoryCommand::Forget(_)) {
+            self.rooms = room_names(request).await?;
+        }
         Ok(())
     }
 
-    async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
-        let CommandContext { tx, by, place, capabilities, .. } = context;
-        let audience = &Audience::in_private(tx, &by.id, place).await?;
+    async fn run(
+        self: Box<Self>,
+        mut context: CommandContext<'_, '_>,
+    ) -> anyhow::Result<ActionResult> {
+        let CommandContext { by, place, capabilities, .. } = context;
+        let audience = &Audience::in_private(context.tx, &by.id, place).await?;
         let shows_full_lists = capabilities.shows_full_lists;
-        let Self { command, is_room_owner } = *self;
-        let mut runner =
-            MemoryCommandRunner { tx, audience, by, place, shows_full_lists, is_room_owner };
+        let Self { command, is_room_owner, rooms } = *self;
+        let mut runner = MemoryCommandRunner {
+            tx: context.tx,
+            audience,
+            by,
+            place,
+            rooms: &rooms,
+            shows_full_lists,
+            is_room_owner,
+        };
         match command {
             MemoryCommand::List(page) => runner.show_all(page).await,
             MemoryCommand::Forget(words) => runner.forget(&words, true).await,
             MemoryCommand::ForgetExactly(code) => runner.forget(&code, false).await,
-            MemoryCommand::Share(code) => runner.share(&code, true).await,
-            MemoryCommand::Unshare(code) => runner.share(&code, false).await,
+            MemoryCommand::Share(code) => sharing::ask(&mut context, audience, &code).await,
+            MemoryCommand::ConfirmShare(code) => {
+                sharing::confirm(&mut context, audience, &code).await
+            }
+            MemoryCommand::Unshare(code) => sharing::set(context.tx, audience, &code, false).await,
             MemoryCommand::Undo(code) => runner.undo(&code).await,
         }
     }
@@ -104,13 +131,14 @@ struct MemoryCommandRunner<'d, 's> {
     audience: &'d Audience,
     by: &'d Person,
     place: &'d Place,
+    rooms: &'d RoomNames,
     shows_full_lists: bool,
     is_room_owner: bool,
 }
 
 impl MemoryCommandRunner<'_, '_> {
     async fn show_all(&mut self, page: usize) -> anyhow::Result<ActionResult> {
-        let items = items(self.tx, self.audience).await?;
+        let items = items(self.tx, self.audience, self.rooms).await?;
         let Some(shown) = items.chunks(PAGE_SIZE).nth(page.saturating_sub(1)) else {
             return Ok(ActionResult::Notice(t!("memory.nothing").into()));
         };
@@ -174,34 +202,26 @@ impl MemoryCommandRunner<'_, '_> {
             let reply = format!("{} {}", t!("memory.no_match"), t!("memory.history_stays"));
             return Ok(ActionResult::Notice(reply));
         }
-        let items = entries.iter().map(|entry| ListItem::entry(entry, self.audience.accounts()));
+        let items = entries
+            .iter()
+            .map(|entry| ListItem::entry(entry, self.audience.accounts(), self.rooms));
         let mut contents = list(&Vec::from_iter(items.take(PAGE_SIZE)), self.shows_full_lists);
         contents.insert(0, Content::Notice(t!("memory.which").into()));
         self.send_privately(contents).await
     }
 
-    async fn share(&mut self, code: &str, everywhere: bool) -> anyhow::Result<ActionResult> {
-        let mut all = storage::memories(self.tx.on(), self.audience).await?.into_iter();
-        let Some(entry) = all.find(|it| it.id.as_str() == code && it.can_be_shared()) else {
-            return Ok(ActionResult::Notice(t!("memory.gone").into()));
-        };
-        let reply = if everywhere { t!("memory.shared") } else { t!("memory.unshared") };
-        let reply = format!("{reply}\n\n{}", code_block(&plain_mentions(&entry.text)));
-        let entries = vec![(Some(entry.clone()), Some(MemoryEntry { everywhere, ..entry }))];
-        let change = MemoryChange { entries, ..MemoryChange::default() };
-        storage::remember(self.tx, &self.by.id, &change).await?;
-        Ok(ActionResult::Notice(reply))
-    }
-
     async fn undo(&mut self, code: &str) -> anyhow::Result<ActionResult> {
         storage::lock_versions(self.tx, self.audience).await?;
-        let Some((place, change)) = storage::take_undo(self.tx, self.audience, code).await? else {
+        let notice = storage::find_notice(self.tx, self.audience, code).await?;
+        let notice = match notice.is_some_and(|it| !it.change.is_empty()) {
+            true => storage::take_notice(self.tx, self.audience, code).await?,
+            false => None,
+        };
+        let Some(notice) = notice else {
             return Ok(ActionResult::Notice(t!("memory.cannot_undo").into()));
         };
-        storage::remember(self.tx, &self.by.id, &change.inverse()).await?;
-        let mut card = announcement_card(&change, self.by);
-        card.rows.push(Row::text(t!("memory.undone")));
-        outbox::post(self.tx, &self.by.id, &place, &in_memory_slot(card, code, &place)).await?;
+        storage::remember(self.tx, &self.by.id, &notice.change.inverse()).await?;
+        notice.show_undone(self.tx, self.by).await?;
         Ok(ActionResult::None)
     }
 }

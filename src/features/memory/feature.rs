@@ -51,8 +51,8 @@ impl Feature for MemoryFeature {
         ]
     }
 
-    fn button(&self, value: &ButtonValue, form: Option<&[String]>) -> Option<Box<dyn Action>> {
-        let (ButtonValue::Memory { verb, code }, None) = (value, form) else { return None };
+    fn button(&self, value: &ButtonValue, _: Option<&[String]>) -> Option<Box<dyn Action>> {
+        let ButtonValue::Memory { verb, code } = value else { return None };
         Some(Box::new(MemoryAction::from(MemoryCommand::pressed(verb, code)?)))
     }
 

@@ -6,6 +6,7 @@ use teamhand_protocol::{Button, ButtonStyle, Card, Content, PersonId, Row};
 use super::{EntryKind, MemoryEntry, MemoryTarget, storage};
 use crate::{
     domain::{ButtonValue, Preference},
+    engine::{commands::ActionRequest, directory::RoomNames},
     store::{Audience, Tx},
     text::{code_block, plain_mentions},
 };
@@ -27,14 +28,37 @@ pub(super) fn button(verb: &str, code: &str) -> Button {
     }
 }
 
+/// A setting by its name in words, with its value if it has one.
+pub(super) fn setting_text(name: Preference, value: Option<&str>) -> String {
+    let name = t!(format!("memory.setting.{}", name.as_str())).into_owned();
+    value
+        .map_or(name.clone(), |value| t!("memory.setting_value", name = name, value = value).into())
+}
+
+/// Looks up the names of the rooms that the person's entries came from, outside any transaction.
+pub async fn room_names(request: &ActionRequest<'_>) -> anyhow::Result<RoomNames> {
+    let mut tx = request.store.begin().await?;
+    let audience = Audience::in_private(&mut tx, &request.by.id, request.place).await?;
+    tx.roll_back().await?;
+    let entries = storage::memories(request.store.on(), &audience).await?.into_iter().rev();
+    let rooms = entries.filter(|entry| !entry.in_private).map(|entry| entry.room).collect();
+    Ok(request.directories.room_names(rooms).await)
+}
+
 /// Lists the settings, then the entries in the prompt, then the rest, each newest first.
-pub async fn items(tx: &mut Tx<'_>, audience: &Audience) -> anyhow::Result<Vec<ListItem>> {
+pub async fn items(
+    tx: &mut Tx<'_>,
+    audience: &Audience,
+    rooms: &RoomNames,
+) -> anyhow::Result<Vec<ListItem>> {
     let mut entries = storage::memories(tx.on(), audience).await?;
     entries.reverse();
     entries.sort_by_key(|entry| !entry.is_active());
     let settings = storage::preferences(tx, audience).await?;
     let settings = settings.all().map(|(name, value)| ListItem::setting(name, value));
-    Ok(settings.chain(entries.iter().map(|it| ListItem::entry(it, audience.accounts()))).collect())
+    Ok(settings
+        .chain(entries.iter().map(|it| ListItem::entry(it, audience.accounts(), rooms)))
+        .collect())
 }
 
 impl ListItem {
@@ -44,13 +68,13 @@ impl ListItem {
     }
 
     fn setting(name: Preference, value: &str) -> Self {
-        let text = format!("{}: {value}", name.as_str());
+        let text = setting_text(name, Some(value));
         let source = t!("memory.kind.setting").into();
         Self { text, source, buttons: vec![button("forget", name.as_str())] }
     }
 
     /// Makes an entry's item. `accounts` are the reader's, whose own entries get buttons.
-    pub fn entry(entry: &MemoryEntry, accounts: &[PersonId]) -> Self {
+    pub fn entry(entry: &MemoryEntry, accounts: &[PersonId], rooms: &RoomNames) -> Self {
         let kind = match (&entry.kind, entry.archived) {
             (_, true) => t!("memory.kind.archive"),
             (EntryKind::Fact(MemoryTarget::User), _) => t!("memory.kind.profile"),
@@ -62,8 +86,11 @@ impl ListItem {
             (EntryKind::Correction(_), _) => t!("memory.kind.correction"),
             (EntryKind::Summary, _) => t!("memory.kind.summary"),
         };
-        let place =
-            if entry.in_private { t!("memory.in_private") } else { entry.room.as_str().into() };
+        let place = match rooms.get(&entry.room) {
+            _ if entry.in_private => t!("memory.in_private"),
+            Some(name) => name.into(),
+            None => t!("memory.unnamed_room"),
+        };
         let mut source = format!("{kind} · {place} · {}", entry.at.strftime("%F"));
         source.extend(entry.everywhere.then(|| format!(" · {}", t!("memory.everywhere"))));
         let sharing = if entry.everywhere { "unshare" } else { "share" };

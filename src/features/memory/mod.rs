@@ -1,7 +1,6 @@
 //! Types for what the agent remembers about a person or a room between conversations. An audience
 //! is the person who asks and the room that they ask in, which decide what may be read.
 
-mod announcement;
 mod change;
 mod commands;
 mod context;
@@ -9,8 +8,10 @@ mod extraction;
 mod feature;
 mod forgotten;
 mod listing;
+mod notice;
 mod prompt;
 mod screen;
+mod sharing;
 mod storage;
 mod tool;
 
@@ -23,7 +24,7 @@ use teamhand_protocol::{Mention, Person, RoomId};
 pub use self::{
     feature::MemoryFeature,
     forgotten::ForgottenEntries,
-    listing::{ListItem, items},
+    listing::{ListItem, items, room_names},
 };
 use crate::{
     domain::{EntryId, Preference, Preferences, Session, SessionId, random_code},

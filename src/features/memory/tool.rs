@@ -1,5 +1,6 @@
 //! The `memory` tool: writes the person's profile, notes and settings, and the room's notes. It
-//! posts a card with Undo if the change is to room notes or may stem from untrusted text.
+//! posts a card with Undo if the change is to room notes or may stem from untrusted text, and
+//! one with Use everywhere for a preference of style.
 
 use async_trait::async_trait;
 use jiff::Timestamp;
@@ -8,11 +9,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    EntryKind, Memory, MemoryConfig, MemoryEntry, MemoryTarget, announcement::announcement,
-    change::MemoryChange, context::SessionMemory, screen::screen, storage,
+    EntryKind, Memory, MemoryConfig, MemoryEntry, MemoryTarget, change::MemoryChange,
+    context::SessionMemory, notice::MemoryWrite, screen::screen, storage,
 };
 use crate::{
-    domain::{Event, Preference, fence, random_code},
+    domain::{EntryId, Event, Preference, RunId, fence, random_code},
     engine::{
         tools::{
             Agents, Effect, HandlerResult, JsonObject, Offer, Purpose, Tool, ToolContext,
@@ -24,7 +25,8 @@ use crate::{
 
 pub fn tool(config: &MemoryConfig) -> Tool {
     let description = "Keep what will matter in later conversations, one short fact an entry. `user`: who the person \
-        is and what they prefer. `notes`: their work, and lessons. `room`: for everybody in this channel. `settings`, \
+        is and what they prefer. `style`: how you should write for them. \
+        `notes`: their work, and lessons. `room`: for everybody in this channel. `settings`, \
         which hold everywhere: `name: value` for language, output_format (prose, bullets, table, markdown, file), \
         chart_type, currency, time_zone. `old_text` is a unique part of the entry to replace or remove.";
     let properties =
@@ -35,7 +37,7 @@ pub fn tool(config: &MemoryConfig) -> Tool {
 #[derive(Deserialize, JsonSchema)]
 struct Arguments {
     action: Operation,
-    #[schemars(with = "String", extend("enum" = ["user", "notes", "room", "settings"]))]
+    #[schemars(with = "String", extend("enum" = ["user", "style", "notes", "room", "settings"]))]
     target: Value,
     #[serde(default)]
     content: String,
@@ -67,6 +69,7 @@ impl ToolHandler for Remember {
         let call = MemoryCall { config: &self.0, arguments, memory, context };
         let output = match MemoryTarget::deserialize(&call.arguments.target) {
             Ok(target) => call.change_entries(target).await,
+            Err(_) if call.is_style() => call.change_entries(MemoryTarget::User).await,
             Err(_) => call.change_settings(),
         };
         output.map_err(|why| ToolError::ForModel(format!("Nothing was changed: {why}")))
@@ -82,6 +85,11 @@ struct MemoryCall<'c> {
 }
 
 impl MemoryCall<'_> {
+    /// Whether it is about a preference of style. That is kept in the profile, like any other.
+    fn is_style(&self) -> bool {
+        self.arguments.target == "style"
+    }
+
     async fn change_entries(&self, target: MemoryTarget) -> Result<ToolOutput, String> {
         let Self { config, arguments, memory, context } = self;
         let ToolContext { tree, conversation, session, .. } = context;
@@ -111,6 +119,7 @@ impl MemoryCall<'_> {
         if !change.touched().all(may_change) {
             return Err("only its author or an owner of this room may change that note.".into());
         }
+        let mut offered = None;
         if *action != Operation::Remove {
             let text = screen(content).map_err(|why| format!("{why}."))?;
             let by = conversation.with.as_ref().ok_or("the conversation has not begun.")?;
@@ -121,12 +130,18 @@ impl MemoryCall<'_> {
                     "an entry has at most {limit} characters. Say it more briefly."
                 ));
             }
-            let is_kept_copy =
-                |it: &MemoryEntry| it.text == entry.text && !change.removes_entry(it);
-            if !memory.in_store(target).any(is_kept_copy) {
+            let copy = memory
+                .in_store(target)
+                .find(|it| it.text == entry.text && !change.removes_entry(it));
+            let stored = copy.unwrap_or(&entry);
+            // Only the person can have stated it, so a run that nobody asked for offers nothing.
+            let is_offered =
+                self.is_style() && !stored.everywhere && conversation.unattended.is_none();
+            offered = is_offered.then(|| stored.id.clone());
+            if copy.is_none() {
                 change.add(entry);
             } else if change.entries.is_empty() {
-                return Ok(ToolOutput::text("It is there already."));
+                return Ok(self.output("It is there already.".into(), change, offered));
             }
         }
 
@@ -150,7 +165,7 @@ impl MemoryCall<'_> {
         if memory.in_store(target).any(|it| is_for_others(it) && change.removes_entry(it)) {
             text += " Other rooms had the old entry and no longer do. Tell the person; `!memory` can share a new one.";
         }
-        Ok(self.output(text, change))
+        Ok(self.output(text, change, offered))
     }
 
     /// Changes settings, given as one or more of `name: value` in lines, a list or a JSON object.
@@ -177,13 +192,18 @@ impl MemoryCall<'_> {
             now.set(name, value.clone());
             change.set(memory, name, value, Timestamp::now());
         }
-        let output = self.output(now.sentence(), change);
+        let output = self.output(now.sentence(), change, None);
         Ok(output.with(Effect::Record(Event::PreferencesChanged { preferences: now }.into())))
     }
 
     /// Builds the result that makes the change. The change is announced, with a way to undo it, if
     /// others will read it or if untrusted text may have talked the model into it.
-    fn output(&self, text: String, change: MemoryChange) -> ToolOutput {
+    fn output(
+        &self,
+        mut text: String,
+        change: MemoryChange,
+        offered: Option<EntryId>,
+    ) -> ToolOutput {
         let Self { memory, context, .. } = self;
         let ToolContext { session, conversation, tree, .. } = context;
         // Checks the prompt's entries too, as somebody else's may have been deleted since.
@@ -192,18 +212,21 @@ impl MemoryCall<'_> {
         let after_untrusted = entries.any(|it| !tree.audience.accounts().contains(&it.by.id))
             || conversation.unattended.is_some()
             || conversation.run.as_ref().is_some_and(|run| run.read_untrusted);
-        let undo_code = (change.touches_room() || after_untrusted).then(|| random_code(12));
+        let needs_undo = change.touches_room() || after_untrusted && !change.is_empty();
+        if needs_undo || offered.is_some() {
+            text += " A card shows this to the person, so do not repeat it.";
+        }
         let mut output = ToolOutput::text(text);
         let entries = Vec::from_iter(change.added().map(|entry| entry.id.clone()));
         if !entries.is_empty() {
             output.effects.push(Effect::Record(Event::Remembered { entries }.into()));
         }
-        if let Some(code) = &undo_code {
-            let card =
-                announcement(&change, &conversation.requester(session), code, &session.place);
-            output.effects.push(Effect::Post(card.into()));
-        }
-        output.with(Effect::Write(Box::new(storage::MemoryWrite { change, undo_code })))
+        let run = conversation
+            .run
+            .as_ref()
+            .map_or_else(|| RunId::new(random_code(12)), |run| run.id.clone());
+        let by = conversation.requester(session);
+        output.with(Effect::Write(Box::new(MemoryWrite { change, run, by, needs_undo, offered })))
     }
 }
 

@@ -44,8 +44,8 @@ impl Feature for SkillsFeature {
         ]
     }
 
-    fn button(&self, value: &ButtonValue, form: Option<&[String]>) -> Option<Box<dyn Action>> {
-        let (ButtonValue::Skill { verb, id }, None) = (value, form) else { return None };
+    fn button(&self, value: &ButtonValue, _: Option<&[String]>) -> Option<Box<dyn Action>> {
+        let ButtonValue::Skill { verb, id } = value else { return None };
         Some(Box::new(ManageSkills::new(self.library.clone(), SkillCommand::pressed(verb, id)?)))
     }
 

@@ -72,9 +72,10 @@ pub async fn approvals(visitor: Visitor) -> Page {
 }
 
 pub async fn memory(visitor: Visitor) -> Page {
+    let rooms = memory::room_names(&visitor.request(&visitor.place())).await?;
     let mut tx = visitor.store().begin().await?;
     let audience = Audience::in_private(&mut tx, &visitor.person.id, &visitor.place()).await?;
-    let items = memory::items(&mut tx, &audience).await?;
+    let items = memory::items(&mut tx, &audience, &rooms).await?;
     drop(tx);
     list(&visitor, "memory", items.into_iter().map(ListItem::into_card).collect()).await
 }

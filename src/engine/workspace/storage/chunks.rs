@@ -110,6 +110,7 @@ pub async fn sweep_files(store: &Store) -> anyhow::Result<()> {
         "SELECT DISTINCT content_id FROM file_chunks AS c
         WHERE NOT EXISTS (SELECT 1 FROM files WHERE files.content_id = c.content_id)
         AND NOT EXISTS (SELECT 1 FROM thread_files AS v WHERE v.content_id = c.content_id)
+            AND NOT EXISTS (SELECT 1 FROM kept_files AS k WHERE k.content_id = c.content_id)
         AND NOT EXISTS (SELECT 1 FROM sessions AS s
             WHERE s.id = c.session_id AND s.fencing_token = c.fence AND s.worker IS NOT NULL)",
     );

@@ -13,10 +13,11 @@ pub use self::{
 use super::{
     changes::FileChanges,
     entries::{Entry, Holder},
+    kept::{self, Provenance},
     tree::{FileSource, OpenFile, RESULTS},
 };
 use crate::{
-    domain::{Session, ThreadKey, VersionKey},
+    domain::{RunId, Session, ThreadKey, VersionKey},
     store::{Audience, Sql, SqlRow, Store, Tx},
 };
 
@@ -47,13 +48,22 @@ impl From<WorkspaceFile> for NewFile {
 /// What takes up a workspace's quota.
 #[derive(Default)]
 pub struct WorkspaceUsage {
-    /// Paths and sizes, the newest first.
-    pub files: Vec<(String, u64)>,
+    /// The person's own files, the newest first.
+    pub files: Vec<StoredFile>,
     /// The person's versions of the files of the room's threads, the newest first.
     pub versions: Vec<StoredVersion>,
     /// What the person's other runs in the room are about to store.
     pub reserved_bytes: u64,
     pub reserved_files: usize,
+    /// The person's own files that are kept since a run deleted or overwrote them.
+    pub kept_bytes: u64,
+    pub kept_files: usize,
+}
+
+pub struct StoredFile {
+    pub path: String,
+    pub size: u64,
+    pub is_from_this_request: bool,
 }
 
 /// Identifies one version of a large file that is in its row, as release 0.1.0 wrote every file.
@@ -69,7 +79,9 @@ pub struct StoredVersion {
     pub thread: ThreadKey,
     pub path: String,
     pub size: u64,
-    pub is_upload: bool,
+    pub is_from_this_request: bool,
+    /// A run has deleted or replaced it within the last week, so it must not be evicted.
+    pub is_kept: bool,
     /// Its file has been deleted since or, unless it is an upload, has a later version.
     pub is_outdated: bool,
 }
@@ -79,12 +91,14 @@ async fn save_file(
     session: &Session,
     file: &NewFile,
     is_private: bool,
+    provenance: &Provenance,
 ) -> anyhow::Result<()> {
     delete_file(tx, session, &file.path).await?;
-    Sql::write("INSERT INTO files (owner, room, path, size, content, content_id, private_to, changed_at)
-        VALUES ($1, $2, $3, $4, $5, $6, $7, NOW_MS)
+    Sql::write("INSERT INTO files (owner, room, path, size, content, content_id, private_to, made_in, made_for, changed_at)
+        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, NOW_MS)
         ON CONFLICT (owner, path, room) DO UPDATE SET size = excluded.size, content = excluded.content,
-            content_id = excluded.content_id, private_to = excluded.private_to, changed_at = excluded.changed_at")
+            content_id = excluded.content_id, private_to = excluded.private_to, made_in = excluded.made_in,
+            made_for = excluded.made_for, changed_at = excluded.changed_at")
     .text(&session.owner)
     .text(session.place.room())
     .text(&file.path)
@@ -92,6 +106,8 @@ async fn save_file(
     .bytes(file.content.clone())
     .maybe_text(file.content_id.as_ref())
     .maybe_text(ThreadKey::of(&session.place).filter(|_| is_private))
+        .maybe_text(provenance.made_in.as_ref())
+        .maybe_text(provenance.made_for(&file.path))
     .run(tx.on())
     .await?;
     Ok(())
@@ -124,7 +140,7 @@ async fn delete_file(tx: &mut Tx<'_>, session: &Session, path: &str) -> anyhow::
     delete_contents(tx, &deleted).await
 }
 
-async fn delete_contents(tx: &mut Tx<'_>, deleted_files: &[SqlRow]) -> anyhow::Result<()> {
+pub async fn delete_contents(tx: &mut Tx<'_>, deleted_files: &[SqlRow]) -> anyhow::Result<()> {
     for row in deleted_files {
         if let Some(id) = row.maybe_text("content_id")? {
             chunks::delete_file_chunks(tx, &ContentId::new(id)).await?;
@@ -133,36 +149,59 @@ async fn delete_contents(tx: &mut Tx<'_>, deleted_files: &[SqlRow]) -> anyhow::R
     Ok(())
 }
 
-async fn workspace_usage(tx: &mut Tx<'_>, session: &Session) -> anyhow::Result<WorkspaceUsage> {
-    // One statement, so that a reservation that becomes files meanwhile is counted exactly once.
-    let select = Sql::read("SELECT path, size, 0 AS files, changed_at, NULL AS key, NULL AS thread, NULL AS action, CAST(0 AS BIGINT) AS is_outdated
-            FROM files WHERE owner = $1 AND room = $2
-        UNION ALL SELECT path, size, 0, id, key, thread, action,
+async fn workspace_usage(
+    tx: &mut Tx<'_>,
+    session: &Session,
+    run: Option<&RunId>,
+) -> anyhow::Result<WorkspaceUsage> {
+    let request = match run {
+        Some(run) => Some(kept::first_run(tx, run).await?),
+        None => None,
+    };
+    // One statement, so that what moves from one table to another meanwhile is counted exactly once.
+    let select = Sql::read(
+        "SELECT 'file' AS kind, path, size, 0 AS files, changed_at, made_in, NULL AS key, NULL AS thread,
+            CAST(0 AS BIGINT) AS is_outdated, CAST(0 AS BIGINT) AS is_kept
+        FROM files WHERE owner = $1 AND room = $2
+        UNION ALL SELECT 'version', path, size, 0, id, made_in, key, thread,
             CASE WHEN EXISTS (SELECT 1 FROM thread_files AS later
                 WHERE later.thread = v.thread AND later.path = v.path AND later.number > v.number
-                AND (later.action = 'deleted' OR v.action <> 'uploaded')) THEN 1 ELSE 0 END
-            FROM thread_files AS v WHERE owner = $1 AND room = $2 AND action <> 'deleted'
-        UNION ALL SELECT NULL, r.bytes, r.files, 0, NULL, NULL, NULL, 0 FROM file_reservations AS r
-            JOIN sessions AS s ON s.id = r.session_id AND s.fencing_token = r.fence AND s.worker IS NOT NULL
-            WHERE r.owner = $1 AND r.room = $2 AND r.session_id <> $3
+                    AND (later.action = 'deleted' OR v.action <> 'uploaded')) THEN 1 ELSE 0 END,
+            CASE WHEN kept_until > NOW_MS THEN 1 ELSE 0 END
+        FROM thread_files AS v WHERE owner = $1 AND room = $2 AND action <> 'deleted'
+        UNION ALL SELECT 'kept', NULL, CAST(COALESCE(SUM(size), 0) AS BIGINT), COUNT(*), 0, NULL, NULL, NULL, 0, 0
+        FROM kept_files
+        WHERE owner = $1 AND room = $2 AND state = 'kept' AND version_key IS NULL AND kept_until > NOW_MS
+        UNION ALL SELECT 'reserved', NULL, r.bytes, r.files, 0, NULL, NULL, NULL, 0, 0
+        FROM file_reservations AS r
+        JOIN sessions AS s ON s.id = r.session_id AND s.fencing_token = r.fence AND s.worker IS NOT NULL
+        WHERE r.owner = $1 AND r.room = $2 AND r.session_id <> $3
         ORDER BY changed_at DESC");
     let select = select.text(&session.owner).text(session.place.room()).int(session.id.0);
     let mut usage = WorkspaceUsage::default();
     for row in select.rows(tx.on()).await? {
-        let size = row.int("size")?.try_into()?;
-        match (row.maybe_text("path")?, row.maybe_text("key")?) {
-            (Some(path), None) => usage.files.push((path.into(), size)),
-            (Some(path), Some(key)) => usage.versions.push(StoredVersion {
-                key: VersionKey::new(key),
-                thread: ThreadKey::new(row.text("thread")?),
-                path: path.into(),
+        let (size, files) = (row.int("size")?.try_into()?, usize::try_from(row.int("files")?)?);
+        let is_from_this_request =
+            request.is_some() && row.maybe_text("made_in")? == request.as_ref().map(RunId::as_str);
+        match row.text("kind")? {
+            "file" => usage.files.push(StoredFile {
+                path: row.text("path")?.into(),
                 size,
-                is_upload: row.text("action")?.parse::<FileAction>()? == FileAction::Uploaded,
+                is_from_this_request,
+            }),
+            "version" => usage.versions.push(StoredVersion {
+                key: VersionKey::new(row.text("key")?),
+                thread: ThreadKey::new(row.text("thread")?),
+                path: row.text("path")?.into(),
+                size,
+                is_from_this_request,
+                is_kept: row.flag("is_kept")?,
                 is_outdated: row.flag("is_outdated")?,
             }),
-            (None, _) => {
+            "kept" => (usage.kept_bytes, usage.kept_files) = (size, files),
+            _ => {
                 usage.reserved_bytes += size;
-                usage.reserved_files += usize::try_from(row.int("files")?)?;
+                usage.reserved_files += files;
             }
         }
     }
@@ -173,13 +212,13 @@ async fn workspace_usage(tx: &mut Tx<'_>, session: &Session) -> anyhow::Result<W
 /// One workspace's reservations are made one at a time.
 pub async fn reserve_workspace<T, E>(
     store: &Store,
-    session: &Session,
+    (session, run): (&Session, Option<&RunId>),
     (bytes, files): (u64, usize),
     fit: impl FnOnce(WorkspaceUsage) -> Result<T, E>,
 ) -> anyhow::Result<Result<T, E>> {
     let (mut tx, room) = (store.begin().await?, session.place.room());
     tx.lock_name(&format!("workspace/{}/{room}", session.owner)).await?;
-    let fitted = fit(workspace_usage(&mut tx, session).await?);
+    let fitted = fit(workspace_usage(&mut tx, session, run).await?);
     if fitted.is_ok() {
         let reserve = Sql::write(
             "INSERT INTO file_reservations (session_id, fence, owner, room, bytes, files)
@@ -255,7 +294,8 @@ pub async fn list_files(
     select.rows(store.on()).await?.iter().map(entry).collect()
 }
 
-/// Applies the changes of one commit, trims old tool results, and renews the session's lease.
+/// Applies the changes of one commit, trims old tool results, and renews the session's lease. Every
+/// change by a run passes here, and what it deletes or overwrites is [kept].
 /// Fails with [`FileConflict`] if a change to a thread's file was not based on its newest version.
 pub async fn change_files(
     tx: &mut Tx<'_>,
@@ -263,18 +303,19 @@ pub async fn change_files(
     all: &[FileChanges],
 ) -> anyhow::Result<()> {
     for changes in all {
+        let provenance = kept::keep_replaced(tx, session, changes).await?;
         versions::lock_and_check(tx, &changes.written).await?;
         for path in &changes.deleted {
             delete_file(tx, session, path).await?;
         }
         for file in &changes.written {
             match &file.version {
-                Some(version) => versions::add(tx, session, file, version).await?,
-                None => save_file(tx, session, file, changes.is_private).await?,
+                Some(version) => versions::add(tx, session, (file, version), &provenance).await?,
+                None => save_file(tx, session, file, changes.is_private, &provenance).await?,
             }
         }
         // Last, so that a new version's number is higher than that of one which makes way for it.
-        versions::delete(tx, session, &changes.deleted_versions).await?;
+        versions::evict(tx, session, &changes.evicted_versions).await?;
     }
     trim_results(tx, session).await?;
     // Many files can take a good part of the lease to write.

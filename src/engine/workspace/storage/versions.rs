@@ -1,6 +1,9 @@
 //! The SQL for the versions of a thread's files. A thread is read under its [`ThreadKey`], which a
 //! run has only for its own place, and a person's versions in other threads under an [`Audience`].
 
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
 use jiff::Timestamp;
 use teamhand_protocol::{Mention, Mentioned, MessageId, Person, RoomId};
 
@@ -9,7 +12,10 @@ use crate::{
     domain::{KnownFile, Session, ThreadKey, VersionKey},
     engine::{
         rooms::revisions,
-        workspace::tree::{FileSource, OpenFile},
+        workspace::{
+            kept::Provenance,
+            tree::{FileSource, OpenFile},
+        },
     },
     store::{Audience, On, Sql, SqlRow, Store, Tx},
 };
@@ -191,15 +197,28 @@ pub async fn open(store: &Store, version: &Version) -> anyhow::Result<Option<Ope
     }))
 }
 
-/// Takes the thread's lock until the transaction ends, and fails with [`FileConflict`] unless each
-/// of these versions is based on its file's newest.
+/// Locks the threads' files until the transaction ends, in one order, so that writers cannot deadlock.
+pub async fn lock_threads(tx: &mut Tx<'_>, threads: Vec<&ThreadKey>) -> anyhow::Result<()> {
+    for thread in BTreeSet::from_iter(threads.into_iter().map(ThreadKey::as_str)) {
+        tx.lock_name(&format!("thread-files/{thread}")).await?;
+    }
+    Ok(())
+}
+
+/// Locks the threads of these versions, and fails with [`FileConflict`] unless each is based on its
+/// file's newest.
 pub(super) async fn lock_and_check(tx: &mut Tx<'_>, files: &[NewFile]) -> anyhow::Result<()> {
     let versions = || files.iter().filter_map(|file| Some((&file.path, file.version.as_ref()?)));
-    let Some((_, NewVersion { thread, .. })) = versions().next() else { return Ok(()) };
-    tx.lock_name(&format!("thread-files/{thread}")).await?;
-    let newest = newest(tx.on(), thread, None).await?;
+    let threads = Vec::from_iter(versions().map(|(_, version)| &version.thread).unique());
+    lock_threads(tx, threads.clone()).await?;
+    let mut stored = Vec::new();
+    for thread in threads {
+        stored.extend(newest(tx.on(), thread, None).await?);
+    }
     let stale = versions().filter(|(path, version)| {
-        newest.iter().any(|it| it.path == **path && !version.origin.may_follow(it))
+        stored.iter().any(|it| {
+            it.thread == version.thread && it.path == **path && !version.origin.may_follow(it)
+        })
     });
     let paths = Vec::from_iter(stale.map(|(path, _)| path.clone()));
     if paths.is_empty() { Ok(()) } else { Err(FileConflict(paths).into()) }
@@ -210,17 +229,17 @@ pub(super) async fn lock_and_check(tx: &mut Tx<'_>, files: &[NewFile]) -> anyhow
 pub(super) async fn add(
     tx: &mut Tx<'_>,
     session: &Session,
-    file: &NewFile,
-    NewVersion { thread, key, author, origin }: &NewVersion,
+    (file, NewVersion { thread, key, author, origin }): (&NewFile, &NewVersion),
+    provenance: &Provenance,
 ) -> anyhow::Result<()> {
     let room = session.place.room();
     let upload = if let Origin::Uploaded(upload) = origin { Some(upload) } else { None };
     let insert = Sql::write(
         "INSERT INTO thread_files (key, thread, path, number, owner, owner_name, room, action,
-            message, upload_name, uploaded_at, size, created_at, content_id, content)
+            message, upload_name, uploaded_at, size, created_at, content_id, content, made_in, made_for)
         SELECT $1, $2, $3,
             (SELECT COALESCE(MAX(number), 0) + 1 FROM thread_files WHERE thread = $2 AND path = $3),
-            $4, $5, $6, $7, $8, $9, $10, $11, NOW_MS, $12, $13
+            $4, $5, $6, $7, $8, $9, $10, $11, NOW_MS, $12, $13, $15, $16
         WHERE NOT EXISTS (SELECT 1 FROM message_revisions WHERE key = $14 AND is_deleted = 1)
         ON CONFLICT (key) DO NOTHING",
     );
@@ -239,6 +258,8 @@ pub(super) async fn add(
         .maybe_text(file.content_id.as_ref())
         .bytes(file.content.clone())
         .maybe_text(upload.map(|it| revisions::key(&room, &it.message)))
+        .maybe_text(provenance.made_in.as_ref())
+        .maybe_text(provenance.made_for(&file.path))
         .run(tx.on())
         .await?;
     if let Some(id) = file.content_id.as_ref().filter(|_| author.id != session.owner) {
@@ -252,8 +273,8 @@ pub(super) async fn add(
     Ok(())
 }
 
-/// Deletes the person's versions of a file for good. The record of the deletion stays only where it
-/// hides versions of other people's.
+/// Deletes the person's versions of a file for good, except those that are kept. The record of the
+/// deletion stays only where it hides kept versions, or other people's.
 async fn delete_own(
     tx: &mut Tx<'_>,
     session: &Session,
@@ -261,17 +282,19 @@ async fn delete_own(
     path: &str,
 ) -> anyhow::Result<()> {
     let delete = Sql::write(
-        "DELETE FROM thread_files WHERE thread = $1 AND path = $2 AND owner = $3
-        AND (action <> 'deleted' OR NOT EXISTS (SELECT 1 FROM thread_files AS other
-            WHERE other.thread = $1 AND other.path = $2 AND other.owner <> $3))
+        "DELETE FROM thread_files WHERE thread = $1 AND path = $2 AND owner = $3 AND kept_until <= NOW_MS
+            AND (action <> 'deleted' OR NOT EXISTS (SELECT 1 FROM thread_files AS other
+            WHERE other.thread = $1 AND other.path = $2 
+                    AND (other.owner <> $3 OR other.kept_until > NOW_MS)))
         RETURNING content_id",
     );
     let deleted = delete.text(thread).text(path).text(&session.owner).rows(tx.on()).await?;
     delete_contents(tx, &deleted).await
 }
 
-/// Deletes versions that the session's person made.
-pub(super) async fn delete(
+/// Deletes versions that the session's person made. One that has been marked as kept since it was
+/// chosen stays.
+pub(super) async fn evict(
     tx: &mut Tx<'_>,
     session: &Session,
     keys: &[VersionKey],
@@ -280,7 +303,8 @@ pub(super) async fn delete(
         return Ok(());
     }
     let delete = Sql::write(
-        "DELETE FROM thread_files WHERE key AMONG_IDS AND owner = $2 RETURNING content_id",
+        "DELETE FROM thread_files WHERE key AMONG_IDS AND owner = $2 AND kept_until <= NOW_MS
+        RETURNING content_id",
     );
     let deleted = delete.json(&keys)?.text(&session.owner).lengthy().rows(tx.on()).await?;
     delete_contents(tx, &deleted).await

@@ -3,6 +3,7 @@
 //! `standing` is `active` (for the prompt), `archive` (only recalled) or `correction`.
 
 mod forgotten;
+mod notices;
 mod writes;
 
 use itertools::Itertools;
@@ -11,7 +12,8 @@ use teamhand_protocol::{PersonId, RoomId};
 
 pub use self::{
     forgotten::{forgotten, source_texts},
-    writes::{MemoryWrite, delete_old_archive, erase, remember, take_undo},
+    notices::{find_notice, notice_of_run, offered_entries, save_notice, take_notice},
+    writes::{delete_old_archive, erase, lock_for, remember},
 };
 use super::{Memory, MemoryEntry};
 use crate::{

@@ -1,29 +1,26 @@
-//! Writes memory entries, preferences and undo records, and updates the search index. A scope is
+//! Writes memory entries and preferences, and updates the search index. A scope is
 //! one person's or one room's memory. Each write gives the scopes that it changes a new version.
 
 use std::collections::BTreeSet;
 
-use async_trait::async_trait;
-use teamhand_protocol::{PersonId, Place, RoomId};
+use teamhand_protocol::{PersonId, RoomId};
 
 use super::{forgotten, person_scope, room_scope};
 use crate::{
-    domain::{Session, random_code},
-    engine::tools::FeatureWrite,
+    domain::random_code,
     features::memory::{
         EntryKind, MemoryEntry,
         change::{MemoryChange, PreferenceChange},
     },
-    store::{Audience, Corpus, Sql, Store, Tx, audience::accounts, erasure, index},
+    store::{Corpus, Sql, Store, Tx, audience::accounts, erasure, index},
 };
 
 pub(super) fn scope_of(entry: &MemoryEntry) -> String {
     if entry.is_of_room() { room_scope(&entry.room) } else { person_scope(&entry.by.id) }
 }
 
-/// Stores a change that `person` made to memory entries and preferences. One that `forgets` also
-/// deletes the undo records of its entries, and records them so that searches hide their sources.
-pub async fn remember(
+/// Locks the scopes that a change touches, and gives each a new version.
+pub async fn lock_for(
     tx: &mut Tx<'_>,
     person: &PersonId,
     change: &MemoryChange,
@@ -35,6 +32,17 @@ pub async fn remember(
     for scope in change.touched().map(scope_of).chain(own).collect::<BTreeSet<_>>() {
         bump_version(tx, scope, change.forgets).await?;
     }
+    Ok(())
+}
+
+/// Stores a change that `person` made to memory entries and preferences. One that `forgets` also
+/// takes its entries out of the undo records, and records them so that searches hide their sources.
+pub async fn remember(
+    tx: &mut Tx<'_>,
+    person: &PersonId,
+    change: &MemoryChange,
+) -> anyhow::Result<()> {
+    lock_for(tx, person, change).await?;
     forgotten::record_forgotten(tx, change).await?;
     for pair in &change.entries {
         match pair {
@@ -43,8 +51,7 @@ pub async fn remember(
             (Some(removed), None) => {
                 delete_entry(tx, removed.id.as_str()).await?;
                 if change.forgets {
-                    let copies = Sql::write("DELETE FROM undos WHERE change LIKE '%' || $1 || '%'");
-                    copies.text(&removed.id).run(tx.on()).await?;
+                    super::notices::remove_from_notices(tx, &removed.id).await?;
                 }
             }
             (None, None) => {}
@@ -57,7 +64,8 @@ pub async fn remember(
             .text(value)
             .text(person)
             .int(at.as_millisecond()),
-            None => Sql::write("DELETE FROM preferences WHERE owner IN (SELECT value FROM ID_LIST) AND name = $2").json(&accounts)?,
+            None => Sql::write("DELETE FROM preferences WHERE owner IN (SELECT value FROM ID_LIST) AND name = $2")
+                .json(&accounts(tx.on(), person).await?)?,
         };
         statement.text(name.as_str()).run(tx.on()).await?;
     }
@@ -117,38 +125,6 @@ async fn write_entry(tx: &mut Tx<'_>, entry: &MemoryEntry) -> anyhow::Result<()>
 async fn delete_entry(tx: &mut Tx<'_>, id: &str) -> anyhow::Result<()> {
     Sql::write("DELETE FROM memories WHERE id = $1").text(id).run(tx.on()).await?;
     index::unindex(tx, Corpus::Memory, &[id]).await
-}
-
-/// A change that the agent makes, and the code that undoes it if it was announced.
-#[derive(Debug)]
-pub struct MemoryWrite {
-    pub change: MemoryChange,
-    pub undo_code: Option<String>,
-}
-
-#[async_trait]
-impl FeatureWrite for MemoryWrite {
-    async fn store(&self, tx: &mut Tx<'_>, session: &Session) -> anyhow::Result<()> {
-        remember(tx, &session.owner, &self.change).await?;
-        let Some(code) = &self.undo_code else { return Ok(()) };
-        let insert = Sql::write(
-            "INSERT INTO undos (code, owner, room, place, change, created_at) VALUES ($1, $2, $3, $4, $5, NOW_MS)",
-        );
-        let insert = insert.text(code).text(&session.owner).text(session.place.room());
-        insert.json(&session.place)?.json(&self.change)?.run(tx.on()).await.map(drop)
-    }
-}
-
-/// Removes and returns an undoable change, with where it was shown. Only one click gets it.
-pub async fn take_undo(
-    tx: &mut Tx<'_>,
-    audience: &Audience,
-    code: &str,
-) -> anyhow::Result<Option<(Place, MemoryChange)>> {
-    let take =
-        Sql::write("DELETE FROM undos WHERE IN_AUDIENCE AND code = $4 RETURNING place, change");
-    let row = take.audience(audience)?.text(code).row(tx.on()).await?;
-    row.map(|row| Ok((row.json("place")?, row.json("change")?))).transpose()
 }
 
 /// Deletes a batch of archived entries and corrections from before this time, and says how many.

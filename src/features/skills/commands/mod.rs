@@ -23,10 +23,13 @@ use super::{
     storage::{self, SkillVersion},
 };
 use crate::{
+    domain::ButtonValue,
     engine::{
         approvals::code_rows,
         commands::{Action, ActionRequest, ActionResult, CommandContext},
+        directory::RoomNames,
     },
+    features::everywhere::Confirmation,
     store::{AuditKind, CallAudit, Outgoing, Tx, audit, inbox, outbox},
 };
 
@@ -40,6 +43,7 @@ struct SkillCommandRunner<'e, 's> {
     library: &'e SkillLibrary,
     /// Who is sent offers.
     admins: &'e [PersonId],
+    rooms: &'e RoomNames,
     tx: &'e mut Tx<'s>,
     by: &'e Person,
     place: &'e Place,
@@ -55,11 +59,12 @@ pub struct ManageSkills {
     library: SkillLibrary,
     command: SkillCommand,
     admins: Vec<PersonId>,
+    rooms: RoomNames,
 }
 
 impl ManageSkills {
     pub fn new(library: SkillLibrary, command: SkillCommand) -> Self {
-        Self { library, command, admins: Vec::new() }
+        Self { library, command, admins: Vec::new(), rooms: RoomNames::new() }
     }
 }
 
@@ -67,13 +72,26 @@ impl ManageSkills {
 impl Action for ManageSkills {
     async fn prepare(&mut self, request: &ActionRequest<'_>) -> anyhow::Result<()> {
         self.admins = request.directories.to_notify(&request.rules.admins).await;
+        if matches!(self.command, SkillCommand::List(_) | SkillCommand::Own(SkillAction::View, _)) {
+            let mut tx = request.store.begin().await?;
+            let versions = storage::skill_versions(&mut tx, &request.by.id).await?;
+            tx.roll_back().await?;
+            let rooms = versions.into_iter().filter_map(|version| version.room).collect();
+            self.rooms = request.directories.room_names(rooms).await;
+        }
         Ok(())
     }
 
-    async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
-        let Self { library, command, admins } = &*self;
+    async fn run(
+        self: Box<Self>,
+        mut context: CommandContext<'_, '_>,
+    ) -> anyhow::Result<ActionResult> {
+        let Self { library, command, admins, rooms } = &*self;
+        if let SkillCommand::Own(SkillAction::Everywhere, target) = command {
+            return ask_about_everywhere(&mut context, target).await;
+        }
         let CommandContext { tx, by, place, is_admin, .. } = context;
-        let mut runner = SkillCommandRunner { library, admins, tx, by, place };
+        let mut runner = SkillCommandRunner { library, admins, rooms, tx, by, place };
         let private_reply = match command {
             SkillCommand::List(team_list) => runner.list(team_list).await?,
             SkillCommand::Own(action, target) => runner.manage_own(*action, target).await?,
@@ -94,7 +112,8 @@ impl SkillLibrary {
         place: &Place,
     ) -> anyhow::Result<Vec<Card>> {
         let versions = storage::skill_versions(tx, &by.id).await?;
-        let mut runner = SkillCommandRunner { library: self, admins: &[], tx, by, place };
+        let rooms = &RoomNames::new();
+        let mut runner = SkillCommandRunner { library: self, admins: &[], rooms, tx, by, place };
         let mut cards = Vec::new();
         for version in in_use(&versions) {
             let package = version.package(runner.tx).await?;
@@ -133,13 +152,9 @@ impl SkillCommandRunner<'_, '_> {
         // The session's row is locked before any other, as everywhere.
         inbox::session(self.tx, &self.by.id, self.place).await?;
         let versions = storage::skill_versions(self.tx, &self.by.id).await?;
-        let meant = versions.iter().find(|it| match target {
-            SkillTarget::Row(id) => it.id == *id,
-            SkillTarget::Named(name, number) => {
-                it.name == *name && number.map_or(!it.is_set_aside, |number| it.number == number)
-            }
-        });
-        let Some(mut version) = meant else { return Ok(Some(t!("skills.no_such").into())) };
+        let Some(mut version) = target.among(&versions) else {
+            return Ok(Some(t!("skills.no_such").into()));
+        };
         if action == SkillAction::Restore && matches!(target, SkillTarget::Named(_, None)) {
             let Some(before) = earlier(version, &versions) else {
                 return Ok(Some(t!("skills.no_earlier").into()));
@@ -150,10 +165,10 @@ impl SkillCommandRunner<'_, '_> {
         let act = match action {
             SkillAction::View => return self.view(version, &versions).await,
             SkillAction::Offer => return self.offer(version).await.map(Some),
-            SkillAction::Everywhere if version.is_set_aside => {
+            SkillAction::Everywhere | SkillAction::Confirm if version.is_set_aside => {
                 return Ok(Some(t!("skills.set_aside", name = name, version = number).into()));
             }
-            SkillAction::Everywhere => {
+            SkillAction::Everywhere | SkillAction::Confirm => {
                 version.use_everywhere(self.tx).await.map(|()| "skill_shared")
             }
             SkillAction::Restore => version.restore(self.tx).await.map(|()| "skill_restored"),
@@ -193,7 +208,10 @@ impl SkillCommandRunner<'_, '_> {
             _ if is_outranked => t!("skills.reach.outranked"),
             None => t!("skills.reach.everywhere"),
             Some(room) if *room == self.place.room() && self.is_in_dm() => t!("skills.reach.dm"),
-            Some(_) => t!("skills.reach.where_saved"),
+            Some(room) => match self.rooms.get(room) {
+                Some(name) => t!("skills.reach.in_room", room = name),
+                None => t!("skills.reach.where_saved"),
+            },
         };
         let number = t!("skills.version", version = version.number);
         let agent = version.agent.as_ref().map(|agent| t!("skills.agent", agent = agent));
@@ -240,6 +258,28 @@ impl SkillCommandRunner<'_, '_> {
         };
         audit::audit(self.tx, &session, &entry).await
     }
+}
+
+/// Asks the person to confirm that a version is to be used everywhere.
+async fn ask_about_everywhere(
+    context: &mut CommandContext<'_, '_>,
+    target: &SkillTarget,
+) -> anyhow::Result<ActionResult> {
+    let versions = storage::skill_versions(context.tx, &context.by.id).await?;
+    let Some(SkillVersion { id, name, number, is_set_aside, .. }) = target.among(&versions) else {
+        return Ok(ActionResult::Notice(t!("skills.no_such").into()));
+    };
+    if *is_set_aside {
+        return Ok(ActionResult::Notice(
+            t!("skills.set_aside", name = name, version = number).into(),
+        ));
+    }
+    let confirmation = Confirmation {
+        subject: t!("skills.subject", name = name, version = number).into(),
+        value: ButtonValue::Skill { verb: SkillAction::Confirm.to_string(), id: id.to_string() },
+        typed: format!("!skills everywhere {name} {number} yes"),
+    };
+    confirmation.ask(context).await
 }
 
 /// Returns each skill's newest version that was not set aside by a restore, sorted by name.

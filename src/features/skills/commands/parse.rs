@@ -27,7 +27,10 @@ pub enum SkillCommand {
 #[strum(serialize_all = "lowercase")]
 pub enum SkillAction {
     View,
+    /// Says who would learn of the skill, and asks.
     Everywhere,
+    /// Uses it everywhere.
+    Confirm,
     /// Makes a version the one in use. Without a number, the one before that.
     Restore,
     Delete,
@@ -47,10 +50,30 @@ pub enum SkillTarget {
     Named(String, Option<i64>),
 }
 
+impl SkillTarget {
+    /// The version that it means. `versions` has the newest first.
+    pub fn among<'v>(&self, versions: &'v [SkillVersion]) -> Option<&'v SkillVersion> {
+        versions.iter().find(|it| match self {
+            Self::Row(id) => it.id == *id,
+            Self::Named(name, number) => {
+                it.name == *name && number.map_or(!it.is_set_aside, |number| it.number == number)
+            }
+        })
+    }
+}
+
 impl SkillCommand {
     /// The words after `!skills`.
     pub fn typed(words: &str) -> Option<Self> {
-        let mut words = words.split_whitespace();
+        let mut words = Vec::from_iter(words.split_whitespace());
+        if let [verb, _, .., last] = words[..]
+            && verb.eq_ignore_ascii_case("everywhere")
+            && last.eq_ignore_ascii_case("yes")
+        {
+            words.pop();
+            words[0] = "confirm";
+        }
+        let mut words = words.into_iter();
         let (verb, name) = (words.next()?.to_ascii_lowercase(), skill_key(words.next()?));
         let number = words.next().map(str::parse).transpose().ok()?;
         let target = SkillTarget::Named(name.clone(), number);
