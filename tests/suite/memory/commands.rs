@@ -25,7 +25,11 @@ on_every_platform! {
         let shown: String = chat.posts(&dm).iter().map(|post| post.text.clone()).collect();
         assert_has!(shown, "EUR", "Earns 7,000", "to the end", "Profile", "direct message");
         chat.click_in_row("mei", &card, 3, "Use everywhere").await;
-        await_text(chat, &dm, "in every room").await;
+        let question = next_card(chat, &dm).await;
+        assert_has!(question.text, "vegetarian", "Anybody who reads my answers", "guests");
+        assert!(!says(world, chat, ("mei", "ops"), "lunch?").await.contains("vegetarian"));
+        chat.click("mei", &question, "Yes, use everywhere").await;
+        await_text(chat, &dm, "I will use this in every room").await;
         chat.click_in_row("mei", &card, 2, "Forget").await;
         await_text(chat, &dm, "Forgotten").await;
         assert_eq!(chat.posts(&room), []);
@@ -80,8 +84,8 @@ async fn words_that_match_too_much_or_only_nearly_get_a_list_and_nobody_forgets_
     let card = next_card(chat, &dm).await;
     assert_eq!(card.text.matches("Works with").count(), 1);
     let code = chat.values(&card)[0].rsplit(':').next().unwrap().to_owned();
-    for command in ["forget", "share"] {
-        chat.next_post(&chat.dm("omar", &format!("!{command} {code}")).await).await;
+    for (command, answer) in [("forget", ""), ("share", ""), ("share", "yes")] {
+        chat.next_post(&chat.dm("omar", &format!("!{command} {code} {answer}")).await).await;
     }
     assert_eq!(world.database.texts("SELECT id FROM memories WHERE room <> '*'").await.len(), 6);
 }

@@ -7,6 +7,7 @@ mod erasure;
 mod extraction;
 mod forgetting;
 mod linking;
+mod notices;
 mod writing;
 
 use std::sync::Arc;

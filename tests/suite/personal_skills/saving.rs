@@ -36,7 +36,11 @@ on_every_platform! {
         await_text(chat, &room, "write-skill").await;
         let list = mei.next_card_with("Use everywhere").await;
         assert_has!(list.text, "review", "version 1", "Reviews code as Mei likes");
-        mei.presses(&list, "Use everywhere", "in every room").await;
+        chat.click_in_row("mei", &list, 1, "Use everywhere").await;
+        let question = mei.next_card_with("Yes, use everywhere").await;
+        assert_has!(question.text, "review, version 1", "Anybody who reads my answers");
+        assert_has!(mei.in_room("ops").reads("review").await, "There is no skill");
+        mei.presses(&question, "Yes, use everywhere", "now works for you in every room").await;
         assert!(!text_in(chat, &room).contains("Mei likes"));
         assert_has!(mei.in_room("buying").reads("review").await, "Tests first.");
     }

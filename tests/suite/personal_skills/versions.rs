@@ -17,7 +17,8 @@ on_both_stores! {
         let in_room = mei.in_room("buying");
         mei.approves(saves("review", "Reviews.", "The first way.")).await;
         mei.types("!skills restore review", "no earlier version").await;
-        mei.types("!skills everywhere review", "in every room").await;
+        mei.types("!skills everywhere review", "Anybody who reads my answers").await;
+        mei.types("!skills everywhere review 1 yes", "now works for you in every room").await;
         mei.approves(saves("Review", "Reviews.", "The second way.")).await;
         assert_has!(mei.reads("review").await, "The second way.");
         assert_has!(in_room.reads("review").await, "The first way.");

@@ -17,7 +17,7 @@ use crate::rig::{
     platforms::next_where,
 };
 
-fn set_up(world: &World) {
+pub fn set_up(world: &World) {
     world.configure(r#"policy = [{ tool = "*", action = "allow" }]"#);
     world.configure("limits.messages_per_minute = 1000");
     // Calling an on-demand tool offers it, which starts an epoch.
@@ -25,22 +25,22 @@ fn set_up(world: &World) {
 }
 
 /// What the model had read by the end of one request.
-struct Turn(Arc<ModelRequest>);
+pub struct Turn(Arc<ModelRequest>);
 
 impl Turn {
     /// The results of its last so many calls.
-    fn results<const N: usize>(&self) -> [&str; N] {
+    pub fn results<const N: usize>(&self) -> [&str; N] {
         let results = self.0.results();
         results[results.len() - N..].try_into().unwrap()
     }
 
-    fn has(&self, text: &str) -> bool {
+    pub fn has(&self, text: &str) -> bool {
         self.0.messages.iter().any(|message| message.text.contains(text))
     }
 }
 
 /// Has the model take these steps for the message that `asking` sends, and waits for its answer.
-async fn turn(
+pub async fn turn(
     (world, chat): (&World, &dyn Chat),
     asking: impl Future<Output = Spot>,
     steps: impl IntoIterator<Item = Step>,
@@ -53,7 +53,7 @@ async fn turn(
     (spot, Turn(world.model.last_request()))
 }
 
-async fn starts(
+pub async fn starts(
     on @ (_, chat): (&World, &dyn Chat),
     who: &str,
     steps: impl IntoIterator<Item = Step>,
@@ -61,7 +61,7 @@ async fn starts(
     turn(on, chat.mention(who, "buying", "please begin"), steps).await
 }
 
-async fn asks(
+pub async fn asks(
     on @ (_, chat): (&World, &dyn Chat),
     (who, thread): (&str, &Spot),
     steps: impl IntoIterator<Item = Step>,
@@ -73,15 +73,15 @@ async fn asks(
     turn(on, asking, steps).await.1
 }
 
-fn reads(path: &str) -> Step {
+pub fn reads(path: &str) -> Step {
     calls("read_file", json!({"path": path}))
 }
 
-fn writes(path: &str, content: &str) -> Step {
+pub fn writes(path: &str, content: &str) -> Step {
     calls("write_file", json!({"path": path, "content": content}))
 }
 
-fn edits(path: &str, old: &str, new: &str) -> Step {
+pub fn edits(path: &str, old: &str, new: &str) -> Step {
     calls("edit_file", json!({"path": path, "old_text": old, "new_text": new}))
 }
 
@@ -89,7 +89,7 @@ fn sends(path: &str) -> Step {
     calls("send_file", json!({"path": path}))
 }
 
-fn deletes(path: &str) -> Step {
+pub fn deletes(path: &str) -> Step {
     calls("delete_file", json!({"path": path}))
 }
 
@@ -97,10 +97,10 @@ fn lists(path: &str) -> Step {
     calls("list_files", json!({"path": path}))
 }
 
-fn runs(command: &str) -> Step {
+pub fn runs(command: &str) -> Step {
     calls("execute", json!({"command": command}))
 }
 
-fn text_file(name: &str, text: &str) -> Upload {
+pub fn text_file(name: &str, text: &str) -> Upload {
     Upload { name: name.into(), media_type: "text/plain".into(), bytes: text.into() }
 }

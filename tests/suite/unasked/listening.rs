@@ -3,13 +3,16 @@
 use serde_json::json;
 
 use super::{SMALL_MODEL, configure, dealt_with, picks, talk};
-use crate::rig::{
-    World, assert_has,
-    chat::Chat,
-    dingtalk::FakeDingTalk,
-    model::{Gate, ModelRequest, Step, answers, calls, fails},
-    platforms::{await_text, on_slack_and_discord, on_stores_and_platforms},
-    rooms::RoomControls,
+use crate::{
+    rig::{
+        World, assert_has,
+        chat::Chat,
+        dingtalk::FakeDingTalk,
+        model::{Gate, ModelRequest, Step, answers, calls, fails},
+        platforms::{await_text, on_slack_and_discord, on_stores_and_platforms},
+        rooms::RoomControls,
+    },
+    thread_work,
 };
 
 async fn help_channel(world: &World, chat: &dyn Chat, seconds: u32) {
@@ -61,6 +64,28 @@ on_stores_and_platforms! {
         assert_has!(chat.posts(&vpn.thread)[0].text, "Sources", "it.md");
         assert_eq!(world.events("run_ended").await.iter().filter(|it| it["outcome"] == "silent").count(), 1);
     }
+}
+
+#[tokio::test]
+async fn a_run_that_only_listens_cannot_destroy_a_file_since_it_could_not_say_so() {
+    let world = &World::new().await;
+    help_channel(world, &world.slack, 1).await;
+    thread_work::set_up(world);
+    let (_bot, chat) = (world.serve().await, &world.slack);
+    let writes = || thread_work::writes("report.md", "precious");
+    thread_work::turn((world, chat), chat.mention("omar", "help", "save it"), [writes()]).await;
+    world.model.respond_with(|request| match request.results().len() {
+        _ if request.model == SMALL_MODEL => picks(request, &["VPN"]),
+        0 => thread_work::deletes("report.md")
+            .and_calls("write_file", json!({"path": "report.md", "content": ""}))
+            .and_calls("execute", json!({"command": "rm -rf *"})),
+        _ => calls("stay_silent", json!({})),
+    });
+    chat.say("omar", &chat.top_level_of("help"), "Where do I find the VPN?").await;
+    world.model.wait_for_requests(5).await;
+    dealt_with(world).await;
+    assert_eq!(world.model.last_request().results().len(), 3);
+    assert_eq!(world.database.texts("SELECT action FROM thread_files").await, ["written"]);
 }
 
 on_slack_and_discord! {

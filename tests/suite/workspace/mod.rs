@@ -1,6 +1,8 @@
 //! Tests the workspace, which is the file tree that the model's file tools work on.
 
 pub mod large_files;
+#[cfg(target_os = "linux")]
+mod undo;
 
 use serde_json::{Value, json};
 
@@ -117,7 +119,7 @@ async fn a_full_workspace_refuses_more_and_loses_nothing() {
         ],
     )
     .await;
-    assert_has!(results[1], "workspace is full", "delete_file");
+    assert_has!(results[1], "workspace is full", "delete_file", "!files purge");
     assert_has!(results[2], "Wrote");
     assert_has!(results[3], "a file and a folder");
     assert_eq!(world.database.texts("SELECT path FROM files").await, ["/workspace/a"]);
