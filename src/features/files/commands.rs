@@ -5,7 +5,6 @@ use async_trait::async_trait;
 use itertools::Itertools;
 use jiff::tz::TimeZone;
 use rust_i18n::t;
-use teamhand_protocol::Platform;
 
 use crate::{
     domain::RunId,
@@ -110,9 +109,8 @@ async fn undo(
     {
         Restoration::Restored { files, has_notice } => {
             record(context, "files_restored").await?;
-            // Whoever clicks sees the notice change, and a terminal prints it again.
-            let is_seen =
-                has_notice && (context.is_click || context.place.platform == Platform::Terminal);
+            // Whoever clicks sees the notice change, but one who types may be far from it.
+            let is_seen = has_notice && context.is_click;
             return Ok((!is_seen).then(|| code_block(&kept::describe(&files).join("\n"))));
         }
         Restoration::RestoredBefore => t!("kept.restored_before"),

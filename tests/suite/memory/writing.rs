@@ -230,7 +230,9 @@ async fn an_undo_outlasts_another_removal_and_what_it_undid_is_not_extracted_aga
     chat.click("mei", &card, "Undo").await;
     chat.await_post(&dm, &card.id, &|post| post.text.contains("Undone")).await;
     run_extraction(&world).await;
-    assert_eq!(world.database.texts("SELECT entry FROM memories").await, [""; 0]);
+    let [brought_back] =
+        world.database.texts("SELECT entry FROM memories").await.try_into().unwrap();
+    assert_has!(brought_back, "A dummy");
 }
 
 #[tokio::test]

@@ -40,6 +40,9 @@ on_both_stores! {
         result_of("edit_file", json!({"path": path, "old_text": "entry 1\n", "new_text": ""})).await;
         assert_has!(page(100_000).await, "\nentry 100001\nentry 100002\n", "of 199999");
         let contents = "SELECT DISTINCT content_id FROM file_chunks";
+        let purge = async || mei.dms("!files purge").await.next_message_where(|it| it.text().contains("Deleted for good")).await;
+        assert_eq!(world.database.texts(contents).await.len(), 2);
+        purge().await;
         assert_eq!(world.database.texts(contents).await.len(), 1);
 
         // A read that needed more than its page would now fail.
@@ -47,6 +50,7 @@ on_both_stores! {
         assert_has!(page(199_999).await, "\nentry 200000\n", "the end of the file");
         result_of("delete_file", json!({"path": path})).await;
         assert_has!(page(1).await, "no file");
+        purge().await;
         assert_eq!(world.database.texts(contents).await, [""; 0]);
     }
 

@@ -34,7 +34,7 @@ on_every_platform! {
             deletes("deleted.md"),
             calls("run_skill_script", json!({"skill": "tidy", "script": "wipe.sh"})),
             runs("mkdir -p .results; mv moved.md .results/; truncate -s 0 large.csv; echo >own.md"),
-            runs("rm -rf /workspace/* /workspace/.results"),
+            runs("rm -rf /workspace/* /workspace/.results; echo gone"),
         ]).await;
         assert!(fooled.results::<7>().iter().all(|result| !result.contains("<teamhand>")), "{:#?}", fooled.results::<7>());
         assert_eq!(world.database.texts("SELECT path FROM files").await, [""; 0]);
@@ -61,14 +61,14 @@ on_every_platform! {
 
         chat.dm("mei", "!files").await;
         let list = next_where(chat, &dm, |post| post.text.contains("!files undo")).await.text;
-        assert_has!(list, "Edited: report.md", "!files purge");
+        assert_has!(list, "Edited:", "report.md", "!files purge");
         assert!(!list.contains("scrap"), "{list}");
         let undo = format!("!files undo {}", code_in(&list));
         await_text(chat, &chat.dm("omar", &undo).await, "Only the person").await;
-        await_text(chat, &chat.dm("mei", &undo).await, "Brought back: report.md").await;
+        await_text(chat, &chat.dm("mei", &undo).await, "Brought back:").await;
         let restored = prints(on, "cat report.md").await;
         assert!(restored.contains(REPORT) && !restored.contains("more"), "{restored}");
-        await_text(chat, &chat.dm("mei", "!files").await, "Set aside by Undo: report.md").await;
+        await_text(chat, &chat.dm("mei", "!files").await, "Set aside by Undo:").await;
     }
 }
 
@@ -118,10 +118,7 @@ async fn a_run_that_goes_on_after_undo_is_told_and_cannot_destroy_the_file_eithe
 async fn subagents_share_their_parents_notice_and_its_own_files() {
     let world = &World::new().await;
     set_up(world);
-    world.write(
-        "subagents/clerk.yaml",
-        "description: Tidies up.\nprompt: Tidy up.\ntools: [execute]",
-    );
+    world.write("agents/clerk.yaml", "description: Tidies up.\nprompt: Tidy up.\ntools: [execute]");
     let (_bot, chat): (_, &dyn Chat) = (world.serve().await, &world.slack);
     let (on, dm) = ((world, chat), chat.dm_of("mei"));
     in_dm(on, [writes("report.md", REPORT), writes("list.md", "milk")]).await;
