@@ -116,17 +116,26 @@ on_both_stores! {
         assert_has!(other, "no file");
         assert_has!(again, "one\ntwo\nthree");
 
-        // A deletion takes the person's own versions for good, and leaves those of others.
+        // A deletion keeps every version. A purge takes the person's own, and leaves those of others.
         let omar = asks(on, ("omar", &thread), [deletes("sums.txt"), deletes("sums.txt"), reads("sums.txt"), reads("/versions/sums.txt")]).await;
         let [stale, deleted, gone, history] = omar.results();
         assert_has!(stale, "Nothing was saved", "+three");
         assert_has!(deleted, "Deleted.");
         assert_has!(gone, "no file");
+        assert_has!(history, "version 4, deleted for", "v3-sums.txt", "v2-sums.txt", "v1-sums.txt");
+        let purges = async |who| {
+            on.1.mention_in(who, &thread, "!files purge").await;
+            assert_has!(on.1.next_ephemeral_post(who, &thread).await.text, "Deleted for good");
+        };
+        purges("omar").await;
+        let omar = asks(on, ("omar", &thread), [reads("/versions/sums.txt")]).await;
+        let [history] = omar.results();
         assert_has!(history, "version 4, deleted for", "v3-sums.txt", "v1-sums.txt");
         assert!(!history.contains("v2-sums.txt"), "{history}");
         let mei = asks(on, ("mei", &thread), [deletes("big.bin")]).await;
         assert!(mei.has("/workspace/sums.txt: version 4, deleted for"));
-        let left = "SELECT path FROM thread_files WHERE path LIKE '%big%' UNION ALL SELECT content_id FROM file_chunks";
+        purges("mei").await;
+        let left = "SELECT path FROM thread_files WHERE path LIKE '%big%' AND action <> 'deleted' UNION ALL SELECT content_id FROM file_chunks";
         assert_eq!(world.database.texts(left).await, [""; 0]);
     }
 }
