@@ -68,10 +68,12 @@ fn removed_bytes(old: &[u8], new: &[u8]) -> usize {
     if old.is_empty() || old.len().max(new.len()) > MAX_BYTES_DIFFED {
         return old.len();
     }
-    let (old_text, new_text) = (String::from_utf8_lossy(old), String::from_utf8_lossy(new));
-    let diff = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_words(&*old_text, &*new_text);
+    let (Ok(old_text), Ok(new_text)) = (str::from_utf8(old), str::from_utf8(new)) else {
+        return old.len();
+    };
+    let diff = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_words(old_text, new_text);
     let removed = diff.iter_all_changes().filter(|change| change.tag() == ChangeTag::Delete);
-    removed.map(|change| change.value().len()).sum::<usize>().min(old.len())
+    removed.map(|change| change.value().len()).sum()
 }
 
 #[cfg(test)]
