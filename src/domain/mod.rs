@@ -34,7 +34,7 @@ mod watch;
 pub use self::{
     addresses::{AddressKey, AddressOrigin, KnownAddresses},
     approved_call::{ApprovedCall, SHOWN_ARGUMENT},
-    button::ButtonValue,
+    button::{ButtonValue, add_optional_buttons},
     citations::{ChunkId, Citation, CitationNumbering},
     conversation::{
         Allowance, Amendment, CallStage, Conversation, InheritedContext, NextStep, OpenCall,
