@@ -14,7 +14,7 @@ pub mod domain;
 
 mod text;
 
-rust_i18n::i18n!("config/locales", fallback = "en");
+rust_i18n::i18n!("config/locales", fallback = "en", backend = text::ScopedLocale);
 
 #[cfg(all(test, not(feature = "services")))]
 mod tests {

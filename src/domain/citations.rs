@@ -9,6 +9,8 @@ use std::{
 use regex::{Captures, Regex};
 use rust_i18n::t;
 use serde::{Deserialize, Serialize};
+use teamhand_protocol::Platform;
+use teamhand_text::digest;
 
 use crate::text::{inline_code, pattern};
 
@@ -35,11 +37,24 @@ pub struct Citation {
 }
 
 impl Citation {
-    /// The source's line in the list, as Markdown.
-    fn line(&self) -> String {
+    /// A short digest of a document's name, by which a link finds a later version of it.
+    pub fn name_key(name: &str) -> String {
+        digest([name])
+    }
+
+    /// The source's line in the list, as Markdown. For the console, it links to the source's page.
+    fn line(&self, for_console: bool) -> String {
         let is_link = url::Url::parse(&self.name)
             .is_ok_and(|url| url.scheme().starts_with("http") && url.as_str() == self.name);
-        let name = if is_link { format!("<{}>", self.name) } else { inline_code(&self.name) };
+        let name = match inline_code(&self.name) {
+            _ if is_link => format!("<{}>", self.name),
+            name if for_console => format!(
+                "[{name}](source?passage={}&document={}#passage)",
+                self.id.0,
+                Self::name_key(&self.name)
+            ),
+            name => name,
+        };
         let mut parts = vec![name];
         parts.extend((!self.heading.is_empty()).then(|| inline_code(&self.heading)));
         parts.extend(self.page.map(|page| t!("knowledge.page", page = page).into()));
@@ -52,7 +67,7 @@ impl Citation {
 /// Numbers the sources in the order of their first mention, so a draft agrees with its answer.
 pub struct CitationNumbering<'s> {
     retrieved: &'s [Citation],
-    cited: Vec<String>,
+    cited: Vec<&'s Citation>,
     /// Text that is held back, since it may be the start of a mark.
     held: String,
 }
@@ -92,17 +107,24 @@ impl<'s> CitationNumbering<'s> {
     }
 
     fn number(&mut self, id: ChunkId) -> Option<String> {
-        let line = self.retrieved.iter().find(|source| source.id == id)?.line();
-        let at = self.cited.iter().position(|cited| *cited == line).unwrap_or_else(|| {
-            self.cited.push(line);
-            self.cited.len() - 1
-        });
+        let source = self.retrieved.iter().find(|source| source.id == id)?;
+        let line = source.line(false);
+        let at =
+            self.cited.iter().position(|cited| cited.line(false) == line).unwrap_or_else(|| {
+                self.cited.push(source);
+                self.cited.len() - 1
+            });
         Some((at + 1).to_string())
     }
 
+    pub fn cites_any(&self) -> bool {
+        !self.cited.is_empty()
+    }
+
     /// The list of sources that follows the answer. Empty if it cites nothing.
-    pub fn list(&self) -> String {
-        let lines = self.cited.iter().zip(1..).map(|(line, number)| format!("\n{number}. {line}"));
+    pub fn list(&self, platform: Platform) -> String {
+        let lines = self.cited.iter().map(|source| source.line(platform == Platform::Web));
+        let lines = lines.zip(1..).map(|(line, number)| format!("\n{number}. {line}"));
         match String::from_iter(lines) {
             none if none.is_empty() => none,
             lines => format!("\n\n**{}**\n{lines}", t!("knowledge.sources")),

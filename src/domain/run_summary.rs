@@ -144,6 +144,9 @@ pub struct RunFilter {
     pub words: String,
     pub outcome: Option<RunStatus>,
     pub rating: Option<Rating>,
+    /// Empty for any cause, or none.
+    pub cause: String,
+    pub since: Option<Timestamp>,
     pub skip: u32,
     pub limit: u32,
 }
@@ -158,4 +161,6 @@ pub struct DayTotals {
     pub p95_ms: i64,
     pub tokens: i64,
     pub microdollars: i64,
+    /// Calls to models that have no price, and so are missing from the cost.
+    pub unpriced_calls: i64,
 }

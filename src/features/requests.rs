@@ -65,6 +65,9 @@ impl Feature for RequestsFeature {
             (ButtonValue::Decide { approval, choice }, None) => {
                 (approval, Vote::Button(choice.clone()))
             }
+            (ButtonValue::Decide { approval, choice }, Some([reason])) if choice == "reject" => {
+                (approval, Vote::Reject { reason: clip(reason.trim(), 1_000).into() })
+            }
             (ButtonValue::Answer { approval }, Some(values)) => {
                 (approval, Vote::Form(values.into()))
             }

@@ -163,6 +163,27 @@ pub async fn audit_lines(
     lines.collect()
 }
 
+/// Every act that the log has, in alphabetical order.
+pub async fn recorded_acts(store: &Store) -> anyhow::Result<Vec<String>> {
+    let rows =
+        Sql::read("SELECT DISTINCT act FROM audit ORDER BY act").lengthy().rows(store.on()).await?;
+    rows.iter().map(|row| Ok(row.text("act")?.into())).collect()
+}
+
+/// Everybody whom the log names, as a requester or an actor. Use it only for an admin.
+pub async fn recorded_people(store: &Store) -> anyhow::Result<Vec<String>> {
+    let select = Sql::read(
+        "SELECT owner FROM audit WHERE owner <> '' UNION SELECT actor FROM audit ORDER BY 1",
+    );
+    select
+        .lengthy()
+        .rows(store.on())
+        .await?
+        .iter()
+        .map(|row| Ok(row.text("owner")?.into()))
+        .collect()
+}
+
 /// Whether the reader may see a row's content, from its `owner`, `is_direct` and `is_shared`.
 pub fn may_read(reader: &RunReader, row: &SqlRow) -> anyhow::Result<bool> {
     let needed = match (row.maybe_int("is_shared")?, row.maybe_int("is_direct")?) {

@@ -17,7 +17,7 @@ use sqlx::{
 };
 use teamhand_db::{Pool, Postgres, SHORT_TIMEOUT, Sqlite};
 
-const MIGRATIONS: [(&str, &str); 21] = [
+const MIGRATIONS: [(&str, &str); 22] = [
     ("start", include_str!("migrations/0001_start.sql")),
     ("search", include_str!("migrations/0002_search.sql")),
     ("skills", include_str!("migrations/0003_skills.sql")),
@@ -39,6 +39,7 @@ const MIGRATIONS: [(&str, &str); 21] = [
     ("mentions", include_str!("migrations/0019_mentions.sql")),
     ("colleagues", include_str!("migrations/0020_colleagues.sql")),
     ("room_settings", include_str!("migrations/0021_room_settings.sql")),
+    ("conversations", include_str!("migrations/0024_conversations.sql")),
 ];
 pub const SCHEMA_VERSION: i64 = MIGRATIONS.len() as i64;
 /// The type placeholders of the migrations, and each database's types for them.

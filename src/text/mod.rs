@@ -19,7 +19,7 @@ use teamhand_text::one_line;
 
 pub use self::{
     failure::explain,
-    locale::Locale,
+    locale::{Locale, ScopedLocale},
     pages::{LineIndex, PageRequest},
     secrets::{Secrets, is_credential_name, is_secret_name},
 };

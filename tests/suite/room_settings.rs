@@ -263,11 +263,8 @@ async fn the_console_shows_names_and_lets_only_owners_change_a_room() {
 
     let rooms = lena.get("rooms").await;
     assert!(!rooms.body.contains("#general"));
-    let form = lena
-        .post("press", &[("back", "rooms"), ("value", &rooms.button("Edit"))])
-        .await
-        .all(r#"name="form" value="([^"]+)""#)
-        .remove(0);
+    let form =
+        lena.open_form(&rooms.button("Edit")).await.all(r#"name="form" value="([^"]+)""#).remove(0);
     let submit = async |tab: &Tab, tokens| {
         let fields = ["<b>Be brief.</b>", "", "shop__*, read_file", "", "", "questions", tokens]
             .map(|value| ("field", value));

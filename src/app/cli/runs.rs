@@ -90,8 +90,13 @@ pub async fn run(command: RunsCommand, settings: &Settings, me: &PersonId) -> an
     let reader = operator(&store, me).await?;
     let text = match command {
         RunsCommand::List { words, outcome, rating, limit, json } => {
-            let filter =
-                RunFilter { words: words.unwrap_or_default(), outcome, rating, skip: 0, limit };
+            let filter = RunFilter {
+                words: words.unwrap_or_default(),
+                outcome,
+                rating,
+                limit,
+                ..RunFilter::default()
+            };
             let runs = runs::runs(&store, &reader, &filter).await?;
             if json { format!("{}\n", json!(runs)) } else { runs.iter().map(heading).collect() }
         }

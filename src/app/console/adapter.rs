@@ -2,33 +2,60 @@
 //! has one DM here, under the account that they signed in with. Profiles and room membership are
 //! looked up on that account's own platform.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use moka::sync::Cache;
 use teamhand_protocol::{
-    Adapter, Attachment, Capabilities, Cause, ChannelId, Delivery, Destination, DownloadError,
+    Adapter, Attachment, Capabilities, Cause, Delivery, Destination, DownloadError,
     Failure, Gateway, ListenResult, Membership, MessageHandle, Person, PersonId, Place, Platform,
-    Profile, RoomId, RoomKind, Route, SendError, WorkspaceId,
+    Profile, RoomId, Route, SendError,
 };
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::posts;
+use super::{conversations::ConversationId, posts, profiles};
 use crate::{engine::workspace::MAX_FILE_BYTES, store::Store};
 
+const PROFILE_TIMEOUT: Duration = Duration::from_secs(5);
+/// After a look-up has failed, the platform is not asked again for this long, or each page would wait.
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(15);
+
+#[derive(Clone)]
 pub struct WebAdapter {
-    pub store: Store,
-    pub platforms: Vec<Arc<dyn Adapter>>,
+    store: Store,
+    platforms: Vec<Arc<dyn Adapter>>,
+    failed_look_ups: Cache<PersonId, ()>,
 }
 
 impl WebAdapter {
-    pub fn place_of(person: &PersonId) -> Place {
-        Place {
-            platform: Platform::Web,
-            workspace: WorkspaceId::new("console"),
-            channel: ChannelId::new(person.to_string()),
-            thread: None,
-            kind: RoomKind::Direct,
+    pub fn new(store: Store, platforms: Vec<Arc<dyn Adapter>>) -> Self {
+        let failed_look_ups =
+            Cache::builder().time_to_live(PAUSE_AFTER_FAILURE).max_capacity(10_000).build();
+        Self { store, platforms, failed_look_ups }
+    }
+
+    /// Asks the person's platform for their profile, and takes the last known one if it is down.
+    async fn profile_at(&self, home: &dyn Adapter, id: &PersonId) -> Result<Profile, SendError> {
+        let last_known = async || profiles::last_known(&self.store, id).await.ok().flatten();
+        if self.failed_look_ups.contains_key(id)
+            && let Some(profile) = last_known().await
+        {
+            return Ok(profile);
         }
+        let error = match timeout(PROFILE_TIMEOUT, home.profile(id)).await {
+            Ok(Ok(profile)) => {
+                if let Err(error) = profiles::record(&self.store, &profile).await {
+                    tracing::warn!("cannot store a profile for the console: {error:#}");
+                }
+                return Ok(profile);
+            }
+            Ok(Err(error @ (SendError::Transient(_) | SendError::Throttled(_)))) => error,
+            Ok(Err(refusal)) => return Err(refusal),
+            Err(_) => SendError::Transient(format!("{} did not answer in time", id.platform)),
+        };
+        self.failed_look_ups.insert(id.clone(), ());
+        last_known().await.ok_or(error)
     }
 
     fn home_adapter(&self, person: &PersonId) -> Option<&Arc<dyn Adapter>> {
@@ -78,7 +105,12 @@ impl Adapter for WebAdapter {
 
     async fn profile(&self, id: &PersonId) -> Result<Profile, SendError> {
         if let Some(home) = self.home_adapter(id) {
-            return home.profile(id).await;
+            // Looks up in a task, since a look-up can be left unpolled and must not hold the store's writer.
+            let (adapter, home, id) = (self.clone(), home.clone(), id.clone());
+            let looking_up = tokio::spawn(async move { adapter.profile_at(&*home, &id).await });
+            return looking_up
+                .await
+                .unwrap_or_else(|error| Err(SendError::Transient(error.to_string())));
         }
         let membership =
             if id.platform == Platform::Terminal { Membership::Member } else { Membership::Gone };
@@ -101,8 +133,10 @@ impl Adapter for WebAdapter {
         let (store, key, Delivery { content, key: sent, .. }) =
             (self.store.clone(), posted.clone(), delivery.clone());
         // Stores in a task, since a send can be left unpolled and must not hold the store's writer.
-        let storing =
-            async move { posts::put(&store, &reader, key.as_str(), &content, Some(&sent)).await };
+        let conversation = ConversationId::of_place(place);
+        let storing = async move {
+            posts::put(&store, (&reader, &conversation), key.as_str(), &content, Some(&sent)).await
+        };
         let stored = tokio::spawn(storing).await.unwrap_or_else(|error| Err(error.into()));
         stored.map(|()| posted).map_err(|error| SendError::Transient(format!("{error:#}")))
     }

@@ -1,5 +1,5 @@
 //! The `!console` command, which sends a sign-in link in private, and the deletion of console
-//! sessions and posts when a person is erased or they expire.
+//! sessions, posts and conversations when a person is erased or they expire.
 
 use std::sync::Arc;
 
@@ -45,6 +45,7 @@ impl Feature for ConsoleFeature {
         let deletions = [
             "DELETE FROM console_sessions WHERE owner = $1",
             "DELETE FROM web_posts WHERE owner = $1",
+            "DELETE FROM web_conversations WHERE owner = $1",
         ];
         erasure::delete_rows(tx, &deletions, person).await
     }
@@ -55,10 +56,15 @@ impl Feature for ConsoleFeature {
             "UPDATE web_posts SET attachment = NULL WHERE is_own = 1 AND created_at < $1 AND attachment IS NOT NULL",
         ];
         const OLD_POSTS: &str = "DELETE FROM web_posts WHERE id IN (SELECT id FROM web_posts WHERE created_at < $1 LIMIT 1000)";
+        const OLD_CONVERSATIONS: [&str; 2] = [
+            "DELETE FROM web_conversations WHERE active_at < $1",
+            "UPDATE web_conversations SET title = '' WHERE titled_at < $1 AND title <> ''",
+        ];
         const OLD_FILES: &str = "UPDATE web_posts SET attachment = NULL WHERE created_at < $1 AND attachment IS NOT NULL";
         retention::prune(store, &LEFTOVERS, cutoffs.leftovers).await?;
-        retention::prune(store, &[OLD_POSTS], cutoffs.history.max(Some(cutoffs.deliveries)))
-            .await?;
+        let history = cutoffs.history.max(Some(cutoffs.deliveries));
+        retention::prune(store, &[OLD_POSTS], history).await?;
+        retention::prune(store, &OLD_CONVERSATIONS, history).await?;
         retention::prune(store, &[OLD_FILES], cutoffs.files).await
     }
 }

@@ -1,5 +1,5 @@
 //! Middleware that protects the console from other sites: against DNS rebinding, forged forms,
-//! framing and injected scripts.
+//! framing and injected scripts. It also sets the language, and gives bare errors a page.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use axum::{
 };
 use url::{Host, Url};
 
-use super::Console;
+use super::{Console, frame::is_from_script};
 
 const HEADERS: [(header::HeaderName, &str); 4] = [
     (
@@ -26,10 +26,18 @@ const HEADERS: [(header::HeaderName, &str); 4] = [
 ];
 
 pub async fn guard(State(console): State<Arc<Console>>, request: Request, next: Next) -> Response {
+    let (parts, body) = request.into_parts();
+    let (ui, is_from_script) = (console.ui(&parts), is_from_script(&parts.headers));
+    let request = Request::from_parts(parts, body);
     let mut response = match check(&console.public_url, &request) {
+        // Reading posts nothing to anybody else, so all of it can be in the reader's language.
+        Ok(()) if request.method().is_safe() => ui.locale.scope(next.run(request)).await,
         Ok(()) => next.run(request).await,
         Err(refusal) => refusal.into_response(),
     };
+    if !is_from_script {
+        response = ui.with_error_page(response);
+    }
     for (name, value) in HEADERS {
         response.headers_mut().insert(name, HeaderValue::from_static(value));
     }
@@ -54,8 +62,8 @@ fn check(public_url: &Url, request: &Request) -> Result<(), (StatusCode, &'stati
     // Under a public name, a page that came without TLS is not ours.
     let is_from_us =
         is_from(public_url) || requested.host() != public_url.host() && is_from(&requested);
+    let is_allowed = request.method().is_safe() || is_from_us;
     let refusal =
         "This did not come from a page at the console's address, which is http.public_url.\n";
-    let is_allowed = request.method().is_safe() || is_from_us;
     if is_allowed { Ok(()) } else { Err((StatusCode::FORBIDDEN, refusal)) }
 }

@@ -2,6 +2,9 @@
 //! the others by name alone, so it works under any prefix of `http.public_url`.
 
 mod adapter;
+mod address;
+mod changes;
+mod conversations;
 mod feature;
 mod figures;
 mod frame;
@@ -9,6 +12,8 @@ mod guard;
 mod markdown;
 mod pages;
 mod posts;
+mod profiles;
+mod requests;
 mod sessions;
 mod visitor;
 
@@ -22,17 +27,19 @@ use axum::{
     response::Redirect,
     routing::{get, post},
 };
-use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use self::pages::{admin, audit, buttons, chat, runs, sign_in, user_resources};
+use self::pages::{
+    admin, approvals, audit, buttons, chat, forms, news, run, runs, sending, sign_in, source,
+    user_resources,
+};
 pub use self::{
     adapter::WebAdapter, feature::ConsoleFeature, figures::duration, sessions::issue_sign_in_link,
 };
 use crate::{
     app::{gateway::ChatGateway, health::Health},
     engine::tools::Toolbox,
-    features::{room_search::SearchPolicy, skills::SkillLibrary},
+    features::{knowledge::Knowledge, room_search::SearchPolicy, skills::SkillLibrary},
     store::Store,
     text::Locale,
 };
@@ -45,13 +52,12 @@ pub struct Console {
     pub web: Arc<WebAdapter>,
     pub gateway: Arc<ChatGateway>,
     pub skills: SkillLibrary,
+    pub knowledge: Option<Arc<Knowledge>>,
     pub health: Health,
     pub toolbox: Arc<Toolbox>,
     pub searchable: Arc<SearchPolicy>,
     pub locale: Locale,
     pub public_url: Url,
-    /// The process is stopping, or another configuration is in force.
-    pub closing: CancellationToken,
 }
 
 impl Console {
@@ -61,25 +67,28 @@ impl Console {
             get(move || async move { ([(CONTENT_TYPE, kind)], text) })
         };
         let style = asset("text/css; charset=utf-8", include_str!("assets/style.css"));
-        let script = asset("text/javascript; charset=utf-8", include_str!("assets/chat.js"));
-        let chat_page = get(chat::page).post(chat::send_message);
+        let script = |text| asset("text/javascript; charset=utf-8", text);
+        let chat_page = get(chat::page).post(sending::send_message);
         Router::new()
             .route("/", get(|| async { Redirect::to("console/chat") }))
             .route("/console", get(|| async { Redirect::to("console/chat") }))
             .route("/console/", get(|| async { Redirect::to("chat") }))
             .route("/console/style.css", style)
-            .route("/console/chat.js", script)
+            .route("/console/console.js", script(include_str!("assets/console.js")))
+            .route("/console/chat.js", script(include_str!("assets/chat.js")))
             .route("/console/icon.svg", asset("image/svg+xml", include_str!("assets/icon.svg")))
             .route("/console/sign-in", get(sign_in::offer).post(sign_in::accept))
             .route("/console/sign-out", post(sign_in::sign_out))
             .route("/console/language", post(sign_in::choose_language))
             .route("/console/chat", chat_page.layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))
-            .route("/console/news", get(chat::stream_updates))
-            .route("/console/file", get(chat::file))
+            .route("/console/news", get(news::changes))
+            .route("/console/source", get(source::show))
+            .route("/console/form", get(forms::show))
+            .route("/console/file", get(sending::file))
             .route("/console/press", post(buttons::press))
             .route("/console/runs", get(runs::list))
-            .route("/console/run", get(runs::show))
-            .route("/console/approvals", get(user_resources::approvals))
+            .route("/console/run", get(run::show))
+            .route("/console/approvals", get(approvals::page))
             .route("/console/memory", get(user_resources::memory))
             .route("/console/skills", get(user_resources::skills))
             .route("/console/schedules", get(user_resources::schedules))
@@ -91,6 +100,7 @@ impl Console {
             .route("/console/overview", get(admin::overview))
             .route("/console/audit", get(audit::page))
             .route("/console/audit-export", get(audit::export))
+            .route("/console/{unknown}", get(frame::unknown_page))
             .route_layer(middleware::from_fn_with_state(console.clone(), guard::guard))
             .with_state(console)
     }

@@ -12,8 +12,13 @@ use crate::{
     store::{AuditAction, Sql, Store, Tx, audit, millis},
 };
 
+const ATTEMPT_CHARS: usize = 32;
 const LINK_LIFETIME: Duration = Duration::from_secs(600);
 pub const SESSION_LIFETIME: Duration = Duration::from_secs(7 * 86_400);
+
+pub fn new_attempt() -> String {
+    random_code(ATTEMPT_CHARS)
+}
 
 /// Issues a link that signs the person in once. `by` is None for the operator.
 pub async fn issue_sign_in_link(
@@ -40,15 +45,25 @@ pub async fn owner_of_link(store: &Store, link: &str) -> anyhow::Result<Option<P
     select.text(digest([link])).row(store.on()).await?.map(|it| it.person("owner")).transpose()
 }
 
-/// Uses a link up, and returns the secret of a new session.
-pub async fn sign_in(store: &Store, link: &str) -> anyhow::Result<Option<String>> {
-    let (secret, mut tx) = (random_code(32), store.begin().await?);
+/// Uses a link up, and returns the secret of a new session. `attempt` is a random code from the page
+/// that had the button. A browser drops the response to the first click of a double-click, so the
+/// same attempt gets the same secret again for as long as a link lasts.
+pub async fn sign_in(store: &Store, link: &str, attempt: &str) -> anyhow::Result<Option<String>> {
+    let attempt = if attempt.len() == ATTEMPT_CHARS { attempt.into() } else { new_attempt() };
+    let (secret, mut tx) =
+        (digest([link, &attempt]) + &digest([&attempt, link]), store.begin().await?);
     let update = Sql::write(
         "UPDATE console_sessions SET digest = $2, is_link = 0, expires_at = NOW_MS + $3
         WHERE digest = $1 AND is_link = 1 AND expires_at > NOW_MS RETURNING owner",
     );
     let update = update.text(digest([link])).text(digest([&secret])).int(millis(SESSION_LIFETIME));
-    let Some(row) = update.row(tx.on()).await? else { return Ok(None) };
+    let Some(row) = update.row(tx.on()).await? else {
+        let earlier = Sql::read(
+            "SELECT 1 FROM console_sessions WHERE digest = $1 AND is_link = 0 AND expires_at > NOW_MS + $2",
+        );
+        let earlier = earlier.text(digest([&secret])).int(millis(SESSION_LIFETIME - LINK_LIFETIME));
+        return Ok(earlier.row(tx.on()).await?.map(|_| secret));
+    };
     let by = Some(&row.person("owner")?);
     let signed_in = AuditAction { act: "signed_in", by, on: "console", whose: by, run: None };
     audit::audit_action(&mut tx, signed_in).await?;

@@ -1,7 +1,7 @@
 //! Authenticates requests by their session cookie and the person's profile on their platform. A
 //! page that takes a [`Visitor`] needs a sign-in, and one that takes an [`Admin`] needs an admin.
 
-use std::sync::Arc;
+use std::{convert::Infallible, sync::Arc};
 
 use axum::{
     extract::FromRequestParts,
@@ -12,7 +12,8 @@ use teamhand_protocol::{Freshness, Person, PersonId, Place, Profile};
 
 use super::{
     Console,
-    adapter::WebAdapter,
+    address::Address,
+    conversations::ConversationId,
     frame::{PageError, Ui},
     sessions,
 };
@@ -30,6 +31,7 @@ const PROFILE_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(5);
 pub struct Visitor {
     pub console: Arc<Console>,
     pub person: Person,
+    pub profile: Profile,
     pub is_admin: bool,
     pub session: String,
     pub notice: Option<String>,
@@ -44,6 +46,17 @@ fn cookie<'h>(headers: &'h HeaderMap, name: &str) -> Option<&'h str> {
         .find_map(|pair| pair.trim().strip_prefix(name)?.strip_prefix('='))
 }
 
+/// The first of the browser's languages that the console has. Browsers list them best first.
+fn browser_locale(headers: &HeaderMap) -> Option<Locale> {
+    headers.get(header::ACCEPT_LANGUAGE)?.to_str().ok()?.split(',').find_map(|entry| {
+        match entry.trim().split(['-', ';']).next()?.to_ascii_lowercase().as_str() {
+            "en" => Some(Locale::English),
+            "zh" => Some(Locale::SimplifiedChinese),
+            _ => None,
+        }
+    })
+}
+
 pub fn session_in(headers: &HeaderMap) -> &str {
     cookie(headers, SESSION_COOKIE).unwrap_or_default()
 }
@@ -53,10 +66,13 @@ impl Console {
         Ok(look_up_profile(&*self.web, person, PROFILE_TIMEOUT).await?)
     }
 
-    pub(super) fn ui(&self, headers: &HeaderMap) -> Ui {
-        let locale =
-            cookie(headers, LANGUAGE_COOKIE).and_then(Locale::named).unwrap_or(self.locale);
-        Ui { locale, zone: self.store.limits.budget_time_zone.clone() }
+    /// The language is the one that was chosen, or else the browser's, or else the configured one.
+    pub(super) fn ui(&self, Parts { method, uri, headers, .. }: &Parts) -> Ui {
+        let chosen = cookie(headers, LANGUAGE_COOKIE).and_then(Locale::named);
+        let locale = chosen.or_else(|| browser_locale(headers)).unwrap_or(self.locale);
+        let path = uri.path_and_query().and_then(|it| it.as_str().strip_prefix("/console/"));
+        let address = Address::parse(path.filter(|_| method.is_safe()).unwrap_or_default());
+        Ui { locale, zone: self.store.limits.budget_time_zone.clone(), address }
     }
 
     /// Builds a `Set-Cookie` header. With no path, the cookie goes only to the console's pages.
@@ -74,7 +90,7 @@ impl Console {
 
 impl Visitor {
     /// Loads a session's visitor. Access is checked each time, since it can change meanwhile.
-    pub async fn of(console: &Arc<Console>, session: &str, ui: Ui) -> Result<Self, PageError> {
+    async fn of(console: &Arc<Console>, session: &str, ui: Ui) -> Result<Self, PageError> {
         let Some((id, notice)) = sessions::visitor(&console.store, session).await? else {
             return Err(ui.refuse(StatusCode::UNAUTHORIZED, "signed_out"));
         };
@@ -84,19 +100,24 @@ impl Visitor {
         }
         let is_admin = console
             .gateway
-            .request(&profile.person, &WebAdapter::place_of(&id), Freshness::WithinAMinute)
+            .request(
+                &profile.person,
+                &ConversationId::default().place(&id),
+                Freshness::WithinAMinute,
+            )
             .await
             .is_admin;
         let (console, session) = (console.clone(), session.into());
-        Ok(Self { console, person: profile.person, is_admin, session, notice, ui })
+        Ok(Self { console, person: profile.person.clone(), profile, is_admin, session, notice, ui })
     }
 
     pub fn store(&self) -> &Store {
         &self.console.store
     }
 
+    /// The main conversation of the visitor's chat.
     pub fn place(&self) -> Place {
-        WebAdapter::place_of(&self.person.id)
+        ConversationId::default().place(&self.person.id)
     }
 
     /// The visitor as an action would know them. `place` is their [chat](Self::place).
@@ -121,6 +142,17 @@ impl Visitor {
     }
 }
 
+impl FromRequestParts<Arc<Console>> for Ui {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(
+        parts: &mut Parts,
+        console: &Arc<Console>,
+    ) -> Result<Self, Infallible> {
+        Ok(console.ui(parts))
+    }
+}
+
 impl FromRequestParts<Arc<Console>> for Visitor {
     type Rejection = PageError;
 
@@ -128,7 +160,7 @@ impl FromRequestParts<Arc<Console>> for Visitor {
         parts: &mut Parts,
         console: &Arc<Console>,
     ) -> Result<Self, PageError> {
-        Self::of(console, session_in(&parts.headers), console.ui(&parts.headers)).await
+        Self::of(console, session_in(&parts.headers), console.ui(parts)).await
     }
 }
 

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use rust_i18n::t;
-use teamhand_protocol::{Click, Content, Destination, Freshness, Membership};
+use teamhand_protocol::{Click, Content, Destination, Form, Freshness, Membership, Place, Profile};
 
 use super::ChatGateway;
 use crate::{
@@ -31,6 +31,25 @@ impl ChatGateway {
     ) -> CommandContext<'c, 's> {
         let capabilities = self.adapter.capabilities();
         CommandContext { tx, by, place, is_admin, capabilities, is_click }
+    }
+
+    /// The form that a click would open, if any. Its action is rolled back, so nothing changes.
+    pub async fn form_of(
+        &self,
+        value: &str,
+        profile: &Profile,
+        place: &Place,
+    ) -> anyhow::Result<Option<Form>> {
+        let action = self.find_action(value, None);
+        let (Some(mut action), Ok(())) = (action, self.access.admit(profile, place)) else {
+            return Ok(None);
+        };
+        let request = self.request(&profile.person, place, Freshness::WithinAMinute).await;
+        action.prepare(&request).await?;
+        let mut tx = self.store.begin().await?;
+        let result = action.run(self.command_context(&mut tx, request, true)).await?;
+        tx.roll_back().await?;
+        Ok(if let ActionResult::Form(form) = result { Some(form) } else { None })
     }
 
     /// Runs a click's action. `values` are those of a submitted form. With `posts_notice`, a notice

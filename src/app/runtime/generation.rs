@@ -106,12 +106,12 @@ impl Generation {
         let console = Console {
             gateway: self.gateways.last()?.clone(),
             skills: parts.skills.clone(),
+            knowledge: parts.knowledge.clone(),
             toolbox: toolbox.clone(),
             searchable: search_policy(&settings.config),
             health: health.clone(),
             locale: settings.config.locale,
             public_url: parts.public_url.lock().clone(),
-            closing: self.outdated.clone(),
             store: store.clone(),
             web,
         };

@@ -119,8 +119,7 @@ impl Runtime {
         let Self { configured, tracer, stamps, serving } = self;
         let (store, (listener, hangup)) = (configured.store.with_short_timeout(), serving.unzip());
         let address = listener.as_ref().map(TcpListener::local_addr).transpose()?;
-        let web_adapter =
-            || Arc::new(WebAdapter { store: store.clone(), platforms: adapters.clone() });
+        let web_adapter = || Arc::new(WebAdapter::new(store.clone(), adapters.clone()));
         let web = address.map(|address| (address, web_adapter()));
         adapters.extend(web.as_ref().map(|(_, web)| web.clone() as _));
         let (wants_traces, working) = (tracer.is_some(), Arc::default());

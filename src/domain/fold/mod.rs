@@ -101,7 +101,11 @@ impl Conversation {
             Event::InputRemoved => self.remove_newest_input(),
             Event::Status { slot } => self.status_slot = slot.clone(),
             Event::Drafting { slot } => self.draft_slot = slot.clone(),
-            Event::RunEnded { outcome, .. } => self.end_run(*outcome),
+            Event::RunEnded { outcome, worked_ms } => {
+                // It includes a step that was cut off, which no other event counts.
+                self.update_run(|run| run.worked_ms = run.worked_ms.max(*worked_ms));
+                self.end_run(*outcome)
+            }
         }
     }
 

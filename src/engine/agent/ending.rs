@@ -4,7 +4,7 @@
 
 use rust_i18n::t;
 use teamhand_llm::{ConfiguredModel, ErrorClass, FinishReason, ModelError};
-use teamhand_protocol::{Card, Content, Mention, PersonId};
+use teamhand_protocol::{Card, Content, Mention, PersonId, Platform};
 use teamhand_text::{clip, one_line};
 
 use super::{feature_states::FeatureStates, guards, reminder, subagent};
@@ -220,6 +220,21 @@ fn post_unsent(session: &mut ActiveSession<'_>, features: &FeatureStates) {
     {
         let text = features.finish_answer(session, text.clone());
         post_answer(session, features, text, Vec::new());
+    }
+}
+
+/// Turns the draft of an interrupted reply into a message, in the console. There the person stops
+/// a reply while they read it, and wants to keep what they have.
+pub fn keep_streamed_text(
+    session: &mut ActiveSession<'_>,
+    features: &FeatureStates,
+    written: &str,
+) {
+    let text = Mention::trim_unfinished(written).trim();
+    let is_in_console = session.journal.session().place.platform == Platform::Web;
+    if is_in_console && session.state().draft_slot.is_some() && !text.is_empty() {
+        let text = features.finish_answer(session, format!("{text} …"));
+        session.presenter.post_answer(&mut session.journal, text, Vec::new());
     }
 }
 

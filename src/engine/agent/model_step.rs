@@ -177,6 +177,9 @@ impl ModelStep<'_> {
         }
         let (written, wrote_a_call) = stream.end();
         drop(conversation);
+        if outcome.is_none() && !session.is_handing_over() {
+            ending::keep_streamed_text(session, self.features, &written);
+        }
         if !matches!(outcome, Some(Ok(_))) {
             let error = outcome.as_ref().and_then(|it| it.as_ref().err());
             models::pay_for_unfinished(&mut session.journal, candidate, input, written, error);

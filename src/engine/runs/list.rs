@@ -4,7 +4,9 @@
 use std::collections::HashMap;
 
 use anyhow::Context;
+use itertools::Itertools;
 use jiff::Timestamp;
+use teamhand_db::Dialect;
 use teamhand_llm::Usage;
 use teamhand_protocol::RoomId;
 
@@ -15,6 +17,9 @@ use crate::{
     },
     store::{DAY_MS, Sql, SqlRow, Store, audit::may_read},
 };
+
+/// More than any text that is searched, and few enough for either database's patterns.
+const MAX_SEARCH_CHARS: usize = 400;
 
 fn summary(row: &SqlRow, reader: &RunReader) -> anyhow::Result<RunSummary> {
     Ok(RunSummary {
@@ -56,27 +61,56 @@ pub async fn runs(
 ) -> anyhow::Result<Vec<RunSummary>> {
     // Text that the reader may not see is not searched, since a match would reveal it. `reach` ($2)
     // is 0 for own runs, 1 to list everybody's, 2 to read rooms' text too, and 3 for DMs' as well.
-    let select = Sql::read(
-        r"SELECT * FROM runs WHERE parent IS NULL AND ($2 > 0 OR owner IN (SELECT value FROM ID_LIST))
-        AND ($3 = '' OR id = $3 OR cause = $3 OR LOWER(owner || ' ' || name) LIKE LOWER($4) ESCAPE '\'
-          OR LOWER(request) LIKE LOWER($4) ESCAPE '\'
-            AND (is_shared = 1 OR $2 >= 2 + is_direct OR owner IN (SELECT value FROM ID_LIST)))
-        AND ($5 = '' OR outcome = $5) AND ($6 = 0 OR rating = $6) ORDER BY started_at DESC, id LIMIT $7 OFFSET $8",
-    );
+    macro_rules! select {
+        ($matches:literal) => {
+            concat!(
+                "SELECT * FROM runs WHERE parent IS NULL AND ($2 > 0 OR owner IN (SELECT value FROM ID_LIST))
+                AND ($3 = '' OR id = $3 OR cause = LOWER(REPLACE($3, ' ', '_')) OR (owner || ' ' || name) ", $matches, " $4
+                    OR request ", $matches, " $4 AND (is_shared = 1 OR $2 >= 2 + is_direct OR owner IN (SELECT value FROM ID_LIST)))
+                AND ($5 = '' OR outcome = $5) AND ($6 = 0 OR rating = $6) AND ($9 = '' OR cause = $9) AND started_at >= $10
+                ORDER BY started_at DESC, id LIMIT $7 OFFSET $8"
+            )
+        };
+    }
+    let select = Sql::read(match store.dialect() {
+        Dialect::Sqlite => select!("GLOB"),
+        Dialect::Postgres => select!("~"),
+    });
     let words = filter.words.trim();
     let rows = select
         .json(&reader.accounts)?
         .int(reader.reach as i64)
         .text(words)
-        .text(format!("%{}%", words.replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_")))
+        .text(pattern_in_any_case(words, store.dialect()))
         .text(filter.outcome.map_or("", RunStatus::as_str))
         .int(score(filter.rating))
         .int(i64::from(filter.limit))
         .int(i64::from(filter.skip))
+        .text(&filter.cause)
+        .int(filter.since.map_or(0, Timestamp::as_millisecond))
         .lengthy()
         .rows(store.on())
         .await?;
     summaries(store, &rows, reader).await
+}
+
+/// A pattern that finds the words in upper or lower case: a glob for SQLite, and a regular
+/// expression for Postgres. It names each letter's cases, since `LOWER` may know only ASCII.
+fn pattern_in_any_case(words: &str, dialect: Dialect) -> String {
+    let piece = |c: char| match dialect {
+        _ if c.is_lowercase() || c.is_uppercase() => {
+            let cases = [c.to_lowercase().exactly_one().ok(), c.to_uppercase().exactly_one().ok()];
+            format!("[{c}{}]", String::from_iter(cases.into_iter().flatten()))
+        }
+        Dialect::Sqlite if "*?[".contains(c) => format!("[{c}]"),
+        Dialect::Postgres if c.is_ascii_punctuation() => format!("\\{c}"),
+        _ => c.into(),
+    };
+    let pattern = String::from_iter(words.chars().take(MAX_SEARCH_CHARS).map(piece));
+    match dialect {
+        Dialect::Sqlite => format!("*{pattern}*"),
+        Dialect::Postgres => pattern,
+    }
 }
 
 /// The run, and then those of the subagents under it. Empty if the reader may not know of it.

@@ -15,6 +15,6 @@ pub use self::{
     },
     sharing::disclosure,
     timeline::{StepKind, TimelineStep, timeline},
-    totals::{causes, days},
+    totals::{causes, days, latest_names},
     writes::update_run_rows,
 };

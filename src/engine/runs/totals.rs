@@ -1,6 +1,6 @@
 //! Statistics over everybody's runs. They hold no message text.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 
@@ -23,11 +23,13 @@ pub async fn days(store: &Store, since: Timestamp) -> anyhow::Result<BTreeMap<i6
         (day.runs, day.answered) = (row.int("runs")?, row.int("answered")?);
         (day.failed, day.p95_ms) = (row.int("failed")?, row.int("p95")?);
     }
-    let spent = Sql::read("SELECT day, CAST(SUM(input + output) AS BIGINT) AS tokens, CAST(COALESCE(SUM(microdollars), 0) AS BIGINT) AS microdollars
+    let spent = Sql::read("SELECT day, CAST(SUM(input + output) AS BIGINT) AS tokens, CAST(COALESCE(SUM(microdollars), 0) AS BIGINT) AS microdollars,
+        COUNT(*) - COUNT(microdollars) AS unpriced
         FROM (SELECT (created_at - $1) / $2 AS day, usage.* FROM usage WHERE created_at >= $1) AS calls GROUP BY day");
     for row in spent.int(since.as_millisecond()).int(DAY_MS).lengthy().rows(store.on()).await? {
         let day = days.entry(row.int("day")?).or_default();
         (day.tokens, day.microdollars) = (row.int("tokens")?, row.int("microdollars")?);
+        day.unpriced_calls = row.int("unpriced")?;
     }
     Ok(days)
 }
@@ -38,4 +40,22 @@ pub async fn causes(store: &Store, since: Timestamp) -> anyhow::Result<Vec<(Stri
         GROUP BY cause ORDER BY runs DESC, cause");
     let rows = select.int(since.as_millisecond()).lengthy().rows(store.on()).await?;
     rows.iter().map(|row| Ok((row.text("cause")?.into(), row.int("runs")?))).collect()
+}
+
+/// The names under which these people last started a run.
+pub async fn latest_names(
+    store: &Store,
+    people: &[String],
+) -> anyhow::Result<HashMap<String, String>> {
+    let select = Sql::read(
+        "SELECT value AS person, (SELECT name FROM runs WHERE owner = value AND name <> owner ORDER BY started_at DESC LIMIT 1) AS name
+        FROM ID_LIST",
+    );
+    let mut names = HashMap::new();
+    for row in select.json(&people)?.rows(store.on()).await? {
+        if let Some(name) = row.maybe_text("name")? {
+            names.insert(row.text("person")?.into(), name.into());
+        }
+    }
+    Ok(names)
 }

@@ -40,8 +40,12 @@ impl Subagent {
             name => format!("{name} · "),
         };
         let state = t!(format!("subagents.{}", self.state.as_str()));
-        let time = t!("subagents.seconds", count = self.report.effort.worked_ms.div_ceil(1000));
-        format!("{}. {name}{mark} {state} · {time}", self.number)
+        // Time is counted as each step ends, so there is none to show during the first.
+        let time = match self.report.effort.worked_ms.div_ceil(1000) {
+            0 => String::new(),
+            count => format!(" · {}", t!("subagents.seconds", count = count)),
+        };
+        format!("{}. {name}{mark} {state}{time}", self.number)
     }
 
     /// What the person can do with it now.

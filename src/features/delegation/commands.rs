@@ -3,7 +3,7 @@
 
 use async_trait::async_trait;
 use rust_i18n::t;
-use teamhand_protocol::{Content, Destination};
+use teamhand_protocol::{Content, Destination, Platform};
 
 use crate::{
     domain::{CitationNumbering, FanOutId, Input, Subagent, random_code},
@@ -41,7 +41,7 @@ impl Action for SubagentCommand {
         match self.chosen {
             SubagentAction::View => {
                 let to = Destination::Ephemeral(place.clone(), by.id.clone());
-                let details = Outgoing::new(to, Content::Notice(subagent.details()));
+                let details = Outgoing::new(to, Content::Notice(subagent.details(place.platform)));
                 outbox::post(tx, &by.id, place, &details).await?;
             }
             _ if !is_current => return Ok(ActionResult::Notice(t!("click.moved_on").into())),
@@ -64,7 +64,7 @@ impl Action for SubagentCommand {
 
 impl Subagent {
     /// Renders the subagent's goal, usage figures and full result as Markdown.
-    fn details(&self) -> String {
+    fn details(&self, platform: Platform) -> String {
         let effort = self.report.effort;
         let figures = t!(
             "subagents.figures",
@@ -75,7 +75,7 @@ impl Subagent {
         let conclusion = self.report.conclusion.as_ref().filter(|_| self.state.has_ended());
         let result = conclusion.map_or(t!("subagents.no_result"), |it| {
             let mut numbering = CitationNumbering::new(&self.report.sources);
-            (numbering.push(&it.text, true) + &numbering.list()).into()
+            (numbering.push(&it.text, true) + &numbering.list(platform)).into()
         });
         let (heading, goal) = (inline_code(&self.heading()), code_block(&self.goal));
         format!("{heading} · {figures}\n\n{goal}\n\n{result}")

@@ -127,7 +127,7 @@ impl SessionState for SessionKnowledge {
         }
         let mut numbering = CitationNumbering::new(&state.sources);
         let text = numbering.push(answer, true);
-        let mut list = numbering.list();
+        let mut list = numbering.list(session.journal.session().place.platform);
         if !list.is_empty() {
             session.hooks.after_tool(&mut list);
         }

@@ -2,6 +2,7 @@
 
 mod breaker;
 mod chunks;
+mod cited;
 mod collections;
 mod context;
 mod edit_tools;

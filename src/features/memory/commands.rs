@@ -10,7 +10,7 @@ use super::{
     MemoryEntry,
     announcement::{announcement_card, in_memory_slot, room_card},
     change::{MemoryChange, PreferenceChange},
-    listing::{ListItem, items, list},
+    listing::{EntryLabels, ListItem, items, list},
     storage,
 };
 use crate::{
@@ -110,7 +110,7 @@ struct MemoryCommandRunner<'d, 's> {
 
 impl MemoryCommandRunner<'_, '_> {
     async fn show_all(&mut self, page: usize) -> anyhow::Result<ActionResult> {
-        let items = items(self.tx, self.audience).await?;
+        let items = items(self.tx, self.audience, &EntryLabels::default()).await?;
         let Some(shown) = items.chunks(PAGE_SIZE).nth(page.saturating_sub(1)) else {
             return Ok(ActionResult::Notice(t!("memory.nothing").into()));
         };

@@ -1,12 +1,15 @@
 //! Loads the memory and settings that an `Audience` (a person in a room) may read, as chat cards.
 
+use std::collections::{HashMap, HashSet};
+
+use jiff::tz::TimeZone;
 use rust_i18n::t;
-use teamhand_protocol::{Button, ButtonStyle, Card, Content, PersonId, Row};
+use teamhand_protocol::{Button, ButtonStyle, Card, Content, PersonId, RoomId, Row};
 
 use super::{EntryKind, MemoryEntry, MemoryTarget, storage};
 use crate::{
     domain::{ButtonValue, Preference},
-    store::{Audience, Tx},
+    store::{Audience, Store, Tx},
     text::{code_block, plain_mentions},
 };
 
@@ -16,6 +19,22 @@ pub struct ListItem {
     text: String,
     source: String,
     buttons: Vec<Button>,
+}
+
+/// How an entry's room and date are shown. By default they are an id, and a date in UTC.
+#[derive(Default)]
+pub struct EntryLabels {
+    pub rooms: HashMap<RoomId, String>,
+    pub zone: Option<TimeZone>,
+}
+
+/// The rooms that the audience's entries name.
+pub async fn rooms_of_entries(
+    store: &Store,
+    audience: &Audience,
+) -> anyhow::Result<HashSet<RoomId>> {
+    let entries = storage::memories(store.on(), audience).await?;
+    Ok(entries.into_iter().filter(|it| !it.in_private).map(|it| it.room).collect())
 }
 
 pub(super) fn button(verb: &str, code: &str) -> Button {
@@ -28,13 +47,19 @@ pub(super) fn button(verb: &str, code: &str) -> Button {
 }
 
 /// Lists the settings, then the entries in the prompt, then the rest, each newest first.
-pub async fn items(tx: &mut Tx<'_>, audience: &Audience) -> anyhow::Result<Vec<ListItem>> {
+pub async fn items(
+    tx: &mut Tx<'_>,
+    audience: &Audience,
+    labels: &EntryLabels,
+) -> anyhow::Result<Vec<ListItem>> {
     let mut entries = storage::memories(tx.on(), audience).await?;
     entries.reverse();
     entries.sort_by_key(|entry| !entry.is_active());
     let settings = storage::preferences(tx, audience).await?;
     let settings = settings.all().map(|(name, value)| ListItem::setting(name, value));
-    Ok(settings.chain(entries.iter().map(|it| ListItem::entry(it, audience.accounts()))).collect())
+    Ok(settings
+        .chain(entries.iter().map(|it| ListItem::labelled(it, audience.accounts(), labels)))
+        .collect())
 }
 
 impl ListItem {
@@ -51,6 +76,10 @@ impl ListItem {
 
     /// Makes an entry's item. `accounts` are the reader's, whose own entries get buttons.
     pub fn entry(entry: &MemoryEntry, accounts: &[PersonId]) -> Self {
+        Self::labelled(entry, accounts, &EntryLabels::default())
+    }
+
+    fn labelled(entry: &MemoryEntry, accounts: &[PersonId], labels: &EntryLabels) -> Self {
         let kind = match (&entry.kind, entry.archived) {
             (_, true) => t!("memory.kind.archive"),
             (EntryKind::Fact(MemoryTarget::User), _) => t!("memory.kind.profile"),
@@ -62,9 +91,10 @@ impl ListItem {
             (EntryKind::Correction(_), _) => t!("memory.kind.correction"),
             (EntryKind::Summary, _) => t!("memory.kind.summary"),
         };
-        let place =
-            if entry.in_private { t!("memory.in_private") } else { entry.room.as_str().into() };
-        let mut source = format!("{kind} · {place} · {}", entry.at.strftime("%F"));
+        let room = labels.rooms.get(&entry.room).map_or(entry.room.as_str(), String::as_str);
+        let place = if entry.in_private { t!("memory.in_private") } else { room.into() };
+        let date = entry.at.to_zoned_datetime(labels.zone.clone().unwrap_or(TimeZone::UTC)).date();
+        let mut source = format!("{kind} · {place} · {date}");
         source.extend(entry.everywhere.then(|| format!(" · {}", t!("memory.everywhere"))));
         let sharing = if entry.everywhere { "unshare" } else { "share" };
         let verbs = ["forget"].into_iter().chain(entry.can_be_shared().then_some(sharing));

@@ -23,7 +23,7 @@ use teamhand_protocol::{Mention, Person, RoomId};
 pub use self::{
     feature::MemoryFeature,
     forgotten::ForgottenEntries,
-    listing::{ListItem, items},
+    listing::{EntryLabels, ListItem, items, rooms_of_entries},
 };
 use crate::{
     domain::{EntryId, Preference, Preferences, Session, SessionId, random_code},

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
+use jiff::Timestamp;
 use rust_i18n::t;
 use teamhand_protocol::{Button, ButtonStyle, Card, Content, PersonId, RoomKind, Row};
 use teamhand_text::one_line;
@@ -53,8 +54,11 @@ impl Listed {
         self.schedule.facts().into_iter().chain(names).join(" · ")
     }
 
-    pub fn card(&self) -> Card {
-        let mut rows = vec![Row::text(self.schedule.shown_task()), Row::text(self.details())];
+    /// Its card on a page, which has its own way to `show_time`.
+    pub fn card(&self, show_time: impl Fn(Timestamp) -> String) -> Card {
+        let names = self.room.iter().chain(&self.owner).cloned();
+        let details = self.schedule.facts_with(show_time).into_iter().chain(names).join(" · ");
+        let mut rows = vec![Row::text(self.schedule.shown_task()), Row::text(details)];
         rows.extend(
             self.schedule
                 .watch

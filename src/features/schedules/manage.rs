@@ -8,7 +8,7 @@ use teamhand_text::one_line;
 use super::{Schedule, listing::MAX_LISTED_TASK_CHARS, storage};
 use crate::{
     store::{AuditAction, Outgoing, Tx, audience, audit::audit_action, outbox},
-    text::{code_block, inline_code, local_time},
+    text::{Locale, code_block, inline_code, local_time},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -77,7 +77,7 @@ pub async fn change(
     if by.is_some_and(|by| accounts.contains(&by.id)) {
         return Ok(Ok(reply.into()));
     }
-    report(tx, schedule, change, by).await?;
+    Locale::unscoped(report(tx, schedule, change, by)).await?;
     // Its owner may have paused it to stop just that message.
     if *change == Change::Resume && schedule.is_paused() && schedule.call.is_some() {
         storage::set_owner(tx, id, owner).await?;

@@ -161,8 +161,12 @@ impl Schedule {
 
     /// Its code, its next time or state, and its rule.
     pub fn facts(&self) -> Vec<String> {
+        self.facts_with(|due| local_time(due, &self.zone))
+    }
+
+    fn facts_with(&self, show_time: impl Fn(Timestamp) -> String) -> Vec<String> {
         let state = match self.due {
-            Some(due) => local_time(due, &self.zone),
+            Some(due) => show_time(due),
             None => {
                 t!(if self.is_paused() { "schedules.is_paused" } else { "watches.is_on" }).into()
             }

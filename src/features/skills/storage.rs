@@ -182,6 +182,17 @@ pub async fn close_offer(tx: &mut Tx<'_>, offer: &OfferId) -> anyhow::Result<Opt
     update.text(offer).row(tx.on()).await?.as_ref().map(SkillVersion::read).transpose()
 }
 
+/// Returns the versions that are on offer, oldest first. Use it only for an admin.
+pub async fn open_offers(
+    store: &Store,
+) -> anyhow::Result<Vec<(OfferId, SkillVersion, SkillPackage)>> {
+    let select = Sql::read("SELECT * FROM skills WHERE offer IS NOT NULL ORDER BY id");
+    let read = |row: &SqlRow| {
+        Ok((OfferId::new(row.text("offer")?), SkillVersion::read(row)?, row.json("package")?))
+    };
+    select.rows(store.on()).await?.iter().map(read).collect()
+}
+
 pub async fn promoted_skills(tx: &mut Tx<'_>) -> anyhow::Result<Vec<(String, OfferId)>> {
     let rows = Sql::read("SELECT name, offer FROM team_skills").rows(tx.on()).await?;
     rows.iter().map(|it| Ok((it.text("name")?.into(), OfferId::new(it.text("offer")?)))).collect()

@@ -60,7 +60,7 @@ fn has_source(state: &Conversation, answer: &str) -> bool {
     let is_from_server = |reference: &str| {
         !state.opening_request.contains(reference) && state.messages.iter().any(|it| matches!(it, Message::Tool(result) if !result.is_error && of_servers.contains(&&result.call) && result.text.contains(reference)))
     };
-    !numbering.list().is_empty()
+    numbering.cites_any()
         || !state.shown.cited_in(answer).is_empty()
         || REFERENCE.find_iter(answer).any(|it| is_from_server(it.as_str()))
 }

@@ -46,7 +46,7 @@ on_both_stores! {
         let approve = lead.get("approvals").await.button("Approve");
         let mei = Tab::of(world, &bot, "slack:U0MEI").await;
         mei.press(&approve).await;
-        let form = mei.press(&mei.get("approvals").await.button("Edit")).await;
+        let form = mei.open_form(&mei.get("approvals").await.button("Edit")).await;
         let id = &form.all(r#"name="form" value="([^"]+)""#)[0];
         mei.post("press", &[("back", "approvals"), ("form", id), ("field", "nuts"), ("field", "3")]).await;
         world.settled().await;
@@ -57,6 +57,44 @@ on_both_stores! {
         assert_eq!(world.shop.calls(), [("order_create".into(), json!({"item": "nuts", "quantity": 3}))]);
         world.slack.await_post(&spot, &card.id, &|post| post.buttons.is_empty()).await;
         assert_has!(lead.get("approvals").await.body, "Nothing waits for you");
+    }
+
+    async fn a_search_ignores_case_in_any_script_and_takes_signs_as_they_are(world) {
+        world.configure(r#"admins = ["slack:U0MEI"]"#);
+        world.model.respond_with(|_| answers("Done."));
+        let bot = world.serve().await;
+        let mei = Tab::of(world, &bot, "slack:U0MEI").await;
+        for text in ["Über ПРИВЕТ 报价", r"50% [a-z]* (x)? \d ^_$"] {
+            mei.say(world, text).await;
+        }
+
+        let runs = mei.runs().await;
+        for (words, found) in [("über привет 报", &runs[1..]), (r"% [A-Z]* (x)? \d ^_$", &runs[..1]), ("b*r", &[]), ("b.r", &[]), ("[", &runs[..1])] {
+            let query = String::from_iter(url::form_urlencoded::byte_serialize(words.as_bytes()));
+            assert_eq!(mei.get(&format!("runs?q={query}")).await.all(r#"run\?id=(\w+)"#), found, "{words}");
+        }
+        assert_has!(mei.get("audit?person=MEI").await.body, "Signed in");
+    }
+
+    async fn a_source_shows_the_present_text_of_a_changed_document_and_nothing_of_a_closed_one(world) {
+        let add = async |text| {
+            world.write("leave.md", text);
+            assert!(world.run(&["knowledge", "add", "leave.md"], "").await.succeeded);
+        };
+        add("You get 25 days of vacation.").await;
+        world.configure("access.guests = true");
+        world.slack.guest("U0GUEST");
+        world.model.script([calls("knowledge_search", json!({"query": "vacation"})), answers("25 [kb:1].")]);
+        let bot = world.serve().await;
+        let (mei, guest) = (Tab::of(world, &bot, "slack:U0MEI").await, Tab::of(world, &bot, "slack:U0GUEST").await);
+        mei.say(world, "how much leave?").await;
+        let source = mei.get("chat").await.all(r##"href="(source[^#"]+)"##)[0].replace("&amp;", "&");
+
+        assert_has!(mei.get(&source).await.body, "25 days", "is marked");
+        assert_eq!(guest.get(&source).await.status, 404);
+        add("You get 30 days of vacation.").await;
+        assert_has!(mei.get(&source).await.body, "30 days", "has changed since");
+        assert_eq!(guest.get(&source).await.status, 404);
     }
 
     async fn admins_see_use_causes_and_health(world) {
@@ -77,7 +115,7 @@ on_both_stores! {
         assert_eq!(headlines[..3], ["4", "75%", "1"]);
         let tokens: f64 = headlines[3].replace(',', "").parse().unwrap();
         assert_eq!(headlines[4], format!("${:.2}", tokens / 1e3));
-        assert_eq!(overview.all(r#"runs\?q=(\w+)"#), ["auth"]);
+        assert_eq!(overview.all(r#"runs\?cause=(\w+)"#), ["auth"]);
         assert_eq!(overview.all(r#"class="badge \w+">([^<]+)"#), ["Working", "auth", "Working"]);
 
         let runs = admin.runs().await;
@@ -101,6 +139,11 @@ async fn a_message_that_is_sent_again_is_answered_once_and_one_that_is_too_large
     let refused = mei.send(with_file("and this", "big.txt", vec![b'a'; (20 << 20) + 1])).await;
 
     assert_has!(refused.body, "Nothing was sent", "20 MiB");
+    assert_has!(
+        mei.send(with_file("and this", "blank.txt", "")).await.body,
+        "Nothing was sent",
+        "is empty"
+    );
     assert_eq!(mei.get("chat").await.all(r#"class="post (\w+)"#), ["own", "answer"]);
 }
 

@@ -16,12 +16,13 @@ use crate::{
     },
 };
 
-const PUBLIC: [&str; 7] = [
+const PUBLIC: [&str; 8] = [
     "/",
     "/console",
     "/console/",
     "/console/style.css",
     "/console/chat.js",
+    "/console/console.js",
     "/console/icon.svg",
     "/console/sign-in",
 ];
@@ -91,6 +92,8 @@ async fn walk(tab: &Tab, resources: &Resources) -> Vec<(String, Page)> {
         let queries = match route.strip_prefix("/console/").unwrap_or_default() {
             "run" => Vec::from_iter(resources.runs.iter().map(|id| format!("?id={id}"))),
             "file" => resources.files.iter().map(|key| format!("?key={key}")).collect(),
+            "news" => vec![String::new(), "?page=approvals".into()],
+            "form" => resources.buttons.iter().map(|value| format!("?value={value}")).collect(),
             "runs" => vec![String::new(), "?q=mei".into(), "?outcome=failed".into()],
             "audit" | "audit-export" => {
                 vec![String::new(), "?person=slack:U0MEI&format=csv".into()]
@@ -122,8 +125,8 @@ fn set_up(world: &World) {
     );
 }
 
-const OWN_PAGES: [&str; 9] =
-    ["chat", "news", "file", "runs", "run", "approvals", "memory", "skills", "schedules"];
+const OWN_PAGES: [&str; 10] =
+    ["chat", "news", "form", "file", "runs", "run", "approvals", "memory", "skills", "schedules"];
 
 on_both_stores! {
     async fn no_route_gives_anything_to_the_signed_out_or_her_words_to_anybody_else(world) {
@@ -139,7 +142,10 @@ on_both_stores! {
             assert!(PUBLIC.contains(&path.as_str()) || [401, 405].contains(&page.status), "{path}: {page:?}");
             assert!(!page.body.contains("PELICAN") && !page.body.contains("U0MEI"), "{path}");
         }
-        for route in routes() {
+        // Choosing a language needs no sign-in, and sets nothing else.
+        let chosen = nobody.post("language", &[("locale", "en"), ("back", "chat")]).await;
+        assert!(chosen.body.is_empty() && chosen.headers["set-cookie"].as_bytes().starts_with(b"teamhand_language="));
+        for route in routes().into_iter().filter(|route| route != "/console/language") {
             let page = nobody.post(&route, &[("value", &resources.buttons[0]), ("locale", "en"), ("back", "chat")]).await;
             assert!([401, 405].contains(&page.status), "{route}: {page:?}");
         }

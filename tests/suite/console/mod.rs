@@ -27,19 +27,13 @@ pub struct Page {
 
 impl Page {
     async fn of(request: RequestBuilder) -> Self {
-        let mut response = request.send().await.unwrap();
+        let response = request.send().await.unwrap();
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
-        let is_stream =
-            headers.get(header::CONTENT_TYPE).is_some_and(|it| it == "text/event-stream");
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.unwrap() {
-            body.extend(chunk);
-            // The first event of a stream has every post.
-            if is_stream && body.ends_with(b"\n\n") {
-                break;
-            }
+        Self {
+            status,
+            headers,
+            body: String::from_utf8_lossy(&response.bytes().await.unwrap()).into(),
         }
-        Self { status, headers, body: String::from_utf8_lossy(&body).into() }
     }
 
     /// The first group of each match.
@@ -101,6 +95,11 @@ impl Tab {
 
     pub async fn press(&self, value: &str) -> Page {
         self.post("press", &[("back", "approvals"), ("value", value)]).await
+    }
+
+    /// Presses a button that opens a form, and returns the form's page.
+    pub async fn open_form(&self, value: &str) -> Page {
+        self.get(self.press(value).await.headers[header::LOCATION].to_str().unwrap()).await
     }
 
     pub async fn send(&self, form: multipart::Form) -> Page {

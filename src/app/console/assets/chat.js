@@ -1,59 +1,85 @@
-// Keeps the chat up to date, and sends without leaving the page. Everything works without it too.
-"use strict";
+// Sends messages and presses buttons in the chat without leaving the page.
+import { drafts, expectNews, guardCards } from "./console.js";
 
-const [posts, busy, composer, trouble, chosen] =
-  ["posts", "busy", "composer", "trouble", "chosen"].map((id) => document.getElementById(id));
-const { text, file, nonce } = composer.elements;
-// What each post was last drawn from, so that an unchanged one keeps its focus and selection.
-const drawn = new Map();
-let news, unpress;
+const [scroller, composer, trouble, chosen, upload] =
+  ["scroller", "composer", "trouble", "chosen", "upload"].map((id) => document.getElementById(id));
+const { text, file, nonce, c: conversation } = composer.elements;
+const settings = composer.dataset;
+/** A post that comes this soon after a press is taken for its result. */
+const RESULT_MS = 5000;
 
-function listen() {
-  news?.close();
-  news = new EventSource("news");
-  news.onmessage = (event) => {
-    const told = JSON.parse(event.data);
-    busy.hidden = !told.busy;
-    for (const { key, html } of told.posts) {
-      if (drawn.get(key) === html) continue;
-      drawn.set(key, html);
-      const old = document.getElementById(`post-${key}`);
-      if (!old) {
-        posts.insertAdjacentHTML("beforeend", html);
-        continue;
-      }
-      const hadFocus = old.contains(document.activeElement);
-      old.outerHTML = html;
-      if (hadFocus) text.focus({ preventScroll: true });
-    }
-  };
-  // A browser gives up on a stream that a proxy or a sign-out has refused.
-  news.onerror = () => news.readyState === EventSource.CLOSED && setTimeout(listen, 5000);
+let files = [];
+let pressedAt = -Infinity;
+
+function report(problem) {
+  trouble.textContent = problem;
+  trouble.hidden = !problem;
 }
 
-async function send(form, body) {
-  const response = await fetch(form.action, { method: "POST", body, headers: { "x-in-place": "1" } })
-    .catch(() => null);
-  if (response?.status === 401) location.reload();
-  trouble.hidden = Boolean(response?.ok);
-  trouble.textContent = response?.status === 413 ? await response.text() : trouble.dataset.offline;
-  if (response?.ok) listen();
-  return response;
+const naming = (template, { name }) => template.replace("{}", () => name);
+
+function setFiles(all) {
+  files = all;
+  chosen.replaceChildren(...files.map((it) => {
+    const [item, name, remove] = ["li", "span", "button"].map((tag) => document.createElement(tag));
+    name.textContent = it.name;
+    Object.assign(remove, { type: "button", className: "quiet", textContent: "✕", ariaLabel: naming(settings.remove, it) });
+    remove.addEventListener("click", () => {
+      if (text.readOnly) return;
+      setFiles(files.filter((other) => other !== it));
+      text.focus();
+    });
+    item.append(name, remove);
+    return item;
+  }));
+}
+
+/** Why the file cannot be sent with those that are attached, if it cannot. */
+function refusalOf(it) {
+  if (it.size === 0) return naming(settings.emptyFile, it);
+  const bytes = files.reduce((sum, { size }) => sum + size, it.size);
+  const fits = it.size <= settings.maxFileBytes && bytes < settings.maxBytes && files.length < settings.maxFiles;
+  return fits ? null : naming(settings.largeFile, it);
+}
+
+/** Posts a form, and returns the response if it was accepted. Unlike `fetch`, this can show progress. */
+async function post(action, body, onProgress) {
+  const request = new XMLHttpRequest();
+  request.open("POST", action);
+  request.setRequestHeader("x-in-place", "1");
+  if (onProgress) request.upload.addEventListener("progress", onProgress);
+  await new Promise((resolve) => {
+    request.addEventListener("loadend", resolve);
+    request.send(body);
+  });
+  if (request.status === 401) location.reload();
+  const isAccepted = [200, 204].includes(request.status);
+  report(isAccepted ? "" : [413, 422].includes(request.status) ? request.responseText : settings.offline);
+  expectNews();
+  return isAccepted ? request : null;
 }
 
 composer.addEventListener("submit", async (event) => {
   event.preventDefault();
-  if (text.readOnly) return;
+  if (text.readOnly || (!text.value.trim() && !files.length)) return;
+  const [body, sent] = [new FormData(composer), files];
+  for (const it of sent) body.append("file", it);
   text.readOnly = true;
-  const response = await send(composer, new FormData(composer));
+  upload.hidden = !sent.length;
+  upload.value = 0;
+  const isSent = await post("chat", body, ({ loaded, total }) => (upload.value = total ? loaded / total : 0));
   text.readOnly = false;
-  if (!response?.ok) return;
-  composer.reset();
-  chosen.value = "";
+  upload.hidden = true;
+  if (!isSent) return;
+  text.value = "";
+  drafts.set(conversation.value, "");
+  setFiles(files.filter((it) => !sent.includes(it)));
   nonce.value = crypto.getRandomValues(new Uint32Array(4)).join("-");
-  document.getElementById("scroller").scrollTop = 0;
+  scroller.scrollTop = 0;
   text.focus();
 });
+
+text.addEventListener("input", () => drafts.set(conversation.value, text.value));
 
 text.addEventListener("keydown", (event) => {
   // While Chinese is being composed, Enter picks a word.
@@ -63,23 +89,37 @@ text.addEventListener("keydown", (event) => {
 });
 
 file.addEventListener("change", () => {
-  chosen.value = [...file.files].map((it) => it.name).join(", ");
-});
-
-posts.addEventListener("submit", async (event) => {
-  const { target: form, submitter: button } = event;
-  if (form.dataset.leaves) return;
-  event.preventDefault();
-  // The style sheet has cards ignore the pointer for a moment.
-  posts.classList.add("pressed");
-  clearTimeout(unpress);
-  unpress = setTimeout(() => posts.classList.remove("pressed"), 1000);
-  const response = await send(form, new URLSearchParams(new FormData(form, button)));
-  // The button opens a form, which has a page of its own.
-  if (response?.status === 200) {
-    form.dataset.leaves = "yes";
-    form.requestSubmit(button);
+  const refusals = [];
+  for (const it of file.files) {
+    const refusal = refusalOf(it);
+    if (refusal) refusals.push(refusal);
+    else setFiles([...files, it]);
   }
+  file.value = "";
+  report(refusals.join("\n"));
+  text.focus();
 });
 
-listen();
+scroller.addEventListener("submit", async (event) => {
+  const { target: form, submitter: button } = event;
+  event.preventDefault();
+  guardCards();
+  if (!form.matches(".rating")) pressedAt = performance.now();
+  const response = await post("press", new URLSearchParams(new FormData(form, button)));
+  // The button opens a form, which has a page of its own.
+  if (response?.status === 200) location.assign(JSON.parse(response.responseText).next);
+});
+
+// The result of a press is added at the end, which may be far from its card.
+scroller.addEventListener("added", ({ target }) => {
+  if (performance.now() - pressedAt > RESULT_MS) return;
+  pressedAt = -Infinity;
+  guardCards();
+  target.scrollIntoView({ block: target.offsetHeight > scroller.clientHeight ? "start" : "nearest" });
+});
+
+// Without a conversation in the address, a reload would show whichever has the latest post.
+const address = `chat?c=${conversation.value}`;
+history.replaceState(null, "", address + location.hash);
+document.querySelector("#language [name=back]").value = address;
+text.value ||= drafts.get(conversation.value);

@@ -24,6 +24,8 @@ struct Chart {
     headline: String,
     /// The highest bar's value, formatted.
     top: String,
+    /// What the figure leaves out.
+    warning: Option<String>,
     /// Each bar's offset from the left, its height out of 100, and its label.
     bars: Vec<(i64, i64, String)>,
 }
@@ -47,9 +49,15 @@ struct Overview<'o> {
     services: Vec<Service>,
 }
 
-fn success_percent(day: &DayTotals) -> i64 {
-    let ended = (day.answered + day.failed).max(1);
-    (day.answered * 100 + ended / 2) / ended
+/// None unless a run was answered or has failed.
+fn success_percent(day: &DayTotals) -> Option<i64> {
+    let ended = day.answered + day.failed;
+    (day.answered * 100 + ended / 2).checked_div(ended)
+}
+
+/// None if there were calls, and none of them had a price.
+fn cost(day: &DayTotals) -> Option<i64> {
+    (day.microdollars > 0 || day.unpriced_calls == 0).then_some(day.microdollars)
 }
 
 pub async fn overview(Admin(visitor): Admin) -> Page {
@@ -71,28 +79,34 @@ fn charts(ui: &Ui, first_day: Date, days: &BTreeMap<i64, DayTotals>) -> Vec<Char
         p95_ms: sum.p95_ms.max(day.p95_ms),
         tokens: sum.tokens + day.tokens,
         microdollars: sum.microdollars + day.microdollars,
+        unpriced_calls: sum.unpriced_calls + day.unpriced_calls,
     });
-    let chart = |key: &str, value: fn(&DayTotals) -> i64, format_value: fn(i64) -> String| {
-        let top = days.values().map(value).max().unwrap_or_default();
-        let bars = days.iter().map(|(nth, day)| {
-            let date = first_day.saturating_add(nth.days());
-            let height = (value(day) * 100 / top.max(1)).max(1);
-            ((*nth).min(DAYS - 1) * 10, height, format!("{date}: {}", format_value(value(day))))
+    let chart = |key: &str,
+                 value: fn(&DayTotals) -> Option<i64>,
+                 format_value: fn(i64) -> String| {
+        let top = days.values().filter_map(value).max();
+        let bars = days.iter().filter_map(|(nth, day)| {
+            let (date, value) = (first_day.saturating_add(nth.days()), value(day)?);
+            let height = (value * 100 / top?.max(1)).max(1);
+            Some(((*nth).min(DAYS - 1) * 10, height, format!("{date}: {}", format_value(value))))
         });
         Chart {
             title: ui.t(&format!("chart.{key}")),
-            headline: format_value(value(&total)),
-            top: format_value(top),
+            headline: value(&total).map_or("–".into(), format_value),
+            top: top.map_or("–".into(), format_value),
+            warning: None,
             bars: bars.collect(),
         }
     };
+    let warning = (total.unpriced_calls > 0)
+        .then(|| ui.about("overview.unpriced", grouped(total.unpriced_calls)));
     vec![
-        chart("runs", |day| day.runs, grouped),
+        chart("runs", |day| Some(day.runs), grouped),
         chart("success", success_percent, |percent| format!("{percent}%")),
-        chart("failed", |day| day.failed, grouped),
-        chart("tokens", |day| day.tokens, grouped),
-        chart("cost", |day| day.microdollars, |micro| dollars(&Some(micro as f64 / 1e6))),
-        chart("latency", |day| day.p95_ms, duration),
+        chart("failed", |day| Some(day.failed), grouped),
+        chart("tokens", |day| Some(day.tokens), grouped),
+        Chart { warning, ..chart("cost", cost, |micro| dollars(&Some(micro as f64 / 1e6))) },
+        chart("latency", |day| (day.runs > 0).then_some(day.p95_ms), duration),
     ]
 }
 
@@ -115,7 +129,15 @@ fn services(ui: &Ui, console: &Console) -> Vec<Service> {
         service("platform", adapter.route().as_str(), Some(state))
     });
     let models = health.models.iter().map(|name| {
-        service("model", name, console.store.metrics.latest_call(name).map(|it| it.map_err(label)))
+        service(
+            "model",
+            name,
+            console
+                .store
+                .metrics
+                .latest_call(name)
+                .map(|it| it.map_err(|class| ui.word("cause", &label(class)))),
+        )
     });
     let servers = health.servers.states().map(|(name, is_up)| service("mcp", name, is_up.map(up)));
     platforms.chain(models).chain(servers).collect()

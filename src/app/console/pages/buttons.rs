@@ -3,32 +3,44 @@
 
 use askama::Template;
 use axum::{
+    Json,
     http::{HeaderMap, StatusCode},
     response::{IntoResponse, Redirect},
 };
-use teamhand_protocol::{Button, ButtonStyle, Card, Click, Field, Form, MessageId, Row, Span};
+use serde_json::json;
+use teamhand_protocol::{Button, ButtonStyle, Card, Click, MessageId, Row, Span};
 
+use super::forms::{self, is_rejection, needs_confirmation};
 use crate::{
     app::console::{
-        frame::{Page, Ui},
-        sessions,
+        address::Address,
+        conversations::ConversationId,
+        frame::{Page, Ui, is_from_script},
+        posts, sessions,
         visitor::Visitor,
     },
-    domain::random_code,
+    domain::{ButtonValue, random_code},
     engine::commands::ActionResult,
 };
 
 #[derive(Template)]
 #[template(path = "card.html")]
 pub struct CardView<'c> {
+    pub ui: &'c Ui,
     pub card: &'c Card,
     /// The page that the card is on.
-    pub back: &'c str,
+    pub back: &'c Address,
     /// The card's id on that page, which scrolls there after a click.
     pub anchor: &'c str,
+    /// A line under the title.
+    pub caption: Option<String>,
 }
 
-impl CardView<'_> {
+impl<'c> CardView<'c> {
+    pub fn new(ui: &'c Ui, card: &'c Card, back: &'c Address, anchor: &'c str) -> Self {
+        Self { ui, card, back, anchor, caption: None }
+    }
+
     fn class(&self, button: &Button) -> &'static str {
         match button.style {
             ButtonStyle::Primary => "primary",
@@ -36,67 +48,79 @@ impl CardView<'_> {
             ButtonStyle::Plain => "plain",
         }
     }
-}
 
-#[derive(Template)]
-#[template(path = "form.html")]
-struct FormView<'f> {
-    ui: &'f Ui,
-    form: &'f Form,
-    back: &'f str,
-}
-
-impl FormView<'_> {
-    fn lines(&self, field: &Field) -> usize {
-        field.value.lines().count().clamp(1, 16)
+    /// The form that rejects the card's request with a reason.
+    fn rejection_form(&self) -> Option<Address> {
+        let reject = self.card.buttons.iter().find(|it| is_rejection(&it.value))?;
+        Some(forms::address(&reject.value, self.back, self.anchor))
     }
 }
 
-/// Keeps redirects in the console: `back` if it is a page name with at most a run id, else `chat`.
-fn own_page(back: &str) -> &str {
-    let is_plain = back.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"?=".contains(&byte));
-    if is_plain && !back.is_empty() { back } else { "chat" }
+/// Whether a button's action writes to others only outside a [scope](crate::text::Locale::scope),
+/// so that its notice can be in the language of the page.
+fn is_personal(value: &str) -> bool {
+    use ButtonValue::{Memory, Schedule, Skill};
+    matches!(ButtonValue::parse(value), Some(Memory { .. } | Schedule { .. } | Skill { .. }))
 }
 
-/// Redirects to the page that a form names, and to its card that has the id `anchor`.
-pub fn back_to(back: &str, anchor: Option<&str>) -> Redirect {
-    let is_plain = |id: &&str| id.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-    let fragment = anchor.filter(is_plain).map(|id| format!("#{id}")).unwrap_or_default();
-    Redirect::to(&format!("{}{fragment}", own_page(back)))
-}
-
-/// Redirects, unless the request came from the chat's script, which stays on its page.
-pub fn stay_or_redirect(headers: &HeaderMap, redirect: Redirect) -> Page {
-    let stays = headers.contains_key("x-in-place");
-    Ok(if stays { StatusCode::NO_CONTENT.into_response() } else { redirect.into_response() })
+fn is_vote(value: &str) -> bool {
+    is_rejection(value)
+        || matches!(ButtonValue::parse(value), Some(ButtonValue::Decide { choice, .. }) if ["approve", "allow_here"].contains(&choice.as_str()))
 }
 
 /// Handles a click or a submitted form. The pairs hold `back`, perhaps an `anchor`, and either a
-/// button's `value` or a `form` with each `field`.
+/// button's `value`, perhaps `confirmed`, or a `form` with each `field`.
 pub async fn press(
     visitor: Visitor,
     headers: HeaderMap,
     axum::Form(pairs): axum::Form<Vec<(String, String)>>,
 ) -> Page {
     let all = |name| pairs.iter().filter(move |(key, _)| key == name).map(|(_, it)| it.as_str());
-    let (back, form) = (own_page(all("back").next().unwrap_or_default()), all("form").next());
-    let values = form.map(|_| all("field").map(|value| value.replace("\r\n", "\n")).collect());
+    let first = |name| all(name).next();
+    let (back, anchor) =
+        (Address::parse(first("back").unwrap_or_default()), first("anchor").unwrap_or_default());
+    let value = first("form").or(first("value")).unwrap_or_default();
+    let values = first("form").map(|_| all("field").map(|it| it.replace("\r\n", "\n")).collect());
+    let next = match needs_confirmation(value) && first("confirmed").is_none() {
+        true => Some(forms::address(value, &back, anchor)),
+        false => click(&visitor, value, values, (&back, anchor)).await?,
+    };
+    Ok(match (next, is_from_script(&headers)) {
+        (Some(next), true) => Json(json!({"next": next.to_string()})).into_response(),
+        (Some(next), false) => next.redirect().into_response(),
+        (None, true) => StatusCode::NO_CONTENT.into_response(),
+        (None, false) => Redirect::to(&back.at(anchor)).into_response(),
+    })
+}
+
+/// Runs a button's action. Returns the page that shows its result, unless that is `back`.
+async fn click(
+    visitor: &Visitor,
+    value: &str,
+    values: Option<Vec<String>>,
+    (back, anchor): (&Address, &str),
+) -> anyhow::Result<Option<Address>> {
+    let (console, person, conversation) =
+        (&visitor.console, &visitor.person.id, ConversationId::of_page(back));
     let click = Click {
         id: MessageId::new(random_code(20)),
-        place: visitor.place(),
-        clicker: visitor.person.id.clone(),
-        value: form.or(all("value").next()).unwrap_or_default().into(),
+        place: conversation.place(person),
+        clicker: person.clone(),
+        value: value.into(),
     };
-    let (console, is_in_chat) = (&visitor.console, back == "chat");
-    match console.gateway.handle_click(&click, values, is_in_chat).await? {
-        ActionResult::Form(form) => {
-            let section = if is_in_chat || back == "rooms" { back } else { "approvals" };
-            return visitor.page(section, FormView { ui: &visitor.ui, form: &form, back }).await;
-        }
-        ActionResult::Notice(notice) if !is_in_chat => {
+    let (is_in_chat, last_card) =
+        (back.page() == "chat", posts::last_queued_card(&console.store, person).await?);
+    let locale = if is_personal(value) && !is_in_chat { visitor.ui.locale } else { console.locale };
+    match locale.scope(console.gateway.handle_click(&click, values, is_in_chat)).await? {
+        ActionResult::Form(_) => return Ok(Some(forms::address(value, back, anchor))),
+        _ if is_in_chat => return Ok(None),
+        ActionResult::Notice(notice) => {
             sessions::set_notice(&console.store, &visitor.session, Some(&notice)).await?
         }
-        ActionResult::Notice(_) | ActionResult::None => {}
+        ActionResult::None => {}
     }
-    stay_or_redirect(&headers, back_to(back, all("anchor").next()))
+    // Some actions answer with a card, which only the chat shows. After a vote, it would be a run's.
+    let has_card =
+        !is_vote(value) && posts::last_queued_card(&console.store, person).await? > last_card;
+    Ok(has_card.then(|| conversation.address()))
 }

@@ -1,48 +1,57 @@
-//! Serves the chat page, a stream of updates to its posts, and its files. A message that the person
-//! sends is stored with its uploads, and passed to the gateway, which queues it for the agent.
-
-use std::{collections::HashMap, convert::Infallible, time::Duration};
+//! Renders the chat page and its parts: the list of conversations, the posts of one, and whether the
+//! agent is at work in it.
 
 use askama::Template;
-use axum::{
-    extract::{Multipart, Query},
-    http::{HeaderMap, StatusCode, header},
-    response::{
-        IntoResponse, Redirect, Sse,
-        sse::{Event, KeepAlive},
-    },
-};
-use serde::Deserialize;
-use serde_json::json;
-use teamhand_protocol::{Addressing, Attachment, Content, File, Incoming, MessageId};
+use axum::{http::StatusCode, response::IntoResponse};
+use teamhand_protocol::{Card, Content};
 use teamhand_text::digest;
-use tokio::time::{sleep, timeout};
 
-use super::buttons::{CardView, stay_or_redirect};
+use super::{
+    buttons::CardView,
+    sending::{MAX_FILES, picture_type},
+};
 use crate::{
     app::console::{
+        MAX_BODY_BYTES,
+        address::Address,
+        changes::{Changes, Part},
+        conversations::{self, Conversation, ConversationId},
         frame::{Page, Ui},
         markdown,
         posts::{self, Post},
+        requests::request_of,
         visitor::Visitor,
     },
-    domain::{Rating, random_code},
-    engine::workspace::{MAX_FILE_BYTES, file_name},
-    store::Wakeup,
+    domain::{ButtonValue, Rating, random_code},
+    engine::workspace::MAX_FILE_BYTES,
 };
-
-const MAX_FILES: usize = 10;
-const MAX_TEXT_BYTES: usize = 1 << 20;
-/// How often an open page's posts are read, since another replica's posts cause no wakeup here.
-const POLL_INTERVAL: Duration = Duration::from_secs(1);
-const MIN_POLL_DELAY: Duration = Duration::from_millis(100);
 
 #[derive(Template)]
 #[template(path = "chat.html")]
 struct ChatPage<'c> {
     ui: &'c Ui,
-    posts: Vec<String>,
+    conversation: &'c ConversationId,
+    parts: ChatParts,
     nonce: String,
+    /// How many files a message may have, and the most bytes in one and in all.
+    limits: (usize, usize, usize),
+}
+
+#[derive(Template)]
+#[template(path = "conversations.html")]
+struct ConversationList<'c> {
+    ui: &'c Ui,
+    current: &'c ConversationId,
+    all: Vec<Conversation>,
+}
+
+#[derive(Template)]
+#[template(path = "working.html")]
+struct WorkingView<'w> {
+    ui: &'w Ui,
+    back: &'w Address,
+    is_busy: bool,
+    stop: Option<ButtonValue>,
 }
 
 #[derive(Template)]
@@ -50,9 +59,18 @@ struct ChatPage<'c> {
 struct PostView<'p> {
     ui: &'p Ui,
     post: &'p Post,
+    back: &'p Address,
     class: &'static str,
-    /// The rendered text or card. Empty for a file, and for what the person typed.
+    /// The rendered text or card. Empty for a file.
     html: String,
+}
+
+/// The parts of a chat page that are new to it.
+pub struct ChatParts {
+    pub list: Option<Part>,
+    pub posts: Vec<Part>,
+    pub working: Option<Part>,
+    pub is_busy: bool,
 }
 
 impl PostView<'_> {
@@ -61,161 +79,106 @@ impl PostView<'_> {
     }
 }
 
-fn picture_type(name: &str) -> Option<&'static str> {
-    match name.rsplit('.').next()?.to_ascii_lowercase().as_str() {
-        "png" => Some("image/png"),
-        "jpg" | "jpeg" => Some("image/jpeg"),
-        "gif" => Some("image/gif"),
-        "webp" => Some("image/webp"),
-        _ => None,
+impl ConversationList<'_> {
+    fn title(&self, conversation: &Conversation) -> String {
+        match conversation.title.as_str() {
+            _ if conversation.id.is_main() => self.ui.t("chat.main"),
+            "" => self.ui.t("chat.untitled"),
+            title => title.into(),
+        }
+    }
+
+    fn is_current(&self, conversation: &Conversation) -> bool {
+        conversation.id == *self.current
     }
 }
 
 /// Renders a post as HTML. Empty for one that was removed.
-fn render(ui: &Ui, post: &Post) -> askama::Result<String> {
+fn render(ui: &Ui, post: &Post, back: &Address) -> askama::Result<String> {
     let (class, html) = match &post.content {
         Content::Nothing => return Ok(String::new()),
-        Content::Notice(_) | Content::File(_) if post.is_own => ("own", String::new()),
-        Content::File(_) => ("answer", String::new()),
+        Content::Notice(text) if post.is_own => ("own", markdown::linked_text(text)),
+        Content::File(_) => (if post.is_own { "own" } else { "answer" }, String::new()),
         Content::Answer(text) => ("answer", markdown::html(text)),
         Content::Draft(text) => ("answer draft", markdown::html(text)),
         Content::Notice(text) => ("notice", markdown::html(text)),
         Content::Failure(text) => ("failure", markdown::html(text)),
         Content::Card(card) => {
             let anchor = &format!("card-{}", digest([&post.key]));
-            ("carded", CardView { card, back: "chat", anchor }.render()?)
+            ("carded", CardView::new(ui, card, back, anchor).render()?)
         }
     };
-    PostView { ui, post, class, html }.render()
+    PostView { ui, post, back, class, html }.render()
 }
 
-pub async fn page(visitor: Visitor) -> Page {
-    let (store, person, ui) = (visitor.store(), &visitor.person.id, &visitor.ui);
-    let versions = posts::versions(store, person).await?;
-    let keys = Vec::from_iter(versions.iter().map(|(key, _)| key));
-    let posts = posts::read(store, person, &keys).await?;
-    let posts = posts.iter().map(|post| render(ui, post)).collect::<Result<_, _>>()?;
-    visitor.page("chat", ChatPage { ui, posts, nonce: random_code(20) }).await
-}
-
-/// The stream of updates for one open page, with the state that it was last sent.
-struct UpdateStream {
-    visitor: Visitor,
-    versions: HashMap<String, i64>,
-    is_busy: Option<bool>,
-}
-
-impl UpdateStream {
-    /// Waits for the next update. None when the stream should end: the browser then reconnects, and
-    /// is refused if it has lost access.
-    async fn next(&mut self) -> Option<Event> {
-        let console = self.visitor.console.clone();
-        let (store, mut wakeup) = (&console.store, console.store.wakeups.listen(Wakeup::Done));
-        while !console.closing.is_cancelled() {
-            let Visitor { person, ui, .. } =
-                Visitor::of(&console, &self.visitor.session, self.visitor.ui.clone()).await.ok()?;
-            let versions = posts::versions(store, &person.id).await.ok()?;
-            let is_busy = posts::is_busy(store, &person.id).await.ok()?;
-            let changed =
-                versions.iter().filter(|(key, version)| self.versions.get(key) != Some(version));
-            let changed = Vec::from_iter(changed.map(|(key, _)| key));
-            if self.is_busy.replace(is_busy) != Some(is_busy) || !changed.is_empty() {
-                let posts = posts::read(store, &person.id, &changed).await.ok()?;
-                let entry =
-                    |post: &Post| Some(json!({"key": post.key, "html": render(&ui, post).ok()?}));
-                let posts: Vec<_> = posts.iter().map(entry).collect::<Option<_>>()?;
-                let update = json!({"busy": is_busy, "posts": posts});
-                self.versions = versions.into_iter().collect();
-                return Some(Event::default().data(update.to_string()));
-            }
-            // Polls closely only while this person waits, since wakeups come for everybody's work.
-            sleep(if is_busy { MIN_POLL_DELAY } else { POLL_INTERVAL / 2 }).await;
-            timeout(POLL_INTERVAL / 2, wakeup.changed()).await.ok();
-        }
-        None
-    }
-}
-
-pub async fn stream_updates(visitor: Visitor) -> Page {
-    let updates = UpdateStream { visitor, versions: HashMap::new(), is_busy: None };
-    let events = futures::stream::unfold(updates, |mut updates| async move {
-        Some((Ok::<_, Infallible>(updates.next().await?), updates))
+/// Replaces each open request's card, which was made for all readers, with the visitor's own.
+async fn personalise(visitor: &Visitor, posts: &mut [Post]) -> anyhow::Result<()> {
+    let request = |card: &Card| card.buttons.iter().find_map(|it| request_of(&it.value));
+    let cards = posts.iter_mut().filter_map(|post| match &mut post.content {
+        Content::Card(card) if card.is_request() => Some((request(card)?, card)),
+        _ => None,
     });
-    // Without this header, nginx would buffer the events.
-    Ok(([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::default()))
-        .into_response())
-}
-
-/// Reads a message's text, files and nonce from the form. None if it is over a limit.
-async fn read_message(mut form: Multipart) -> Option<(String, Vec<File>, String)> {
-    let (mut text, mut files, mut nonce) = (String::new(), Vec::new(), random_code(20));
-    while let Some(field) = form.next_field().await.ok()? {
-        let name = field.name().unwrap_or_default().to_owned();
-        match (name.as_str(), field.file_name().map(file_name)) {
-            ("text", _) => text = field.text().await.ok()?.replace("\r\n", "\n").trim().into(),
-            ("nonce", _) => nonce = field.text().await.ok()?,
-            (_, Some(name)) => files.push(File { name, bytes: field.bytes().await.ok()? }),
-            _ => {}
+    let cards = Vec::from_iter(cards);
+    let own = if cards.is_empty() { Vec::new() } else { visitor.request_cards().await? };
+    for (id, card) in cards {
+        if let Some((_, own)) = own.iter().find(|(other, _)| *other == id) {
+            card.clone_from(own);
         }
     }
-    files.retain(|file| !file.bytes.is_empty());
-    let fits = text.len() <= MAX_TEXT_BYTES
-        && files.len() <= MAX_FILES
-        && files.iter().all(|it| it.bytes.len() <= MAX_FILE_BYTES);
-    fits.then_some((text, files, nonce))
+    Ok(())
 }
 
-pub async fn send_message(visitor: Visitor, headers: HeaderMap, form: Multipart) -> Page {
-    let Some((text, files, nonce)) = read_message(form).await else {
-        return Ok((StatusCode::PAYLOAD_TOO_LARGE, visitor.ui.t("chat.too_large")).into_response());
+pub async fn parts(
+    visitor: &Visitor,
+    current: &ConversationId,
+    changes: &mut Changes,
+) -> anyhow::Result<ChatParts> {
+    let (store, person, ui, back) =
+        (visitor.store(), &visitor.person.id, &visitor.ui, &current.address());
+    let mut versions = posts::versions(store, person, current).await?;
+    versions.retain(|(key, version)| changes.is_new(key, &version.to_string()));
+    let mut posts = match Vec::from_iter(versions.iter().map(|(key, _)| key))[..] {
+        [] => Vec::new(),
+        ref keys => posts::read(store, person, keys).await?,
     };
-    let (console, person) = (&visitor.console, &visitor.person.id);
-    // A message that is sent again after a lost response gets the same id, and is a duplicate.
-    let id = digest([&person.to_string(), &nonce, &text]);
-    let mut attachments = Vec::new();
-    for (nth, file) in files.into_iter().enumerate() {
-        let key = format!("{id}-{nth}");
-        let (name, size) = (file.name.clone(), Some(file.bytes.len() as u64));
-        attachments.push(Attachment { name, size, handle: format!("{key} {person}") });
-        posts::put(&console.store, person, &key, &Content::File(file), None).await?;
-    }
-    if !text.is_empty() {
-        let typed = Content::Notice(console.gateway.secrets.scrub(&text).into());
-        posts::put(&console.store, person, &id, &typed, None).await?;
-    }
-    posts::trim_own(&console.store, person).await?;
-    if !text.is_empty() || !attachments.is_empty() {
-        let message = Incoming {
-            is_by_bot: false,
-            id: MessageId::new(id),
-            place: visitor.place(),
-            author: person.clone(),
-            markdown: text,
-            addressing: Addressing::Bot,
-            in_thread: false,
-            files: attachments,
-            quote: None,
-        };
-        console.gateway.take_message(message).await?;
-    }
-    stay_or_redirect(&headers, Redirect::to("chat"))
+    personalise(visitor, &mut posts).await?;
+    let post =
+        |post: &Post| Ok(Part { id: format!("post-{}", post.key), html: render(ui, post, back)? });
+    let posts = posts.iter().map(post).collect::<askama::Result<_>>()?;
+
+    let mut all = conversations::latest(store, person).await?;
+    all.retain(|it| !it.id.is_main());
+    let is_listed = current.is_main() || all.iter().any(|it| it.id == *current);
+    let first =
+        [ConversationId::default()].into_iter().chain((!is_listed).then(|| current.clone()));
+    all.splice(..0, first.map(|id| Conversation { id, title: String::new() }));
+
+    let work = posts::work_in(store, person, current).await?;
+    let is_busy = work.is_some();
+    let stop = work.and_then(|(session, run)| Some(ButtonValue::Stop { session, run: run? }));
+
+    let mut if_new =
+        |id: &str, html: String| changes.is_new(id, &html).then(|| Part { id: id.into(), html });
+    let list = if_new("conversations", ConversationList { ui, current, all }.render()?);
+    let working = if_new("working", WorkingView { ui, back, is_busy, stop }.render()?);
+    Ok(ChatParts { list, posts, working, is_busy })
 }
 
-#[derive(Deserialize)]
-pub struct FileQuery {
-    #[serde(default)]
-    key: String,
-}
-
-/// Serves a post's file. Anything but a picture is only ever a download, so that no file becomes a
-/// page of ours.
-pub async fn file(visitor: Visitor, Query(FileQuery { key }): Query<FileQuery>) -> Page {
-    let found = posts::file(visitor.store(), &visitor.person.id, &key).await?;
-    let File { name, bytes } =
-        found.ok_or_else(|| visitor.ui.refuse(StatusCode::NOT_FOUND, "not_found"))?;
-    let kind = picture_type(&name).unwrap_or("application/octet-stream");
-    let name = String::from_iter(url::form_urlencoded::byte_serialize(name.as_bytes()));
-    let disposition = format!("attachment; filename*=UTF-8''{}", name.replace('+', "%20"));
-    let headers = [(header::CONTENT_TYPE, kind), (header::CONTENT_DISPOSITION, &disposition)];
-    Ok((headers, bytes).into_response())
+/// Shows the conversation that the address names, or else the one with the latest post.
+pub async fn page(visitor: Visitor) -> Page {
+    let ui = &visitor.ui;
+    let conversation = &match ui.address.get("c") {
+        Some("new") => return Ok(ConversationId::random().address().redirect().into_response()),
+        Some(id) => ConversationId::parse(id)
+            .ok_or_else(|| ui.refuse(StatusCode::NOT_FOUND, "not_found"))?,
+        None => {
+            let all = conversations::latest(visitor.store(), &visitor.person.id).await?;
+            all.into_iter().next().map(|it| it.id).unwrap_or_default()
+        }
+    };
+    let mut changes = Changes::default();
+    let parts = parts(&visitor, conversation, &mut changes).await?;
+    let limits = (MAX_FILES, MAX_FILE_BYTES, MAX_BODY_BYTES);
+    let page = ChatPage { ui, conversation, parts, nonce: random_code(20), limits };
+    visitor.live_page("chat", page, Address::parse("news").with("c", conversation), changes).await
 }

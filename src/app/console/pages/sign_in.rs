@@ -11,11 +11,11 @@ use axum::{
 };
 use serde::Deserialize;
 
-use super::buttons::back_to;
 use crate::{
     app::console::{
         Console,
-        frame::{Offer, Page},
+        address::Address,
+        frame::{Offer, Page, Ui},
         sessions::{self, SESSION_LIFETIME},
         visitor::{LANGUAGE_COOKIE, SESSION_COOKIE, Visitor, session_in},
     },
@@ -26,6 +26,8 @@ use crate::{
 pub struct LinkQuery {
     #[serde(default)]
     code: String,
+    #[serde(default)]
+    attempt: String,
 }
 
 /// Shows the page of a sign-in link. Previews and link scanners fetch a link before its owner does,
@@ -33,27 +35,32 @@ pub struct LinkQuery {
 /// their own on.
 pub async fn offer(
     State(console): State<Arc<Console>>,
+    ui: Ui,
     headers: HeaderMap,
     Query(link): Query<LinkQuery>,
 ) -> Page {
-    let ui = console.ui(&headers);
     let Some(owner) = sessions::owner_of_link(&console.store, &link.code).await? else {
         return Err(ui.refuse(StatusCode::UNAUTHORIZED, "bad_link"));
     };
     let profile = console.profile(&owner).await?;
     let current = sessions::visitor(&console.store, session_in(&headers)).await?;
     let replaces = current.map(|(person, _)| person).filter(|person| *person != owner);
-    let offer = Offer { code: &link.code, person: profile.person, replaces };
+    let offer = Offer {
+        code: &link.code,
+        attempt: sessions::new_attempt(),
+        person: profile.person,
+        replaces,
+    };
     ui.standalone_page("sign_in", Some(offer))
 }
 
 pub async fn accept(
     State(console): State<Arc<Console>>,
-    headers: HeaderMap,
+    ui: Ui,
     Form(link): Form<LinkQuery>,
 ) -> Page {
-    let Some(session) = sessions::sign_in(&console.store, &link.code).await? else {
-        return Err(console.ui(&headers).refuse(StatusCode::UNAUTHORIZED, "bad_link"));
+    let Some(session) = sessions::sign_in(&console.store, &link.code, &link.attempt).await? else {
+        return Err(ui.refuse(StatusCode::UNAUTHORIZED, "bad_link"));
     };
     let cookie = console.set_cookie(SESSION_COOKIE, &session, SESSION_LIFETIME.as_secs());
     Ok((cookie, Redirect::to("chat")).into_response())
@@ -70,7 +77,11 @@ pub struct Language {
     back: String,
 }
 
-pub async fn choose_language(visitor: Visitor, Form(choice): Form<Language>) -> Page {
-    let cookie = visitor.console.set_cookie(LANGUAGE_COOKIE, choice.locale.as_str(), 365 * 86_400);
-    Ok((cookie, back_to(&choice.back, None)).into_response())
+/// It needs no sign-in, since the sign-in page and the error pages have the button too.
+pub async fn choose_language(
+    State(console): State<Arc<Console>>,
+    Form(choice): Form<Language>,
+) -> Page {
+    let cookie = console.set_cookie(LANGUAGE_COOKIE, choice.locale.as_str(), 365 * 86_400);
+    Ok((cookie, Address::parse(&choice.back).redirect()).into_response())
 }

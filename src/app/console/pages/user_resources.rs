@@ -1,33 +1,29 @@
-//! The pages that list a person's approval requests, memory, skills, schedules, watches, rooms and linked
-//! accounts.
+//! The pages that list a person's memory, skills, schedules, watches, rooms and linked accounts.
 //! Each reads them from the store as cards (messages with buttons). An `Audience` limits a read to
 //! what that person may see.
 
-use std::time::Duration;
 
 use askama::Template;
 use axum::extract::Query;
+use futures::future::join_all;
 use serde::Deserialize;
-use teamhand_protocol::Card;
+use teamhand_protocol::{Card, Place};
 
 use super::buttons::CardView;
 use crate::{
-    app::console::{frame::Page, markdown, visitor::Visitor},
-    engine::{approvals::approvals_for_participant, commands::ActionRequest},
+    app::console::{address::Address, frame::Page, markdown, visitor::Visitor},
+    engine::commands::ActionRequest,
     features::{
         accounts::accounts_card,
-        memory::{self, ListItem},
+        memory::{self, EntryLabels, ListItem},
         room_settings::RoomReader,
-        schedules::{Listed, visible_to},
+        schedules::visible_to,
     },
     store::Audience,
 };
 
-const MAX_REQUESTS: usize = 200;
 /// Each takes a few look-ups on its platform.
 const ROOMS_PER_PAGE: usize = 20;
-/// A decided request stays listed this long, so that the next one does not move under the pointer.
-const DECIDED_REQUEST_TTL: Duration = Duration::from_secs(600);
 
 #[derive(Template)]
 #[template(path = "resources.html")]
@@ -35,8 +31,7 @@ struct ResourcePage {
     title: String,
     about: String,
     empty: String,
-    /// There is no card, or only requests that are decided.
-    is_empty: bool,
+
     cards: Vec<String>,
     /// The address of the page with the next cards.
     next: Option<String>,
@@ -49,40 +44,39 @@ async fn list(visitor: &Visitor, page: &str, cards: Vec<Card>) -> Page {
 
 /// Renders the page. It may write to the store, so the caller's transaction must have ended.
 async fn list_part(visitor: &Visitor, page: &str, cards: Vec<Card>, next: Option<String>) -> Page {
-    let is_empty = cards.iter().all(|card| page == "approvals" && card.buttons.is_empty());
-    let render =
-        |(card, nth)| CardView { card, back: page, anchor: &format!("card-{nth}") }.render();
+    let (ui, back) = (
+        &visitor.ui,
+        &Address::parse(page).with("skip", visitor.ui.address.get("skip").unwrap_or_default()),
+    );
+    let render = |(card, nth)| CardView::new(ui, card, back, &format!("card-{nth}")).render();
     let cards = cards.iter().zip(1..).map(render).collect::<Result<_, _>>()?;
     let [title, about, empty] =
         ["page", "about", "empty"].map(|kind| visitor.ui.t(&format!("{kind}.{page}")));
     let about = markdown::html(&about);
     visitor
-        .page(
-            page,
-            ResourcePage { title, about, empty, is_empty, cards, next, more: visitor.ui.t("more") },
-        )
+        .page(page, ResourcePage { title, about, empty, cards, next, more: visitor.ui.t("more") })
         .await
 }
 
-/// The approval requests that the person made or may decide.
-pub async fn approvals(visitor: Visitor) -> Page {
-    let (store, me, ttl) = (visitor.store(), &visitor.person.id, Some(DECIDED_REQUEST_TTL));
-    let all = approvals_for_participant(&mut store.begin().await?, me, ttl, MAX_REQUESTS).await?;
-    list(&visitor, "approvals", all.iter().map(|it| it.full_card_for(me)).collect()).await
-}
-
 pub async fn memory(visitor: Visitor) -> Page {
-    let mut tx = visitor.store().begin().await?;
-    let audience = Audience::in_private(&mut tx, &visitor.person.id, &visitor.place()).await?;
-    let items = memory::items(&mut tx, &audience).await?;
-    drop(tx);
+    let (store, directories) = (visitor.store(), visitor.console.gateway.directories());
+    let audience = Audience::of(store, &visitor.person.id, &visitor.place()).await?;
+    let rooms = memory::rooms_of_entries(store, &audience).await?;
+    let names = rooms.into_iter().map(async |room| {
+        let name = directories.room_name(&Place::top_level_of(&room)?).await;
+        Some((room, name))
+    });
+    let rooms = join_all(Vec::from_iter(names)).await.into_iter().flatten().collect();
+    let labels = EntryLabels { rooms, zone: Some(visitor.ui.zone.clone()) };
+    let items = memory::items(&mut store.begin().await?, &audience, &labels).await?;
     list(&visitor, "memory", items.into_iter().map(ListItem::into_card).collect()).await
 }
 
 pub async fn skills(visitor: Visitor) -> Page {
     let Visitor { console, person, .. } = &visitor;
+    let mut cards = console.skills.team_skill_cards(&visitor.request(&visitor.place())).await?;
     let mut tx = console.store.begin().await?;
-    let cards = console.skills.own_skill_cards(&mut tx, person, &visitor.place()).await?;
+    cards.extend(console.skills.own_skill_cards(&mut tx, person, &visitor.place()).await?);
     drop(tx);
     list(&visitor, "skills", cards).await
 }
@@ -100,7 +94,7 @@ async fn schedule_cards(visitor: &Visitor, of_watches: bool) -> anyhow::Result<V
     Ok(all
         .iter()
         .filter(|it| it.schedule.watch.is_some() == of_watches)
-        .map(Listed::card)
+        .map(|it| it.card(|due| format!("{} {}", visitor.ui.time(&due), visitor.ui.zone_name())))
         .collect())
 }
 

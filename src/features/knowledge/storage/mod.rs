@@ -66,6 +66,18 @@ pub async fn has_documents(store: &Store, readable: &ReadableCollections) -> any
     Ok(select.json(readable)?.row(store.on()).await?.is_some())
 }
 
+/// Lists the documents that may be read, newest first.
+pub async fn document_names(
+    store: &Store,
+    readable: &ReadableCollections,
+) -> anyhow::Result<Vec<(DocumentId, String)>> {
+    let select = Sql::read(
+        "SELECT id, name FROM knowledge_documents WHERE state = 'live' AND collection AMONG_IDS ORDER BY id DESC",
+    );
+    let rows = select.json(readable)?.lengthy().rows(store.on()).await?;
+    rows.iter().map(|row| Ok((DocumentId(row.int("id")?), row.text("name")?.into()))).collect()
+}
+
 /// The size of its text in bytes, and its digest.
 pub async fn document_version(
     store: &Store,

@@ -2,6 +2,7 @@
 //! or offer one to the team for an admin to promote (accept), decline or later retract. Changes are
 //! audited. Replies that name a person's own skill go to that person alone.
 
+mod offers;
 mod parse;
 mod promotion;
 mod typed;

@@ -10,8 +10,12 @@ use super::{
     parse::{OfferDecision, button},
 };
 use crate::{
-    features::skills::storage::{self, OfferId, SkillVersion},
+    features::skills::{
+        package::SkillPackage,
+        storage::{self, OfferId, SkillVersion},
+    },
     store::{Outgoing, inbox, outbox},
+    text::Locale,
 };
 
 impl SkillCommandRunner<'_, '_> {
@@ -34,16 +38,25 @@ impl SkillCommandRunner<'_, '_> {
         };
         self.audit("skill_offered", name, Some(version.number)).await?;
 
-        let buttons = ["promote", "decline"].map(|verb| button(verb, &offer, offer.as_str()));
+        Locale::unscoped(self.send_offer(&offer, name, &package)).await?;
+        Ok(t!("skills.done.offer", name = name, version = version.number).into())
+    }
+
+    async fn send_offer(
+        &mut self,
+        offer: &OfferId,
+        name: &str,
+        package: &SkillPackage,
+    ) -> anyhow::Result<()> {
+        let buttons = ["promote", "decline"].map(|verb| button(verb, offer, offer.as_str()));
         let mut card = self.offer_card(&t!("skills.offers"), name, buttons.into());
         card.rows.extend(self.is_promoted(name).await?.then(|| Row::text(t!("skills.replaces"))));
         card.rows.push(Row::text(t!("skills.read_first")));
-        let file = add_full_text(&mut card, name, &package);
-        for (admin, file) in admins.iter().zip(file.iter().cycle()) {
+        let file = add_full_text(&mut card, name, package);
+        for (admin, file) in self.admins().iter().zip(file.iter().cycle()) {
             self.send(&Outgoing::document(admin.clone(), file.clone())).await?;
         }
-        self.show_admins(&offer, card).await?;
-        Ok(t!("skills.done.offer", name = name, version = version.number).into())
+        self.show_admins(offer, card).await
     }
 
     pub(super) async fn decide_offer(
@@ -56,18 +69,31 @@ impl SkillCommandRunner<'_, '_> {
             return Ok(Some(t!("skills.offer_closed").into()));
         };
         let name = &version.name;
-        let (act, buttons) = match decision {
-            OfferDecision::Decline => ("skill_declined", Vec::new()),
+        let act = match decision {
+            OfferDecision::Decline => "skill_declined",
             // The operator has added one of that name since, and it would outrank this one.
             OfferDecision::Promote if self.library.skills.current().await.get(name).is_some() => {
                 return Ok(Some(t!("skills.name_taken", name = name).into()));
             }
             OfferDecision::Promote => {
                 version.promote(self.tx, offer).await?;
-                ("skill_promoted", vec![button("retract", offer, name)])
+                "skill_promoted"
             }
         };
         self.audit(act, name, Some(version.number)).await?;
+        Locale::unscoped(self.announce_decision(decision, act, offer, &version)).await?;
+        Ok(None)
+    }
+
+    async fn announce_decision(
+        &mut self,
+        decision: OfferDecision,
+        act: &str,
+        offer: &OfferId,
+        version: &SkillVersion,
+    ) -> anyhow::Result<()> {
+        let (name, is_promoted) = (&version.name, matches!(decision, OfferDecision::Promote));
+        let buttons = Vec::from_iter(is_promoted.then(|| button("retract", offer, name)));
         let card = self.offer_card(&t!(format!("skills.by_admin.{act}")), name, buttons);
         self.show_admins(offer, card).await?;
         if version.owner.platform != Platform::Terminal {
@@ -76,7 +102,7 @@ impl SkillCommandRunner<'_, '_> {
             let news = Outgoing::new(to, Content::Notice(news.into()));
             outbox::post(self.tx, &version.owner, self.place, &news).await?;
         }
-        Ok(None)
+        Ok(())
     }
 
     /// Withdraws a promoted skill. `wanted` is a name that was typed, or the offer on a button.
@@ -86,8 +112,11 @@ impl SkillCommandRunner<'_, '_> {
         let Some((name, offer)) = found else { return Ok(t!("skills.not_promoted").into()) };
         self.audit("skill_retracted", &name, None).await?;
         storage::retract_skill(self.tx, &offer).await?;
-        let card = self.offer_card(&t!("skills.by_admin.skill_retracted"), &name, Vec::new());
-        self.show_admins(&offer, card).await?;
+        let announcing = async {
+            let card = self.offer_card(&t!("skills.by_admin.skill_retracted"), &name, Vec::new());
+            self.show_admins(&offer, card).await
+        };
+        Locale::unscoped(announcing).await?;
         Ok(t!("skills.done.retract", name = name).into())
     }
 

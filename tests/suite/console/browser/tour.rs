@@ -1,16 +1,13 @@
-//! Tests the web console in Chromium. `tests/node/console.cjs` drives the browser. With
-//! `TEAMHAND_SCREENSHOTS` set to a folder, it saves a screenshot of every page there.
+//! A day's work in the console, and a look at every page.
 
 use serde_json::json;
 
-use super::{Tab, code_in, link_by_dm};
+use super::open_browser;
 use crate::{
     personal_skills::saves,
     rig::{
         World,
-        bot::Bot,
         chat::Chat,
-        installed,
         model::{Gate, ModelRequest, Step, answers, calls, fails, streams},
         platforms::{await_text, next_card},
     },
@@ -81,22 +78,6 @@ fn buyer(request: &ModelRequest, gate: &Gate) -> Step {
     }
 }
 
-/// Starts the script with a link that signs Mei in.
-async fn open_browser(world: &World, bot: &Bot, scene: &[&str]) -> Bot {
-    world.slack.dm("mei", "!console").await;
-    let code = code_in(&link_by_dm(&world.slack, "mei").await);
-
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/node/console.cjs");
-    let link = format!("{}/console/sign-in?code={code}", bot.logs("listening on ").await);
-    let mut command = world.program(&installed("node"), &[script, &link]);
-    command.env("TEAMHAND_TEST_PLAYWRIGHT", installed("playwright"));
-    command.env("TEAMHAND_TEST_CHROMIUM", installed("chromium"));
-    command
-        .envs(std::env::var("TEAMHAND_SCREENSHOTS").map(|folder| ("TEAMHAND_SCREENSHOTS", folder)));
-    command.args(scene);
-    Bot::spawn(command)
-}
-
 #[tokio::test]
 async fn she_signs_in_chats_approves_reads_the_timeline_and_forgets_a_memory() {
     let (world, gate) = (World::new().await, Gate::new());
@@ -114,7 +95,7 @@ async fn she_signs_in_chats_approves_reads_the_timeline_and_forgets_a_memory() {
     world.configure("limits = { seconds_before_status = 0, seconds_before_streaming = 0 }");
     let (bot, held) = (world.serve().await, gate.clone());
     world.model.respond_with(move |request| buyer(request, &held));
-    let browser = open_browser(&world, &bot, &[]).await;
+    let browser = open_browser(&world, &bot, &["tour"]).await;
     browser.logs("the draft shows").await;
     gate.release();
     browser.logs("the memory is forgotten").await;
@@ -130,43 +111,4 @@ async fn she_signs_in_chats_approves_reads_the_timeline_and_forgets_a_memory() {
     await_text(&world.slack, &world.slack.dm("mei", "hello").await, "Hello.").await;
     let prompt = world.model.last_request().messages[0].text.clone();
     assert!(prompt.contains("Chengdu plant") && !prompt.contains("euros"), "{prompt}");
-}
-
-async fn double_click_approves_one_request(page: &str, scripts: &str) {
-    let world = World::new().await;
-    world.model.respond_with(|request| match request.last_text().rsplit_once("order ") {
-        Some((_, item @ ("bolts" | "nuts"))) => {
-            calls("shop__order_create", json!({"item": item, "quantity": 5}))
-        }
-        _ => answers("Done."),
-    });
-    let bot = world.serve().await;
-    if page == "chat" {
-        let order = |item| json!({"item": item, "quantity": 5});
-        let both = calls("shop__order_create", order("bolts"));
-        world.model.script([both.and_calls("shop__order_create", order("nuts"))]);
-        Tab::of(&world, &bot, "slack:U0MEI").await.say(&world, "get both").await;
-    } else {
-        for text in ["order bolts", "order nuts"] {
-            next_card(&world.slack, &world.slack.mention("mei", "buying", text).await).await;
-        }
-    }
-
-    let browser = open_browser(&world, &bot, &["double-click", page, scripts]).await;
-    let has_passed = browser.exits().await;
-    world.settled().await;
-    assert_eq!(world.shop.calls().len(), 1);
-    assert!(has_passed);
-}
-
-#[tokio::test]
-async fn a_double_click_on_the_approvals_page_approves_one_request_whose_card_stays() {
-    double_click_approves_one_request("approvals", "with-scripts").await;
-    double_click_approves_one_request("approvals", "without-scripts").await;
-}
-
-#[tokio::test]
-async fn a_double_click_in_the_chat_approves_one_request() {
-    double_click_approves_one_request("chat", "with-scripts").await;
-    double_click_approves_one_request("chat", "without-scripts").await;
 }
