@@ -7,9 +7,9 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use moka::sync::Cache;
 use teamhand_protocol::{
-    Adapter, Attachment, Capabilities, Cause, Delivery, Destination, DownloadError,
-    Failure, Gateway, ListenResult, Membership, MessageHandle, Person, PersonId, Place, Platform,
-    Profile, RoomId, Route, SendError,
+    Adapter, Attachment, Capabilities, Cause, Delivery, Destination, DownloadError, Failure,
+    Gateway, ListenResult, Membership, MessageHandle, Person, PersonId, Place, Platform, Profile,
+    RoomId, Route, SendError,
 };
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;

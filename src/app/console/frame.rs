@@ -67,7 +67,13 @@ impl Ui {
     pub fn standalone_page(&self, key: &str, offer: Option<Offer>) -> Page {
         let text = markdown::html(&self.t(&format!("lone.{key}_text")));
         let (title, may_retry) = (self.t(&format!("lone.{key}")), key == "unavailable");
-        let page = StandalonePage { ui: self, title, text, offer, may_retry };
+        // A refusal repeats nothing of the query that it refuses.
+        let back = if offer.is_some() || may_retry {
+            self.address.to_string()
+        } else {
+            self.address.page().into()
+        };
+        let page = StandalonePage { ui: self, title, text, offer, may_retry, back };
         Ok(Html(page.render()?).into_response())
     }
 
@@ -125,6 +131,8 @@ struct StandalonePage<'p> {
     text: String,
     offer: Option<Offer<'p>>,
     may_retry: bool,
+    /// Where the language button leads.
+    back: String,
 }
 
 /// A valid sign-in link, as the sign-in page shows it.

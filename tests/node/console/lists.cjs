@@ -22,7 +22,7 @@ async function resources(page, [adminCode], open) {
 
   await visit(page, "schedules");
   await inChinese(buttons);
-  assert.match(await text(page), /Pacific\/Kiritimati · .*工作日.*09:00.* · #buying/);
+  assert.match(await text(page), /23:00 Pacific\/Kiritimati · 周一至周五 09:00（UTC 时间） · #buying/);
   await page.locator('[value^="schedules:pause"]').click();
   await receipt.waitFor();
   await inChinese(receipt);

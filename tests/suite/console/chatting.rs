@@ -97,6 +97,40 @@ on_both_stores! {
         assert_eq!(guest.get(&source).await.status, 404);
     }
 
+    async fn a_button_whose_result_is_a_card_leads_to_the_chat(world) {
+        world.model.script([calls("shop__order_create", json!({"item": "long ".repeat(700), "quantity": 5}))]);
+        let bot = world.serve().await;
+        next_card(&world.slack, &world.slack.mention("mei", "buying", "order").await).await;
+        let mei = Tab::of(world, &bot, "slack:U0MEI").await;
+
+        let pressed = mei.press(&mei.get("approvals").await.button("Edit")).await;
+        assert_eq!(pressed.headers["location"], "chat?c=main");
+        world.settled().await;
+        let form = mei.open_form(&mei.get("chat").await.button("quantity")).await;
+        assert_has!(form.body, "long long", r#"name="field""#);
+    }
+
+    async fn conversations_are_restored_from_a_backup_and_go_with_the_history(world) {
+        world.model.respond_with(|_| answers("Done."));
+        let bot = world.serve().await;
+        let mei = Tab::of(world, &bot, "slack:U0MEI").await;
+        for (conversation, text) in [("aaaaaaaaaaaa", "idle"), ("bbbbbbbbbbbb", "long"), ("cccccccccccc", "new")] {
+            mei.send(Form::new().text("c", conversation).text("text", text)).await;
+            world.settled().await;
+        }
+        bot.kill().await;
+        assert!(world.run(&["export", "backup.gz"], "").await.succeeded);
+        world.database.empty(&world.path("data")).await;
+        assert!(world.run(&["import", "backup.gz"], "").await.succeeded);
+
+        world.database.texts("UPDATE web_conversations SET titled_at = 1 WHERE title <> 'new' RETURNING id").await;
+        world.database.texts("UPDATE web_conversations SET active_at = 1 WHERE title = 'idle' RETURNING id").await;
+        world.configure("retention.history_days = 30");
+        let _bot = world.serve().await;
+        world.until_none("SELECT id FROM web_conversations WHERE title IN ('idle', 'long')").await;
+        assert_eq!(world.database.texts("SELECT title FROM web_conversations ORDER BY id").await, ["", "new"]);
+    }
+
     async fn admins_see_use_causes_and_health(world) {
         world.configure(r#"
             admins = ["slack:U0ADMIN"]

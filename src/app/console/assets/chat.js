@@ -65,6 +65,7 @@ composer.addEventListener("submit", async (event) => {
   const [body, sent] = [new FormData(composer), files];
   for (const it of sent) body.append("file", it);
   text.readOnly = true;
+  report("");
   upload.hidden = !sent.length;
   upload.value = 0;
   const isSent = await post("chat", body, ({ loaded, total }) => (upload.value = total ? loaded / total : 0));

@@ -25,7 +25,7 @@ struct FormView<'f> {
     /// One without fields asks for a confirmation.
     form: &'f Form,
     /// The card that it is about, as HTML.
-    subject: Option<String>,
+    subject: String,
     back: &'f Address,
     anchor: &'f str,
 }
@@ -63,24 +63,23 @@ async fn subject(
     conversation: &ConversationId,
 ) -> anyhow::Result<Option<Card>> {
     let (console, store, person) = (&visitor.console, visitor.store(), &visitor.person);
-    let found = match (request_of(value), ButtonValue::parse(value)) {
-        (Some(request), _) => {
-            let mut cards = visitor.request_cards().await?.into_iter();
-            cards.find(|(id, _)| *id == request).map(|(_, card)| card)
-        }
-        (_, Some(ButtonValue::Skill { .. })) => {
+    let (request, mut requests) = (request_of(value), visitor.request_cards().await?.into_iter());
+    let found = match ButtonValue::parse(value) {
+        Some(ButtonValue::Skill { .. }) => {
             let mut tx = store.begin().await?;
             let cards = console.skills.own_skill_cards(&mut tx, person, &visitor.place()).await?;
             cards.into_iter().find(|card| has_button(card, value))
         }
-        (_, Some(ButtonValue::Room { room, .. })) => {
+        Some(ButtonValue::Room { room, .. }) => {
             let Some(place) = Place::top_level_of(&room) else { return Ok(None) };
             Some(Card {
                 title: console.gateway.directories().room_name(&place).await,
                 ..Card::default()
             })
         }
-        _ => None,
+        _ => requests
+            .find(|(id, card)| request.as_ref() == Some(id) || has_button(card, value))
+            .map(|(_, card)| card),
     };
     if found.is_some() {
         return Ok(found);
@@ -114,23 +113,25 @@ pub async fn show(visitor: Visitor) -> Page {
         ["value", "back", "anchor"].map(|name| ui.address.get(name).unwrap_or_default());
     let back = &Address::parse(back);
     let conversation = ConversationId::of_page(back);
-    let card = subject(&visitor, value, &conversation).await?;
+    // Without a card or a form, what it was about is settled or gone, as its page shows.
+    let gone = || Ok(Redirect::to(&back.at(anchor)).into_response());
+    let Some(mut card) = subject(&visitor, value, &conversation).await? else { return gone() };
     let form = match own_form(ui, value) {
-        Some(form) => card.as_ref().is_some_and(|card| has_button(card, value)).then_some(form),
+        Some(form) => has_button(&card, value).then_some(form),
         None => {
             gateway
                 .form_of(value, &visitor.profile, &conversation.place(&visitor.person.id))
                 .await?
         }
     };
-    // What it was about is settled or gone, as its page shows.
-    let Some(form) = &form else { return Ok(Redirect::to(&back.at(anchor)).into_response()) };
-    let subject = card.map(|mut card| {
-        card.buttons.clear();
-        card.rows.retain(|row| !matches!(row, Row::Buttons(_)));
-        CardView::new(ui, &card, back, "subject").render()
-    });
-    let page = FormView { ui, form, subject: subject.transpose()?, back, anchor };
+    let Some(form) = &form else { return gone() };
+    card.buttons.clear();
+    card.rows.retain(|row| !matches!(row, Row::Buttons(_)));
+    if card.title == form.title {
+        card.title.clear();
+    }
+    let subject = CardView::new(ui, &card, back, "subject").render()?;
+    let page = FormView { ui, form, subject, back, anchor };
     let sections = ["chat", "rooms", "skills"];
     visitor
         .page(sections.into_iter().find(|it| *it == back.page()).unwrap_or("approvals"), page)

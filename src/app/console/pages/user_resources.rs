@@ -2,7 +2,6 @@
 //! Each reads them from the store as cards (messages with buttons). An `Audience` limits a read to
 //! what that person may see.
 
-
 use askama::Template;
 use axum::extract::Query;
 use futures::future::join_all;

@@ -26,7 +26,10 @@ async fn memory_schedules_and_skills_are_in_the_readers_words_and_an_admin_sees_
     );
     world.model.script([
         calls("memory", json!({"action": "add", "target": "user", "content": "Mei buys bolts"})),
-        calls("schedule", json!({"task": "Sum up the orders", "cron": "0 9 * * 1-5"})),
+        calls(
+            "schedule",
+            json!({"task": "Sum up the orders", "cron": "0 9 * * 1-5", "time_zone": "UTC"}),
+        ),
         saves("tally", "Counts the stock", "Count every bolt."),
         answers("It is all set."),
     ]);
