@@ -3,7 +3,8 @@
 //! Statements are written for Postgres, with four placeholders of our own: `NOW_MS` is the
 //! database's wall clock, `TIMER_MS` is the [timer](crate::Timer), `ID_LIST` unpacks the JSON array
 //! in `$1` into a column named `value`, and `AMONG_IDS` looks those values up in an index. Row
-//! locks are left out for SQLite, where a transaction already holds the only write lock.
+//! locks are left out for SQLite, where a transaction already holds the only write lock. The operator
+//! `~` becomes `GLOB` there, so its pattern has to be made for the dialect.
 
 use std::collections::BTreeMap;
 
@@ -55,6 +56,7 @@ impl Dialect {
                 .replace("ID_LIST", "json_each($1)")
                 .replace("json_each_text(", "json_each(")
                 .replace("strpos(", "instr(")
+                .replace(" ~ ", " GLOB ")
                 .replace(" AS JSON)", " AS TEXT)")
                 .replace("FOR UPDATE SKIP LOCKED", "")
                 .replace("FOR UPDATE", "")

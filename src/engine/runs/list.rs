@@ -61,21 +61,13 @@ pub async fn runs(
 ) -> anyhow::Result<Vec<RunSummary>> {
     // Text that the reader may not see is not searched, since a match would reveal it. `reach` ($2)
     // is 0 for own runs, 1 to list everybody's, 2 to read rooms' text too, and 3 for DMs' as well.
-    macro_rules! select {
-        ($matches:literal) => {
-            concat!(
-                "SELECT * FROM runs WHERE parent IS NULL AND ($2 > 0 OR owner IN (SELECT value FROM ID_LIST))
-                AND ($3 = '' OR id = $3 OR cause = LOWER(REPLACE($3, ' ', '_')) OR (owner || ' ' || name) ", $matches, " $4
-                    OR request ", $matches, " $4 AND (is_shared = 1 OR $2 >= 2 + is_direct OR owner IN (SELECT value FROM ID_LIST)))
-                AND ($5 = '' OR outcome = $5) AND ($6 = 0 OR rating = $6) AND ($9 = '' OR cause = $9) AND started_at >= $10
-                ORDER BY started_at DESC, id LIMIT $7 OFFSET $8"
-            )
-        };
-    }
-    let select = Sql::read(match store.dialect() {
-        Dialect::Sqlite => select!("GLOB"),
-        Dialect::Postgres => select!("~"),
-    });
+    let select = Sql::read(
+        "SELECT * FROM runs WHERE parent IS NULL AND ($2 > 0 OR owner IN (SELECT value FROM ID_LIST))
+        AND ($3 = '' OR id = $3 OR cause = LOWER(REPLACE($3, ' ', '_')) OR (owner || ' ' || name) ~ $4
+            OR request ~ $4 AND (is_shared = 1 OR $2 >= 2 + is_direct OR owner IN (SELECT value FROM ID_LIST)))
+        AND ($5 = '' OR outcome = $5) AND ($6 = 0 OR rating = $6) AND ($9 = '' OR cause = $9) AND started_at >= $10
+        ORDER BY started_at DESC, id LIMIT $7 OFFSET $8",
+    );
     let words = filter.words.trim();
     let rows = select
         .json(&reader.accounts)?
