@@ -138,7 +138,7 @@ struct MemoryCommandRunner<'d, 's> {
 
 impl MemoryCommandRunner<'_, '_> {
     async fn show_all(&mut self, page: usize) -> anyhow::Result<ActionResult> {
-        let items = items(self.tx, self.audience, self.rooms).await?;
+        let items = items(self.tx, self.audience, self.rooms, None).await?;
         let Some(shown) = items.chunks(PAGE_SIZE).nth(page.saturating_sub(1)) else {
             return Ok(ActionResult::Notice(t!("memory.nothing").into()));
         };
@@ -202,9 +202,10 @@ impl MemoryCommandRunner<'_, '_> {
             let reply = format!("{} {}", t!("memory.no_match"), t!("memory.history_stays"));
             return Ok(ActionResult::Notice(reply));
         }
+        let zone = storage::preferences(self.tx, self.audience).await?.time_zone();
         let items = entries
             .iter()
-            .map(|entry| ListItem::entry(entry, self.audience.accounts(), self.rooms));
+            .map(|entry| ListItem::entry(entry, self.audience.accounts(), self.rooms, &zone));
         let mut contents = list(&Vec::from_iter(items.take(PAGE_SIZE)), self.shows_full_lists);
         contents.insert(0, Content::Notice(t!("memory.which").into()));
         self.send_privately(contents).await

@@ -1,5 +1,6 @@
 //! Loads the memory and settings that an `Audience` (a person in a room) may read, as chat cards.
 
+use jiff::tz::TimeZone;
 use rust_i18n::t;
 use teamhand_protocol::{Button, ButtonStyle, Card, Content, PersonId, Row};
 
@@ -46,18 +47,21 @@ pub async fn room_names(request: &ActionRequest<'_>) -> anyhow::Result<RoomNames
 }
 
 /// Lists the settings, then the entries in the prompt, then the rest, each newest first.
+/// Dates are in `zone`, or else in the person's own.
 pub async fn items(
     tx: &mut Tx<'_>,
     audience: &Audience,
     rooms: &RoomNames,
+    zone: Option<&TimeZone>,
 ) -> anyhow::Result<Vec<ListItem>> {
     let mut entries = storage::memories(tx.on(), audience).await?;
     entries.reverse();
     entries.sort_by_key(|entry| !entry.is_active());
     let settings = storage::preferences(tx, audience).await?;
+    let zone = &zone.cloned().unwrap_or_else(|| settings.time_zone());
     let settings = settings.all().map(|(name, value)| ListItem::setting(name, value));
     Ok(settings
-        .chain(entries.iter().map(|it| ListItem::entry(it, audience.accounts(), rooms)))
+        .chain(entries.iter().map(|it| ListItem::entry(it, audience.accounts(), rooms, zone)))
         .collect())
 }
 
@@ -74,7 +78,12 @@ impl ListItem {
     }
 
     /// Makes an entry's item. `accounts` are the reader's, whose own entries get buttons.
-    pub fn entry(entry: &MemoryEntry, accounts: &[PersonId], rooms: &RoomNames) -> Self {
+    pub fn entry(
+        entry: &MemoryEntry,
+        accounts: &[PersonId],
+        rooms: &RoomNames,
+        zone: &TimeZone,
+    ) -> Self {
         let kind = match (&entry.kind, entry.archived) {
             (_, true) => t!("memory.kind.archive"),
             (EntryKind::Fact(MemoryTarget::User), _) => t!("memory.kind.profile"),
@@ -91,7 +100,8 @@ impl ListItem {
             Some(name) => name.into(),
             None => t!("memory.unnamed_room"),
         };
-        let mut source = format!("{kind} · {place} · {}", entry.at.strftime("%F"));
+        let mut source =
+            format!("{kind} · {place} · {}", entry.at.to_zoned_datetime(zone.clone()).date());
         source.extend(entry.everywhere.then(|| format!(" · {}", t!("memory.everywhere"))));
         let sharing = if entry.everywhere { "unshare" } else { "share" };
         let verbs = ["forget"].into_iter().chain(entry.can_be_shared().then_some(sharing));

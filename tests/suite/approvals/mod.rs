@@ -1,7 +1,7 @@
 //! Tests approvals: a risky tool call runs only after the right people click, and only once.
 
 mod batch_crashes;
-mod batches;
+pub mod batches;
 mod completing;
 mod editing;
 mod ordering;
