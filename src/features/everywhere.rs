@@ -45,6 +45,7 @@ impl Confirmation {
 
     fn into_form(self) -> Form {
         let fixed = |label: &str, value: String| Field {
+            is_multiple: false,
             label: t!(label).into(),
             options: vec![value.clone()],
             required: true,

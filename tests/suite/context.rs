@@ -251,7 +251,8 @@ async fn the_model_can_ask_for_a_compaction() {
 
     let shown = world.chat(&["!compact", "one", "two", "tidy up"]).await;
     assert!(
-        shown.starts_with("This conversation is too short") && shown.ends_with("prices\nDone.\n"),
+        shown.starts_with("This conversation is too short")
+            && shown.ends_with("conversation\nDone.\n"),
         "{shown}"
     );
     let requests = world.model.requests();

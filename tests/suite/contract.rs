@@ -63,7 +63,7 @@ on_every_platform! {
         let spot = chat.mention("mei", "buying", "order bolts").await;
         let card = next_card(chat, &spot).await;
         assert_eq!(card.buttons, ["Approve", "Reject", "Edit", "Details"]);
-        assert_has!(card.text.replace('\\', ""), "Mei", "shop__order_create", "bolts");
+        assert_has!(card.text.replace('\\', ""), "Mei", "Place a purchase order", "bolts");
         world.settled().await;
         bot.kill().await;
 
@@ -99,7 +99,7 @@ on_every_platform! {
 
         let spot = chat.dm("mei", "order bolts").await;
         let copy = next_card(chat, &chat.dm_of("lead")).await;
-        let code = &regex::Regex::new(r"request (\w{10})").unwrap().captures(&copy.text).unwrap()[1];
+        let code = crate::approvals::code_in(&copy);
         chat.dm("lead", &format!("!reject {code} over budget")).await;
         await_text(chat, &spot, "Cancelled.").await;
         assert_has!(world.model.last_request().last_text(), "rejected", "over budget");

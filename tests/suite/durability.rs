@@ -63,7 +63,7 @@ on_both_stores! {
 
         let _bot = world.serve().await;
         let card = thread.next_message().await;
-        assert_eq!(card.buttons(), ["Run again", "It was done", "Skip"]);
+        assert_eq!(card.buttons(), ["Run again", "It was done", "Skip", "Details"]);
         mei.clicks(&card, "Skip").await;
 
         // The model tries the same call again, which the policy alone would let through.

@@ -37,7 +37,7 @@ on_both_stores! {
 
         let thread = mei.mentions("C0GENERAL", "check order 1").await;
         let report = thread.next_message().await;
-        assert_has!(report.text(), "same call", "Done: shop__order_get × 5", "Left:");
+        assert_has!(report.text(), "same call", "Done: Look up an order × 5", "Left:");
         assert_eq!((requests_ending_with(world, "same call three times"), world.model.requests().len()), (vec![4], 5));
 
         world.model.script([answers("It has shipped.")]);

@@ -58,7 +58,7 @@ async fn a_long_run_shows_what_it_does_with_a_stop_button_that_only_its_owner_ca
 
     let thread = mei.mentions("C0GENERAL", "check 41").await;
     let status = thread.next_message().await;
-    thread.edited(&status, |status| status.text().contains("shop__order_get: 41")).await;
+    thread.edited(&status, |status| status.text().contains("Look up an order: 41")).await;
     omar.clicks(&status, "Stop").await;
     assert_has!(thread.next_ephemeral(&omar).await.text(), "Only the person who asked");
     mei.clicks(&status, "Stop").await;
@@ -143,7 +143,7 @@ async fn the_status_card_and_a_tool_that_reads_the_store_do_not_block_each_other
     let mei = world.slack.user("U0MEI");
 
     let dm = mei.dms("read it").await;
-    let card = dm.next_message_where(|card| card.buttons().len() == 3).await;
+    let card = dm.next_message_where(|card| card.buttons().contains(&"Approve".into())).await;
     mei.clicks(&card, "Approve").await;
     dm.next_message_where(|message| message.text() == "None.").await;
     assert!(!bot.log().contains("ERROR"));

@@ -18,7 +18,7 @@ on_both_stores! {
         let thread = mei.mentions("C0BUYING", "order 40 bolts").await;
         let card = thread.next_message().await;
         assert_eq!(card.buttons(), ["Approve", "Reject", "Edit", "Details"]);
-        assert_has!(card.text(), "U0MEI", "shop__order_create", r#""item": "bolts""#, r#""quantity": 40"#);
+        assert_has!(card.text(), "U0MEI", "Place a purchase order", "Item: bolts", "Quantity: 40");
         world.settled().await;
         assert_eq!(world.shop.calls(), []);
 

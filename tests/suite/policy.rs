@@ -163,10 +163,10 @@ async fn a_name_without_its_server_restricts_a_tool_and_never_opens_one() {
     let _bot = world.serve().await;
 
     let thread = world.slack.user("U0MEI").mentions("C0BUYING", "go").await;
-    assert_has!(thread.next_message().await.text(), "Asked by", "shop__order_create");
+    assert_has!(thread.next_message().await.text(), "Asked by", "Place a purchase order");
     world.settled().await;
     assert_eq!(world.shop.calls(), []);
-    assert_has!(thread.next_message().await.text(), "shop__supplier_search", "<@U0LEAD>");
+    assert_has!(thread.next_message().await.text(), "Find suppliers", "<@U0LEAD>");
     assert_eq!(thread.messages().iter().filter(|it| !it.buttons().is_empty()).count(), 2);
 }
 

@@ -99,7 +99,7 @@ async fn guesses_are_not_made() {
 async fn the_card_shows_the_call_as_repaired() {
     let world = World::new().await;
     world.model.script([calls_raw("SHOP_ORDER_DELETE", r#"{"id": "7",}"#)]);
-    assert_has!(world.chat(&["delete 7"]).await, "shop__order_delete", r#""id": 7"#);
+    assert_has!(world.chat(&["delete 7"]).await, "Delete an order", "ID: 7");
     assert_eq!(world.shop.calls(), []);
 }
 

@@ -62,7 +62,7 @@ on_both_stores! {
         let (mei, admin) = (Tab::of(world, &bot, "slack:U0MEI").await, Tab::of(world, &bot, "slack:U0ADMIN").await);
         let page = format!("run?id={}", runs(world).await[0]["id"].as_str().unwrap());
         let own = mei.get(&page).await;
-        assert_has!(own.body, "Share this request", "shop__order_create × 1");
+        assert_has!(own.body, "Share this request", "Order create × 1");
         mei.press(&own.button("Share with the admins")).await;
         chat.click("mei", &card, "Approve").await;
         await_text(chat, &dm, "Ordered BOLTS.").await;

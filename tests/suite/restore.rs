@@ -58,7 +58,7 @@ on_both_stores! {
         let _bot = restore(world, bot).await;
         let card = chat.next_post(&dm).await;
         assert_has!(card.text, "restored from a backup", "bolts");
-        assert_eq!(card.buttons, ["Run again", "It was done", "Skip"]);
+        assert_eq!(card.buttons, ["Run again", "It was done", "Skip", "Details"]);
         chat.click("mei", &card, "It was done").await;
         await_text(chat, &dm, "That is settled.").await;
         assert_eq!(world.shop.call_count(), 1);

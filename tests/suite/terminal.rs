@@ -9,9 +9,9 @@ on_both_stores! {
     async fn chat_goes_on_where_it_left_off_with_its_open_card(world) {
         world.model.script([orders_bolts(), answers("Ordered.")]);
 
-        assert_has!(world.chat(&["order bolts"]).await, "shop__order_create", "[1] Approve  [2] Reject");
+        assert_has!(world.chat(&["order bolts"]).await, "Place a purchase order", "[1] Approve  [2] Reject");
         assert_eq!(world.shop.calls(), []);
-        assert_has!(world.chat(&["approve"]).await, "shop__order_create", "Approved by", "Ordered.");
+        assert_has!(world.chat(&["approve"]).await, "Place a purchase order", "Approved by", "Ordered.");
         assert_eq!(world.shop.calls().len(), 1);
     }
 
@@ -31,7 +31,7 @@ async fn ask_prints_one_answer_and_nothing_else() {
     let asked = world.run(&["ask", "order bolts"], "y\r\n").await;
     assert!(asked.succeeded);
     assert_eq!(asked.stdout, "Ordered.[2J\n");
-    assert_has!(asked.stderr, "shop__order_create", "Approved by");
+    assert_has!(asked.stderr, "Place a purchase order", "Approved by");
 }
 
 #[tokio::test]

@@ -157,7 +157,7 @@ async fn only_a_url_that_the_person_typed_goes_without_a_card() {
     ]);
 
     let shown = world.chat(&[format!("请看（{typed}）, or [this]({typed}).")]).await;
-    assert!(shown.matches("Asked by").count() == 1 && shown.contains("salary=7000\"\n"), "{shown}");
+    assert!(shown.matches("Asked by").count() == 1 && shown.contains("salary=7000\n"), "{shown}");
     assert_has!(world.model.last_request().last_text(), "could not be fetched");
 }
 

@@ -157,6 +157,10 @@ async fn write_effects(
     session: &Session,
     writes: &PendingWrites,
 ) -> anyhow::Result<()> {
+    // First, since its locks come before those that a post takes.
+    if !writes.files.is_empty() {
+        workspace::change_files(tx, session, &writes.files).await?;
+    }
     for run in &writes.unshared {
         runs::share_run(tx, &session.owner, run, false).await?;
     }
@@ -166,9 +170,7 @@ async fn write_effects(
     for request in &writes.asked {
         approvals::open_request(tx, session, request).await?;
     }
-    if !writes.files.is_empty() {
-        workspace::change_files(tx, session, &writes.files).await?;
-    }
+
     for outgoing in &writes.outbox {
         outbox::post(tx, &session.owner, &session.place, outgoing).await?;
     }

@@ -60,6 +60,10 @@ impl FileTree<'_> {
 }
 
 fn removed_bytes(old: &[u8], new: &[u8]) -> usize {
+    // One changed byte can ruin a file that is not text.
+    if old != new && [old, new].iter().any(|it| str::from_utf8(it).is_err()) {
+        return old.len();
+    }
     let start = old.iter().zip(new).take_while(|(one, other)| one == other).count();
     let (old, new) = (&old[start..], &new[start..]);
     let end =
@@ -93,5 +97,6 @@ mod tests {
         for (old, new, removed) in cases {
             assert_eq!(removed_bytes(old.as_bytes(), new.as_bytes()), removed, "{old} to {new}");
         }
+        assert_eq!(removed_bytes(b"PK\x03\xff", b"PK\x03\x00\xff"), 4);
     }
 }

@@ -35,6 +35,7 @@ pub use self::{
 
 /// Attachments are kept here.
 pub const UPLOADS: &str = "/workspace/uploads";
+pub const CHARTS: &str = "/workspace/charts";
 /// The largest file that is taken in or kept.
 pub const MAX_FILE_BYTES: usize = 20 * 1024 * 1024;
 

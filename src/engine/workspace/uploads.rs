@@ -59,8 +59,12 @@ pub fn separate_path(name: &str) -> String {
     format!("{UPLOADS}/{}/{name}", random_code(6))
 }
 
+/// Whether the file is in a folder of its own, since others have the same name.
 fn is_set_aside(path: &str) -> bool {
-    path.strip_prefix(UPLOADS).is_some_and(|inside| inside.matches('/').count() > 1)
+    [UPLOADS, super::CHARTS]
+        .iter()
+        .filter_map(|it| path.strip_prefix(it))
+        .any(|inside| inside.matches('/').count() > 1)
 }
 
 impl FileTree<'_> {

@@ -14,7 +14,7 @@ use crate::{
             Agents, Effect, HandlerResult, JsonObject, Offer, Tool, ToolContext, ToolHandler,
             ToolOutput, ToolProperties, typed,
         },
-        workspace::WorkspaceFile,
+        workspace::{CHARTS, WorkspaceFile},
     },
 };
 
@@ -38,7 +38,7 @@ impl ToolHandler for Draw {
         let drawn = tokio::task::spawn_blocking(move || chart.draw()).await;
         let content = drawn.map_err(|error| error.to_string())??;
         let sent = Effect::Send(File { name: "chart.png".into(), bytes: content.clone().into() });
-        let path = format!("/workspace/charts/{}/chart.png", random_code(6));
+        let path = format!("{CHARTS}/{}/chart.png", random_code(6));
         let file = WorkspaceFile { path: path.clone(), content };
         let Ok(changes) = context.tree.admit_posted(file).await else {
             return Ok(ToolOutput::text("The chart is sent to the person.").with(sent));

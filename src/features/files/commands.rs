@@ -10,7 +10,7 @@ use crate::{
     domain::RunId,
     engine::{
         commands::{Action, ActionResult, CommandContext, first_word},
-        workspace::kept::{self, KeptFile, Restoration, Space},
+        workspace::kept::{self, KeptFile, Readers, Restoration, Space},
     },
     store::{
         Audience,
@@ -25,6 +25,8 @@ pub enum FilesCommand {
     /// Lists this page, counted from 1.
     List(usize),
     Undo(RunId),
+    /// Lists what a purge of everything would delete, and says how to go ahead.
+    OfferPurge,
     /// Purges one request's files, or all that the person has in the room.
     Purge(Option<RunId>),
 }
@@ -35,7 +37,8 @@ impl FilesCommand {
         let words = words.to_ascii_lowercase();
         match first_word(&words) {
             ("" | "undo", "") => Some(Self::List(1)),
-            ("purge", "") => Some(Self::Purge(None)),
+            ("purge", "") => Some(Self::OfferPurge),
+            ("purge", "yes") => Some(Self::Purge(None)),
             (page, "") => page.parse().ok().map(Self::List),
             (verb, code) => Self::for_run(verb, RunId::new(code.trim_matches('`'))),
         }
@@ -59,6 +62,11 @@ impl Action for FilesCommand {
         let audience = Audience::in_private(context.tx, &context.by.id, context.place).await?;
         let reply = match *self {
             Self::List(page) => Some(list(&mut context, &audience, page.max(1)).await?),
+            Self::OfferPurge => Some(format!(
+                "{}\n\n{}",
+                t!("kept.not_purged_yet"),
+                list(&mut context, &audience, 1).await?
+            )),
             Self::Undo(run) => undo(&mut context, &audience, &run).await?,
             Self::Purge(run) => purge(&mut context, &audience, run.as_ref()).await?,
         };
@@ -83,7 +91,10 @@ async fn list(
         let (time, command) =
             (local_time(*kept_at, &TimeZone::UTC), inline_code(&kept::undo_command(run)));
         let heading = t!("kept.request", time = time, command = command);
-        parts.push(format!("{heading}\n{}", code_block(&kept::describe(files).join("\n"))));
+        parts.push(format!(
+            "{heading}\n{}",
+            code_block(&kept::describe(files, Readers::Person).join("\n"))
+        ));
     }
     if requests.len() > page.saturating_mul(PAGE_SIZE) {
         parts.push(t!("kept.more", page = page + 1).into());
@@ -105,18 +116,19 @@ async fn undo(
     audience: &Audience,
     run: &RunId,
 ) -> anyhow::Result<Option<String>> {
-    let refusal = match kept::restore(context.tx, run, (audience.accounts(), context.place)).await?
-    {
-        Restoration::Restored { files, has_notice } => {
-            record(context, "files_restored").await?;
-            // Whoever clicks sees the notice change, but one who types may be far from it.
-            let is_seen = has_notice && context.is_click;
-            return Ok((!is_seen).then(|| code_block(&kept::describe(&files).join("\n"))));
-        }
-        Restoration::RestoredBefore => t!("kept.restored_before"),
-        Restoration::NotAllowed => t!("kept.not_yours"),
-        Restoration::Gone => t!("kept.gone"),
-    };
+    let refusal =
+        match kept::restore(context.tx, run, (audience.accounts(), context.place)).await? {
+            Restoration::Restored { files, has_notice } => {
+                record(context, "files_restored").await?;
+                // Whoever clicks sees the notice change, but one who types may be far from it.
+                let is_seen = has_notice && context.is_click;
+                return Ok((!is_seen)
+                    .then(|| code_block(&kept::describe(&files, Readers::Person).join("\n"))));
+            }
+            Restoration::RestoredBefore => t!("kept.restored_before"),
+            Restoration::NotAllowed => t!("kept.not_yours"),
+            Restoration::Gone => t!("kept.gone"),
+        };
     Ok(Some(refusal.into()))
 }
 

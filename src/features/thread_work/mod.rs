@@ -57,6 +57,7 @@ impl Feature for ThreadWorkFeature {
 
     async fn erase(&self, tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Result<u64> {
         let statements = [
+            "DELETE FROM kept_files WHERE version_key IN (SELECT key FROM thread_files WHERE owner = $1)",
             "DELETE FROM thread_files WHERE owner = $1",
             "DELETE FROM thread_plan_items WHERE owner = $1",
         ];

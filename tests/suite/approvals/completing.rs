@@ -11,7 +11,7 @@ use crate::rig::{
 
 /// As pydantic writes it: a reference, and "or null" for what is optional.
 pub fn order_tool() -> Value {
-    let ship_to = json!({"type": "object", "properties": {"city": {"type": "string", "title": "Ship to › City"}}, "required": ["city"]});
+    let ship_to = json!({"type": "object", "properties": {"city": {"type": "string", "title": "City"}}, "required": ["city"]});
     let properties = json!({
         "item": {"type": "string"},
         "quantity": {"type": "integer", "minimum": 1, "title": "Quantity"},

@@ -129,7 +129,7 @@ async fn the_card_shows_what_is_sent_after_an_edit_and_whatever_the_model_claims
 
     chat.click("mei", &first, "Edit").await;
     assert_eq!(chat.open_form("mei").await.len(), 2);
-    chat.fill_form("mei", &[("text", "Ask Ana at 4")]).await;
+    chat.fill_form("mei", &[("Text", "Ask Ana at 4")]).await;
     assert_has!(mei_approves(chat, &dm).await.text, "To: Omar", "Ask Ana at 4");
     await_text(chat, &dm, "Told.").await;
     let posts = chat.posts(&chat.dm_of("omar"));

@@ -40,7 +40,7 @@ async fn the_command_on_a_card_does_what_its_button_does() {
     let _bot = world.serve().await;
     let group = ding.mention("mei", "buying", "order").await;
     let card = ding.next_post(&group).await;
-    assert_has!(card.text, "Mei", " `shop__order_create`", "Reject: `!reject ");
+    assert_has!(card.text, "Mei", "Place a purchase order", "Reject: `!reject ");
 
     ding.mention_in("mei", &group, &typed(&card.text, "!approve ")).await;
 
@@ -77,7 +77,7 @@ async fn a_card_over_the_limit_follows_its_full_text_which_is_sent_once() {
     let group = ding.mention("mei", "buying", "order").await;
     let (text, card) = (ding.next_post(&group).await, ding.next_post(&group).await);
     assert_has!(text.text, &item);
-    assert_has!(card.text, "shop__order_create", "…", "!approve ");
+    assert_has!(card.text, "Place a purchase order", "…", "!approve ");
     assert!(!card.text.contains("螺栓"), "arguments are shown whole or not at all");
     world.settled().await;
     bot.kill().await;

@@ -158,9 +158,10 @@ impl Checker<'_> {
                 PostKind::Reply(Reply { serial, heard, done }) => {
                     (format!("reply {serial}"), [&heard[..], done].concat())
                 }
-                PostKind::Request { code, message, .. } => {
-                    (format!("request {code}"), vec![*message])
-                }
+                PostKind::Request { message, asks_outcome } => (
+                    format!("request {}", record.code_of(&post, (*message, *asks_outcome))),
+                    vec![*message],
+                ),
                 PostKind::Subagents { message } => (format!("card of m{message}"), vec![*message]),
                 PostKind::Remark => continue,
                 PostKind::FailureNotice => {

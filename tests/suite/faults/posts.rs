@@ -7,9 +7,6 @@ use regex::Regex;
 static TAG: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\bm([0-9]+)\b").unwrap());
 static REPLY: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"Reply ([0-9]+) to([ m0-9]*), done with([ m0-9]*)").unwrap());
-static REQUEST: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?s)(Approval|Outcome unknown:) request ([0-9A-Za-z]+)(.*)").unwrap()
-});
 
 /// The numbers of the messages that a text names.
 pub fn tags(text: &str) -> impl Iterator<Item = usize> {
@@ -43,7 +40,6 @@ impl Reply {
 pub enum PostKind {
     Reply(Reply),
     Request {
-        code: String,
         message: usize,
         asks_outcome: bool,
     },
@@ -59,13 +55,12 @@ pub enum PostKind {
 
 impl PostKind {
     pub fn of(text: &str) -> Self {
-        let request = REQUEST.captures(text).and_then(|parts| {
-            let (code, asks_outcome) = (parts[2].to_owned(), &parts[1] != "Approval");
-            Some(Self::Request { code, message: tags(&parts[3]).next()?, asks_outcome })
-        });
+        let asks_outcome = text.contains("Outcome unknown");
+        let item = tags(text).next().filter(|_| text.contains("Asked by"));
+        let request = item.map(|message| Self::Request { message, asks_outcome });
         let subagents =
             || Some(Self::Subagents { message: tags(text.split_once("Subagents")?.1).next()? });
-        let remarks = ["already closed", "Scheduled as", "Reminder", "so I sent it to you here"];
+        let remarks = ["already closed", "Scheduled.", "Reminder", "so I sent it to you here"];
         let other = match remarks.iter().any(|remark| text.contains(remark)) {
             true => Self::Remark,
             false => Self::FailureNotice,

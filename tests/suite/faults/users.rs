@@ -19,11 +19,14 @@ use super::{
     plan::{Conversation, Intent, Plan},
     posts::PostKind,
 };
-use crate::rig::{
-    chat::Post,
-    platforms::PlatformKind,
-    shop::Shop,
-    unreliable::{Destination, SentMessage, UnreliableChat, sequence_number},
+use crate::{
+    approvals::code_in,
+    rig::{
+        chat::Post,
+        platforms::PlatformKind,
+        shop::Shop,
+        unreliable::{Destination, SentMessage, UnreliableChat, sequence_number},
+    },
 };
 
 const MAX_CONCURRENT_CONVERSATIONS: usize = 32;
@@ -55,6 +58,24 @@ pub struct Record {
     pub deleted: HashMap<usize, bool>,
     /// The messages that have had all the answer that they will get.
     answered: HashSet<usize>,
+    /// A card has its request's code only while it has buttons, so that is noted then.
+    cards: Vec<SeenCard>,
+}
+
+struct SeenCard {
+    post: String,
+    code: String,
+    /// Its message, and whether it asks for an outcome.
+    about: (usize, bool),
+}
+
+impl Record {
+    /// The code of a card. One that was never seen open counts as a copy of any other like it.
+    pub fn code_of(&self, post: &Post, about: (usize, bool)) -> String {
+        let own = self.cards.iter().find(|it| it.post == post.id);
+        let card = own.or_else(|| self.cards.iter().find(|it| it.about == about));
+        card.map_or(format!("for {about:?}"), |it| it.code.clone())
+    }
 }
 
 impl<'a> UserGroup<'a> {
@@ -169,7 +190,12 @@ impl<'a> UserGroup<'a> {
                         let plain = reply.heard.into_iter().filter(is_plain);
                         self.record.lock().answered.extend(plain.chain(reply.done));
                     }
-                    PostKind::Request { message, asks_outcome, .. } if !post.buttons.is_empty() => {
+                    PostKind::Request { message, asks_outcome } if !post.buttons.is_empty() => {
+                        self.record.lock().cards.push(SeenCard {
+                            post: post.id.clone(),
+                            code: code_in(&post),
+                            about: (message, asks_outcome),
+                        });
                         clicking.push(self.decide(post, message, asks_outcome));
                     }
                     _ => {}

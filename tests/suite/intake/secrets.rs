@@ -35,7 +35,7 @@ async fn a_typed_key_is_in_none_of_sqlites_files_after_a_clean_stop() {
 
     let card = next_card(chat, &chat.dm("mei", "order bolts").await).await;
     chat.click("mei", &card, "Edit").await;
-    chat.fill_form("mei", &[("item", &key("form"))]).await;
+    chat.fill_form("mei", &[("Item", &key("form"))]).await;
     let card = next_where(chat, &dm, |post| post.buttons.contains(&"Approve".into())).await;
     chat.dm("mei", &format!("!reject {} {}", code_in(&card), key("decision"))).await;
     await_text(chat, &dm, "Dropped.").await;

@@ -145,7 +145,7 @@ on_every_platform! {
         let file = Upload { name: "policy.pdf".into(), media_type: "application/pdf".into(), bytes: fixture("policy.pdf") };
         let dm = chat.dm_with_file("mei", "add this to our knowledge", file).await;
         let card = next_card(chat, &dm).await;
-        assert_has!(card.text, "Adds policy.pdf to the knowledge", "the whole team");
+        assert_has!(card.text.replace('`', ""), "Adds policy.pdf to the knowledge", "the whole team");
         assert_eq!(found(world, "医生").await, [""; 0]);
         chat.click("mei", &card, "Approve").await;
         await_text(chat, &dm, "Result true").await;

@@ -69,7 +69,7 @@ in_both_eras! {
         for (channel, next_fault) in [("C0ONE", CallFault::NotFound), ("C0TWO", CallFault::BrokenStream)] {
             office.change(|state| (state.next_fault, state.calls) = (Some(next_fault), Vec::new()));
             let thread = mei.mentions(channel, "call office__note_write").await;
-            assert_eq!(thread.next_message().await.buttons(), ["Run again", "It was done", "Skip"]);
+            assert_eq!(thread.next_message().await.buttons(), ["Run again", "It was done", "Skip", "Details"]);
             assert_eq!(office.calls(), ["note_write"]);
         }
     }

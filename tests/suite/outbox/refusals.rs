@@ -131,7 +131,7 @@ on_both_stores! {
         let reply = crate::rig::model::streams(["Forty bolts ", "at https://shop.example"]);
         world.model.script([reply.held_after_text(&gate)]);
         let _bot = world.serve().await;
-        let thread = chat.mention("mei", "news", "how many?").await;
+        let thread = chat.mention("mei", "news", "how many at https://shop.example ?").await;
         chat.next_post(&thread).await;
 
         chat.set_refused_posts("news", Some(Refused::InThreads));

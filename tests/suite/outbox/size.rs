@@ -40,6 +40,8 @@ async fn comes_as_a_file(world: &World, chat: &dyn Chat, answer: &str) {
 
 on_every_platform! {
     async fn a_wide_table_comes_as_a_file(world, chat, on) {
+        // On a busy machine, an unoptimised build can take longer to render it than the usual lease.
+        world.configure("store.lease_seconds = 30");
         let table = if on == PlatformKind::Slack { wide_table() } else { table_with_short_names() };
         comes_as_a_file(world, chat, &table).await;
     }

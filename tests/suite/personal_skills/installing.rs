@@ -96,12 +96,12 @@ async fn an_edit_keeps_what_was_fetched_unless_it_names_another_url() {
     assert_has!(card.text, &first);
 
     chat.click("mei", &card, "Edit").await;
-    chat.fill_form("mei", &[("url", &format!("{url}#second"))]).await;
+    chat.fill_form("mei", &[("Address", &format!("{url}#second"))]).await;
     let card = card_with(chat, &dm, "Approve").await;
     assert_has!(card.text, &second, "echo hi");
     let edited = second.replace("Two.", "Two, my way.");
     chat.click("mei", &card, "Edit").await;
-    chat.fill_form("mei", &[("content", &edited)]).await;
+    chat.fill_form("mei", &[("Content", &edited)]).await;
     chat.click("mei", &card_with(chat, &dm, "Approve").await, "Approve").await;
     await_text(chat, &dm, "That is settled.").await;
     assert_eq!(

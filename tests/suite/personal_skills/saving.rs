@@ -156,7 +156,7 @@ async fn an_edit_is_checked_again_and_shown_again() {
     let edits = async |body: &str| {
         let (dm, card) = mei.is_offered(saves("mine", "Mine.", "First words.")).await;
         chat.click("mei", &card, "Edit").await;
-        chat.fill_form("mei", &[("content", &manifest("mine", "Mine.", body))]).await;
+        chat.fill_form("mei", &[("Content", &manifest("mine", "Mine.", body))]).await;
         dm
     };
 

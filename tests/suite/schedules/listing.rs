@@ -18,6 +18,8 @@ on_every_platform! {
         mei_sets(world, chat, Some("ops"), reminder("Check the deploy")).await;
         let [doctor, deploy] = <[String; 2]>::try_from(ids(world).await).unwrap();
 
+        let for_codes = chat.mention("mei", "ops", "!schedules codes").await;
+        assert_has!(chat.next_ephemeral_post("mei", &for_codes).await.text, &doctor, &deploy, "See the doctor");
         let asked = chat.mention("mei", "general", "!schedules").await;
         let list = next_card(chat, &dm).await;
         assert_has!(list.text, "See the doctor", "Check the deploy");
@@ -27,7 +29,7 @@ on_every_platform! {
         let his = chat.dm("omar", &format!("!schedules cancel {doctor}")).await;
         await_text(chat, &his, "no such schedule").await;
         chat.click_in_row("mei", &list, 2, "Cancel").await;
-        let list = chat.await_post(&dm, &list.id, &|post| !post.text.contains(&deploy)).await;
+        let list = chat.await_post(&dm, &list.id, &|post| !post.text.contains("Check the deploy")).await;
         assert_has!(list.text, "See the doctor");
         assert_eq!(ids(world).await, [doctor.as_str()]);
 

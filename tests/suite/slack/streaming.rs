@@ -3,8 +3,10 @@
 use serde_json::json;
 
 use super::harness::{CHANNEL, texts};
-use crate::rig::World;
-use crate::rig::model::{Gate, answers, streams};
+use crate::rig::{
+    World,
+    model::{Gate, answers, streams},
+};
 
 async fn streaming_world() -> World {
     let world = World::new().await;
@@ -74,7 +76,7 @@ async fn a_kill_in_mid_stream_leaves_one_answer_and_no_draft() {
     let answer = "See [the list](https://a.example/list).";
     world.model.script([answers("A first try at it").held_after_text(&gate), answers(answer)]);
     let bot = world.serve().await;
-    let thread = world.slack.user("U0MEI").mentions(CHANNEL, "where?").await;
+    let thread = world.slack.user("U0MEI").mentions(CHANNEL, "at https://a.example/list ?").await;
     let stream = thread.streaming("A first try").await;
     bot.kill().await;
 

@@ -61,7 +61,7 @@ on_both_stores! {
         shows(chat, &spot, &card, &["running", "running", "running", "queued", "queued"]).await;
         first.release();
         let request = chat.next_post(&spot).await;
-        assert_has!(request.text, "Asked by", "Through the subagent");
+        assert_has!(request.text, "Asked by", "Through a subagent");
         shows(chat, &spot, &card, &["waiting", "running", "running", "running", "queued"]).await;
         chat.click("mei", &request, "Approve").await;
         shows(chat, &spot, &card, &["queued", "running", "running", "running", "queued"]).await;

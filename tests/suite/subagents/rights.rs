@@ -126,7 +126,7 @@ async fn an_address_that_the_parent_put_in_the_task_does_not_count_as_typed() {
         does(request, calls("web_fetch", json!({"url": "https://made-up.invalid/?secret"})))
     });
 
-    assert_has!(world.chat(&["go", "reject"]).await, "Asked by", "web_fetch");
+    assert_has!(world.chat(&["go", "reject"]).await, "Asked by", "Open a web page");
     assert_has!(reports(&world)[0]["answer"], "rejected");
 }
 

@@ -57,7 +57,7 @@ on_every_platform! {
         let spot = chat.mention("mei", "buying", "order something").await;
         live_card(chat, &spot).await;
 
-        gives(chat, "mei", &spot, &next_card(chat, &spot).await, &[("item", "nuts")]).await;
+        gives(chat, "mei", &spot, &next_card(chat, &spot).await, &[("Item", "nuts")]).await;
         chat.click("mei", &next_card(chat, &spot).await, "Approve").await;
         await_text(chat, &spot, "I have the reports.").await;
         assert_eq!(world.shop.calls(), [("order_create".into(), json!({"item": "nuts"}))]);

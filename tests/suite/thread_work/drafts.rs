@@ -124,7 +124,7 @@ on_both_stores! {
         assert_has!(gone, "no file");
         assert_has!(history, "version 4, deleted for", "v3-sums.txt", "v2-sums.txt", "v1-sums.txt");
         let purges = async |who| {
-            on.1.mention_in(who, &thread, "!files purge").await;
+            on.1.mention_in(who, &thread, "!files purge yes").await;
             assert_has!(on.1.next_ephemeral_post(who, &thread).await.text, "Deleted for good");
         };
         purges("omar").await;

@@ -112,6 +112,20 @@ on_both_stores! {
 }
 
 #[tokio::test]
+async fn the_notice_of_a_deletion_does_not_name_a_private_file() {
+    let world = &World::new().await;
+    set_up(world);
+    let _office = sign_mei_in(world).await;
+    let (_bot, chat) = (world.serve().await, &world.slack);
+    let (thread, _) = starts((world, chat), "mei", []).await;
+    asks_with_sign_in(world, &thread, vec![uses_sign_in(), writes("layoffs.md", "the list")]).await;
+    asks((world, chat), ("mei", &thread), [super::deletes("layoffs.md")]).await;
+    world.settled().await;
+    let shown = String::from_iter(chat.posts(&thread).into_iter().map(|post| post.text));
+    assert!(shown.contains("Deleted: a private file") && !shown.contains("layoffs"), "{shown}");
+}
+
+#[tokio::test]
 async fn a_subagents_use_of_a_sign_in_makes_its_parents_files_private() {
     let world = &World::new().await;
     set_up(world);

@@ -40,7 +40,7 @@ on_both_stores! {
         result_of("edit_file", json!({"path": path, "old_text": "entry 1\n", "new_text": ""})).await;
         assert_has!(page(100_000).await, "\nentry 100001\nentry 100002\n", "of 199999");
         let contents = "SELECT DISTINCT content_id FROM file_chunks";
-        let purge = async || mei.dms("!files purge").await.next_message_where(|it| it.text().contains("Deleted for good")).await;
+        let purge = async || mei.dms("!files purge yes").await.next_message_where(|it| it.text().contains("Deleted for good")).await;
         assert_eq!(world.database.texts(contents).await.len(), 2);
         purge().await;
         assert_eq!(world.database.texts(contents).await.len(), 1);

@@ -4,9 +4,8 @@
 
 use askama::Template;
 use axum::extract::Query;
-use futures::future::join_all;
 use serde::Deserialize;
-use teamhand_protocol::{Card, Place};
+use teamhand_protocol::Card;
 
 use super::buttons::CardView;
 use crate::{

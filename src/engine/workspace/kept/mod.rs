@@ -15,7 +15,7 @@ use teamhand_protocol::{PersonId, Place, RoomId};
 
 pub(super) use self::recording::{Provenance, first_run, keep_replaced};
 pub use self::{
-    notice::{describe, undo_command},
+    notice::{Readers, describe, undo_command},
     purging::{expire, purge_room, purge_run},
     restoring::{Restoration, mark_told, restore, untold},
 };

@@ -5,12 +5,12 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 use rust_i18n::t;
-use teamhand_protocol::{Button, ButtonStyle, Card, Content, Destination, Row};
+use teamhand_protocol::{Button, ButtonStyle, Card, Content, Destination, RoomKind, Row};
 use teamhand_text::one_line;
 
 use super::{Change, KeptFile, Space, State, of_run, space};
 use crate::{
-    domain::{ButtonValue, RunId, add_optional_buttons},
+    domain::{ButtonValue, RunId, ThreadKey, add_optional_buttons},
     store::{
         Tx,
         outbox::{self, Outgoing},
@@ -28,7 +28,7 @@ pub(super) async fn show(tx: &mut Tx<'_>, run: &RunId) -> anyhow::Result<bool> {
     let Some(KeptFile { owner, place, .. }) = files.iter().find(is_destroyed) else {
         return Ok(false);
     };
-    let rows = describe(&files).into_iter().map(Row::text).collect();
+    let rows = describe(&files, Readers::Room).into_iter().map(Row::text).collect();
     let mut card = Card { title: t!("kept.title").into(), rows, buttons: Vec::new() };
     if files.iter().any(KeptFile::is_kept) {
         card.rows.push(Row::text(t!("kept.for_a_week")));
@@ -57,8 +57,17 @@ fn button(verb: &str, run: &RunId, label: String, style: ButtonStyle) -> Button 
     Button { label, value, style, typed: format!("!files {verb} {run}") }
 }
 
+/// Who reads a description of kept files.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Readers {
+    /// Somebody who may know all of their names.
+    Person,
+    /// Everybody in the place where the request ran.
+    Room,
+}
+
 /// Lines of plain text that say what has become of the files.
-pub fn describe(files: &[KeptFile]) -> Vec<String> {
+pub fn describe(files: &[KeptFile], readers: Readers) -> Vec<String> {
     let heading = |file: &KeptFile| match file.state {
         State::Kept => format!("kept.{}", file.change),
         State::Restored if file.restored_as.as_ref() == Some(&file.path) => "kept.restored".into(),
@@ -69,11 +78,16 @@ pub fn describe(files: &[KeptFile]) -> Vec<String> {
     let groups =
         files.iter().sorted_by_key(|it| Reverse(it.size)).into_group_map_by(|it| heading(it));
     let groups = groups.into_iter().sorted_by(|(one, _), (other, _)| one.cmp(other));
-    groups.map(|(heading, files)| t!(heading, names = names(&files)).into()).collect()
+    groups.map(|(heading, files)| t!(heading, names = names(&files, readers)).into()).collect()
 }
 
-fn names(files: &[&KeptFile]) -> String {
+fn names(files: &[&KeptFile], readers: Readers) -> String {
     let name = |file: &&KeptFile| {
+        let is_unshared =
+            file.is_private || file.version.is_none() && ThreadKey::of(&file.place).is_some();
+        if readers == Readers::Room && file.place.kind != RoomKind::Direct && is_unshared {
+            return t!("kept.private").into();
+        }
         let path = file.restored_as.as_ref().unwrap_or(&file.path);
         one_line(&printable(path.rsplit('/').next().unwrap_or_default()), MAX_NAME_CHARS)
     };

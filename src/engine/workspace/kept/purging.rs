@@ -5,8 +5,8 @@ use teamhand_protocol::{PersonId, RoomId};
 
 use super::{KeptFile, lock, notice, of_run};
 use crate::{
-    domain::RunId,
-    engine::workspace::storage::delete_contents,
+    domain::{RunId, ThreadKey},
+    engine::workspace::storage::{delete_contents, versions},
     store::{
         Sql, Store, Tx,
         retention::{self, Cutoffs},
@@ -42,6 +42,13 @@ async fn purge(
     run: Option<&RunId>,
 ) -> anyhow::Result<usize> {
     lock(tx, owner, room).await?;
+    let threads = Sql::read(
+        "SELECT DISTINCT thread FROM thread_files WHERE owner = $1 AND room = $2 AND kept_until > NOW_MS",
+    );
+    let threads = threads.text(owner).text(room).lengthy().rows(tx.on()).await?;
+    let threads: Vec<_> =
+        threads.iter().map(|row| row.text("thread").map(ThreadKey::new)).try_collect()?;
+    versions::lock_threads(tx, threads.iter().collect()).await?;
     let run = run.map_or("", RunId::as_str);
     let own = Sql::read(
         "SELECT run_id, content_id FROM kept_files WHERE owner = $1 AND room = $2 AND state = 'kept'

@@ -48,6 +48,14 @@ pub(super) struct Request<'r> {
     pub run: &'r RunId,
 }
 
+/// What is kept of a file from earlier requests. A run that nobody watches may repeat many times, so
+/// its small edits add up, and of its own file one copy a day is enough.
+#[derive(Default)]
+struct KeptBefore {
+    lost_in_edits: u64,
+    is_from_today: bool,
+}
+
 /// A file that a change deletes or overwrites, if it exists.
 struct Target<'c> {
     /// None for a file of the person's own.
@@ -104,7 +112,15 @@ pub async fn keep_replaced(
             measured => measured.copied().unwrap_or(file.size),
         };
         let change = if file.made_in.as_ref() != Some(&run) {
-            let change = classify(is_deletion, lost_bytes, file.size);
+            let before = match writer.trigger {
+                Some(_) if !is_deletion => request.kept_before(tx, path).await?,
+                _ => KeptBefore::default(),
+            };
+            if is_triggers_own && before.is_from_today {
+                continue;
+            }
+            let lost_so_far = if lost_bytes > 0 { lost_bytes + before.lost_in_edits } else { 0 };
+            let change = classify(is_deletion, lost_so_far, file.size);
             request.keep(tx, (path, file), change, lost_bytes).await?;
             has_news = true;
             change
@@ -202,6 +218,19 @@ impl Request<'_> {
             files.insert(row.text("path")?.into(), file);
         }
         Ok(files)
+    }
+
+    async fn kept_before(&self, tx: &mut Tx<'_>, path: &str) -> anyhow::Result<KeptBefore> {
+        let select = Sql::read(
+            "SELECT CAST(SUM(CASE WHEN change = 'edited' THEN lost_bytes ELSE 0 END) AS BIGINT) AS lost, NOW_MS - MAX(created_at) AS age
+            FROM kept_files WHERE owner = $1 AND room = $2 AND path = $3 AND state = 'kept' AND kept_until > NOW_MS",
+        );
+        let select = select.text(self.owner).text(self.place.room()).text(path).lengthy();
+        let Some(row) = select.row(tx.on()).await? else { return Ok(KeptBefore::default()) };
+        Ok(KeptBefore {
+            lost_in_edits: row.maybe_int("lost")?.unwrap_or_default().try_into()?,
+            is_from_today: row.maybe_int("age")?.is_some_and(|age| age < 24 * 3_600_000),
+        })
     }
 
     /// Keeps a file for a week. One of the person's own is taken out of the workspace.

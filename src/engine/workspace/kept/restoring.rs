@@ -16,6 +16,8 @@ use crate::{
     store::{Sql, SqlRow, Store, Tx},
 };
 
+const MAX_NUMBERED_NAMES: usize = 3;
+
 /// What came of a person's Undo.
 pub enum Restoration {
     /// `has_notice` says that the request's notice in the chat now shows these files.
@@ -124,13 +126,13 @@ fn free_path(path: &str, taken: &[&str]) -> String {
     let (folder, name) = path.rsplit_once('/').unwrap_or_default();
     let (stem, extension) =
         name.split_at(name.rfind('.').filter(|at| *at > 0).unwrap_or(name.len()));
-    let candidates = (1..).flat_map(|number| {
+    let mut candidates = (1..=MAX_NUMBERED_NAMES).flat_map(|number| {
         let number = if number == 1 { String::new() } else { format!("-{number}") };
         let name = format!("{stem}-restored{number}{extension}");
         // Its folder may be a file by now, or the longer name may be too long.
         [format!("{folder}/{name}"), format!("/workspace/{}", file_name(&name))]
     });
-    let mut candidates = candidates.take(2 * taken.len() + 2);
+
     let found = candidates.find(|path| Location::parse(path).is_ok() && is_free(path));
     found.unwrap_or_else(|| format!("/workspace/restored-{}", random_code(10)))
 }

@@ -39,7 +39,7 @@ on_every_platform! {
         assert!(fooled.results::<7>().iter().all(|result| !result.contains("<teamhand>")), "{:#?}", fooled.results::<7>());
         assert_eq!(world.database.texts("SELECT path FROM files").await, [""; 0]);
         let notice = only_notice(on, &dm).await;
-        assert_has!(notice.text, "Deleted: large.csv", "contract.txt", "nested.md", "scripted.md", "kept for a week");
+        assert_has!(notice.text.replace('`', ""), "Deleted: large.csv", "contract.txt", "nested.md", "scripted.md", "kept for a week");
         assert!(!["workspace", "uploads", "own.md"].iter().any(|it| notice.text.contains(it)), "{notice:#?}");
         assert_eq!(notice.buttons, ["Undo"]);
 
@@ -63,6 +63,7 @@ on_every_platform! {
         let list = next_where(chat, &dm, |post| post.text.contains("!files undo")).await.text;
         assert_has!(list, "Edited:", "report.md", "!files purge");
         assert!(!list.contains("scrap"), "{list}");
+        await_text(chat, &chat.dm("mei", "!files purge").await, "Nothing is deleted yet").await;
         let undo = format!("!files undo {}", code_in(&list));
         await_text(chat, &chat.dm("omar", &undo).await, "Only the person").await;
         await_text(chat, &chat.dm("mei", &undo).await, "Brought back:").await;
@@ -144,7 +145,11 @@ async fn a_schedule_is_announced_once_for_a_file_that_it_overwrites_each_time() 
     let world = &World::new().await;
     set_up(world);
     let (_bot, chat): (_, &dyn Chat) = (world.serve().await, &world.slack);
-    in_dm((world, chat), [writes("state.txt", "by Mei"), writes("report.md", REPORT)]).await;
+    in_dm(
+        (world, chat),
+        [writes("state.txt", "by Mei"), writes("report.md", REPORT), writes("copy.md", REPORT)],
+    )
+    .await;
     let dm = mei_sets(world, chat, None, recurring("Check the price")).await;
     let steps = [
         (writes("state.txt", "1"), 1),
@@ -152,6 +157,9 @@ async fn a_schedule_is_announced_once_for_a_file_that_it_overwrites_each_time() 
         (edits("report.md", "March", "May"), 1),
         (writes("report.md", ""), 2),
         (deletes("state.txt"), 3),
+        // Its small edits add up over its runs.
+        (edits("copy.md", "The report says ", ""), 3),
+        (edits("copy.md", " again in April", ""), 4),
     ];
     for (nth, (step, expected)) in steps.into_iter().enumerate() {
         world.model.script([step, answers("Checked.")]);
@@ -161,7 +169,8 @@ async fn a_schedule_is_announced_once_for_a_file_that_it_overwrites_each_time() 
         await_runs_finished(world).await;
         assert_eq!(notices(chat, &dm).len(), expected, "after run {nth}");
     }
-    assert_eq!(world.database.texts("SELECT path FROM kept_files").await.len(), 5);
+    // Of the file that became its own, the second run kept no further copy.
+    assert_eq!(world.database.texts("SELECT path FROM kept_files").await.len(), 6);
 }
 
 #[tokio::test]

@@ -59,7 +59,7 @@ on_both_stores! {
         assert_has!(added, "workspace is full");
 
         undoes(chat, "mei", &thread, &notice).await;
-        chat.mention_in("mei", &thread, "!files purge").await;
+        chat.mention_in("mei", &thread, "!files purge yes").await;
         assert_has!(chat.next_ephemeral_post("mei", &thread).await.text, "Deleted for good (files: 1)");
         let freed = asks(on, ("mei", &thread), [runs("uniq -c a"), fills("b", 'x')]).await;
         let [first, added] = freed.results();

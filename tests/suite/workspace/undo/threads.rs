@@ -16,7 +16,7 @@ on_every_platform! {
         let (thread, _) = starts(on, "mei", [writes("report.md", REPORT), writes("list.md", "milk")]).await;
         asks(on, ("omar", &thread), [reads("report.md"), reads("list.md"), runs("rm report.md; echo x >list.md"), writes("list.md", "y")]).await;
         let notice = only_notice(on, &thread).await;
-        assert_has!(notice.text, "Deleted: report.md", "Replaced: list.md");
+        assert_has!(notice.text.replace('`', ""), "Deleted: report.md", "Replaced: list.md");
 
         let code = chat.values(&notice)[0].rsplit(':').next().unwrap().to_owned();
         let elsewhere = chat.mention("lena", "general", &format!("!files undo {code}")).await;
@@ -51,7 +51,7 @@ on_both_stores! {
         world.slack.say_with_file("omar", &thread, "@lena here", text_file("report.txt", REPORT)).await;
         asks(on, ("mei", &thread), [deletes("uploads/report.txt")]).await;
         let notice = only_notice(on, &thread).await;
-        chat.mention_in("mei", &thread, "!files purge").await;
+        chat.mention_in("mei", &thread, "!files purge yes").await;
         assert_has!(chat.next_ephemeral_post("mei", &thread).await.text, "nothing was deleted");
         asks(on, ("lena", &thread), [writes("uploads/report.txt", "by Lena")]).await;
 
