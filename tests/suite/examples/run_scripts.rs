@@ -78,7 +78,7 @@ async fn one_person_with_a_terminal_can_order_and_give_both_approvals() {
         let pending = run(&world, "procurement", &["--as", approver], &["!pending"]).await;
         assert_has!(pending, "CC 4711");
         let approve = capture(r"(!approve \w+)", &pending);
-        run(&world, "procurement", &["--as", approver], &[&approve]).await;
+        run(&world, "procurement", &["--as", approver], &[approve]).await;
     }
 
     read_until(&mut chat, "Order 1 stands at 500 pieces").await;
