@@ -77,7 +77,7 @@ on_both_stores! {
         chat.click("mei", &next_card(chat, &dm).await, "Approve").await;
         await_text(chat, &dm, "Saved.").await;
         let mei = Tab::of(world, &bot, "slack:U0MEI").await;
-        let question = mei.press(&mei.get("skills").await.button("Use everywhere")).await;
+        let question = mei.open_form(&mei.get("skills").await.button("Use everywhere")).await;
         let form = &question.all(r#"name="form" value="([^"]+)""#)[0];
         mei.post("press", &[("back", "skills"), ("form", form)]).await;
         bot.kill().await;

@@ -13,9 +13,11 @@ async function tabsAndFiles(page) {
   await say(page, "see https://typed.example/a", "It is at");
   await tabs[6].getByText("It is at").waitFor();
   await Promise.all(tabs.map((tab) => tab.close()));
-  for (const address of ["https://typed.example/a", "https://shop.example/bolts?size=6"]) {
-    assert.equal(await linkTo(page, address).getAttribute("href"), address);
-  }
+  // The typed address is a link in the question and in the answer. The one that the model made up is only text.
+  const [typed, madeUp] = ["https://typed.example/a", "https://shop.example/bolts?size=6"];
+  for (const nth of [0, 1]) assert.equal(await linkTo(page, typed).nth(nth).getAttribute("href"), typed);
+  await page.locator("code").getByText(madeUp).waitFor();
+  assert.equal(await linkTo(page, madeUp).count(), 0);
 
   const attach = (name, content) =>
     page.getByLabel("Attach files").setInputFiles({ name, mimeType: "text/plain", buffer: Buffer.from(content) });

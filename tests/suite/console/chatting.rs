@@ -106,7 +106,7 @@ on_both_stores! {
         let pressed = mei.press(&mei.get("approvals").await.button("Edit")).await;
         assert_eq!(pressed.headers["location"], "chat?c=main");
         world.settled().await;
-        let form = mei.open_form(&mei.get("chat").await.button("quantity")).await;
+        let form = mei.open_form(&mei.get("chat").await.button("Quantity")).await;
         assert_has!(form.body, "long long", r#"name="field""#);
     }
 

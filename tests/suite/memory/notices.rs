@@ -134,7 +134,7 @@ async fn a_note_that_the_person_asked_for_gets_only_the_answer_and_the_console_a
     assert_eq!(chat.posts(&chat.dm_of("mei")).len(), 1);
 
     let mei = Tab::of(&world, &bot, "slack:U0MEI").await;
-    let question = mei.press(&mei.get("memory").await.button("Use everywhere")).await;
+    let question = mei.open_form(&mei.get("memory").await.button("Use everywhere")).await;
     assert_has!(question.body, "Who may learn of it", "Owns billing");
     assert_eq!(world.database.texts(SHARED).await, [""; 0]);
     mei.post(

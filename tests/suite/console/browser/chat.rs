@@ -11,7 +11,10 @@ use crate::rig::{
 #[tokio::test]
 async fn eight_tabs_can_send_addresses_are_links_and_attachments_add_up() {
     let world = World::new().await;
-    world.model.script([answers("It is at https://shop.example/bolts?size=6."), answers("Done.")]);
+    world.model.script([
+        answers("It is at https://shop.example/bolts?size=6 or https://typed.example/a."),
+        answers("Done."),
+    ]);
     play(&world, &world.serve().await, &["tabsAndFiles"]).await;
 
     let has = |file| world.model.last_request().contains(&format!("the {file} file"));
