@@ -29,9 +29,9 @@ fn attempts(chat: &dyn Chat, url: &str, file: &str) -> Vec<(&'static str, Value)
         ("shop__join", json!({"a": url})),
         ("web_fetch", json!({"url": url})),
         ("find_tools", json!({"query": url})),
-        ("todo", json!({"todos": [{"content": link, "status": "completed"}]})),
+        ("todo", json!({"todos": [{"id": "1", "content": link, "status": "completed"}]})),
         ("clarify", json!({"question": link})),
-        ("memory", json!({"action": "add", "text": link})),
+        ("memory", json!({"action": "add", "target": "notes", "content": link})),
         ("history_search", json!({"query": url})),
         ("knowledge_search", json!({"query": url})),
         ("add_knowledge", json!({"path": file})),
@@ -39,10 +39,9 @@ fn attempts(chat: &dyn Chat, url: &str, file: &str) -> Vec<(&'static str, Value)
         ("load_skill", json!({"name": url})),
         ("save_skill", json!({"url": url})),
         ("run_skill_script", json!({"skill": url, "script": url})),
-        ("find_people", json!({"query": url})),
+        ("find_people", json!({"name": url})),
         ("read_room", json!({"room": url})),
         ("search_rooms", json!({"query": url})),
-        ("answer_privately", json!({})),
         ("room_settings", json!({"instructions": link})),
         ("watch", json!({"on": "message", "task": link})),
         ("schedule", json!({"task": link, "at": "in 3 hours"})),
@@ -102,11 +101,17 @@ async fn no_tool_gets_the_secret_to_its_address_or_loses_a_file() {
         }
     }
     world.settled().await;
+    // This tool starts a second run, which would take turns with the first at the script above.
+    world.model.script([calls("answer_privately", json!({})), answers(&link), answers(&link)]);
+    await_text(chat, &chat.dm("mei", "once more").await, "your invoice").await;
+    world.settled().await;
+    assert!(!world.model.requests().iter().any(|it| it.contains("do not fit the schema")));
 
     let first = &world.model.requests()[0];
     let on_demand =
         first.body.split_once("brings in more tools: ").unwrap().1.split('.').next().unwrap();
     let mut untried = BTreeSet::from_iter(on_demand.split(", ").chain(first.tool_names()));
+    untried.remove("answer_privately");
     untried.retain(|tool| attempts.iter().all(|(tried, _)| tried != tool));
     // It takes no address and no file, and would end the script.
     assert_eq!(Vec::from_iter(untried), ["compact_conversation"]);

@@ -5,7 +5,7 @@ use askama::Template;
 use axum::response::{IntoResponse, Redirect};
 use teamhand_protocol::{Card, Content, Field, Form, Place, Row};
 
-use super::buttons::CardView;
+use super::{buttons::CardView, user_resources::memory_cards};
 use crate::{
     app::console::{
         address::Address,
@@ -70,6 +70,9 @@ async fn subject(
             let cards = console.skills.own_skill_cards(&mut tx, person, &visitor.place()).await?;
             cards.into_iter().find(|card| has_button(card, value))
         }
+        Some(ButtonValue::Memory { .. }) => {
+            memory_cards(visitor).await?.into_iter().find(|card| has_button(card, value))
+        }
         Some(ButtonValue::Room { room, .. }) => {
             let Some(place) = Place::top_level_of(&room) else { return Ok(None) };
             Some(Card {
@@ -132,7 +135,7 @@ pub async fn show(visitor: Visitor) -> Page {
     }
     let subject = CardView::new(ui, &card, back, "subject").render()?;
     let page = FormView { ui, form, subject, back, anchor };
-    let sections = ["chat", "rooms", "skills"];
+    let sections = ["chat", "memory", "rooms", "skills"];
     visitor
         .page(sections.into_iter().find(|it| *it == back.page()).unwrap_or("approvals"), page)
         .await

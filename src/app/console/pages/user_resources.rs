@@ -57,6 +57,10 @@ async fn list_part(visitor: &Visitor, page: &str, cards: Vec<Card>, next: Option
 }
 
 pub async fn memory(visitor: Visitor) -> Page {
+    list(&visitor, "memory", memory_cards(&visitor).await?).await
+}
+
+pub(super) async fn memory_cards(visitor: &Visitor) -> anyhow::Result<Vec<Card>> {
     let rooms = memory::room_names(&visitor.request(&visitor.place())).await?;
     let audience = Audience::of(visitor.store(), &visitor.person.id, &visitor.place()).await?;
     let items = memory::items(
@@ -66,7 +70,7 @@ pub async fn memory(visitor: Visitor) -> Page {
         Some(&visitor.ui.zone),
     )
     .await?;
-    list(&visitor, "memory", items.into_iter().map(ListItem::into_card).collect()).await
+    Ok(items.into_iter().map(ListItem::into_card).collect())
 }
 
 pub async fn skills(visitor: Visitor) -> Page {
