@@ -31,7 +31,7 @@ on_both_stores! {
         let path = stored_path(world.model.last_request().last_text()).unwrap().to_owned();
         let result_of = async |tool, arguments| {
             world.model.script([calls(tool, arguments), answers("Done.")]);
-            mei.dms("go on").await.next_message().await;
+            mei.dms("go on").await.next_message_where(|it| it.text().contains("Done.")).await;
             world.model.last_request().last_text().to_owned()
         };
         let page = |offset: usize| result_of("read_file", json!({"path": path, "offset": offset, "limit": 2}));
